@@ -1,0 +1,26 @@
+cmake_minimum_required(VERSION 3.22)
+project(Kiln VERSION 0.1.0 LANGUAGES C CXX)
+
+option(KILN_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(KILN_WARNINGS_AS_ERRORS "Treat compiler warnings as errors" OFF)
+option(KILN_PRECOMPILE_HEADERS "Precompile MLIR's headers" ON)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+include(KilnToolchain)
+include(KilnTargets)
+
+add_subdirectory(lib)
+add_subdirectory(kernels-opt)
+add_subdirectory(tools)
+add_subdirectory(benchmarks)
+if(KILN_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(test)
+endif()

@@ -1,0 +1,81 @@
+# The functions that declare Kiln's own libraries, tools and unit tests.
+
+add_library(KilnOptions INTERFACE)
+target_include_directories(KilnOptions INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(KilnOptions SYSTEM INTERFACE
+  ${PROJECT_BINARY_DIR}/include ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
+# Contraction is off because the reference and the simulator state every rounding.
+target_compile_options(KilnOptions INTERFACE
+  -Wall -Wextra -Wno-unused-parameter -ffp-contract=off
+  $<$<COMPILE_LANGUAGE:CXX>:-fno-exceptions>
+  $<$<BOOL:${KILN_WARNINGS_AS_ERRORS}>:-Werror>)
+
+add_library(KilnMLIR INTERFACE)
+target_link_libraries(KilnMLIR INTERFACE MLIR LLVM)
+
+# MLIR's headers take 10 to 20 s to parse, and far longer than any of our files.
+if(KILN_PRECOMPILE_HEADERS)
+  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/empty.cpp CONTENT "")
+  set(headers_core
+    <llvm/ADT/TypeSwitch.h> <llvm/Support/FormatVariadic.h>
+    <mlir/IR/Builders.h> <mlir/IR/BuiltinOps.h> <mlir/IR/DialectImplementation.h>
+    <mlir/IR/IRMapping.h> <mlir/IR/OpImplementation.h> <mlir/IR/PatternMatch.h>
+    <mlir/Pass/Pass.h> <mlir/Pass/PassManager.h>
+    <mlir/Dialect/Arith/IR/Arith.h> <mlir/Dialect/Func/IR/FuncOps.h>
+    <mlir/Dialect/Math/IR/Math.h> <mlir/Dialect/SCF/IR/SCF.h>)
+  set(headers_gpu ${headers_core}
+    <mlir/Dialect/GPU/IR/GPUDialect.h> <mlir/Dialect/LLVMIR/LLVMDialect.h>
+    <mlir/Dialect/LLVMIR/NVVMDialect.h>)
+  foreach(kind core gpu)
+    add_library(KilnHeaders_${kind} STATIC ${PROJECT_BINARY_DIR}/empty.cpp)
+    target_link_libraries(KilnHeaders_${kind} PRIVATE KilnOptions)
+    target_precompile_headers(KilnHeaders_${kind} PRIVATE ${headers_${kind}})
+  endforeach()
+endif()
+
+# kiln_tablegen(TARGET FILE.td [NAME.inc "FLAGS"]...)
+# FILE is relative to include/; the outputs land in the same folder of the build tree.
+function(kiln_tablegen target file)
+  get_filename_component(folder ${PROJECT_BINARY_DIR}/include/${file} DIRECTORY)
+  file(MAKE_DIRECTORY ${folder})
+  list(TRANSFORM MLIR_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE includes)
+  while(ARGN)
+    list(POP_FRONT ARGN name flags)
+    separate_arguments(flags)
+    add_custom_command(OUTPUT ${folder}/${name}
+      COMMAND mlir-tblgen ${flags} ${includes} -I${PROJECT_SOURCE_DIR}/include
+        ${PROJECT_SOURCE_DIR}/include/${file} --write-if-changed
+        -o ${folder}/${name} -d ${folder}/${name}.d
+      DEPENDS ${PROJECT_SOURCE_DIR}/include/${file}
+      DEPFILE ${folder}/${name}.d)
+    list(APPEND outputs ${folder}/${name})
+  endwhile()
+  add_custom_target(${target} DEPENDS ${outputs})
+endfunction()
+
+function(_kiln_configure target)
+  cmake_parse_arguments(arg "" "HEADERS" "LINK;DEPENDS" ${ARGN})
+  target_sources(${target} PRIVATE ${arg_UNPARSED_ARGUMENTS})
+  target_link_libraries(${target} PUBLIC KilnOptions ${arg_LINK})
+  if(arg_DEPENDS)
+    add_dependencies(${target} ${arg_DEPENDS})
+  endif()
+  if(arg_HEADERS AND KILN_PRECOMPILE_HEADERS)
+    # A precompiled header serves only code built as it was: -fPIC, not -fPIE.
+    set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+    target_compile_options(${target} PRIVATE -fPIC)
+    target_precompile_headers(${target} REUSE_FROM KilnHeaders_${arg_HEADERS})
+  endif()
+endfunction()
+
+# kiln_library(NAME SOURCES... [HEADERS core|gpu] [LINK LIBRARIES...] [DEPENDS TARGETS...])
+function(kiln_library name)
+  add_library(${name} STATIC)
+  _kiln_configure(${name} ${ARGN})
+endfunction()
+
+# Takes the same arguments.
+function(kiln_executable name)
+  add_executable(${name})
+  _kiln_configure(${name} ${ARGN})
+endfunction()

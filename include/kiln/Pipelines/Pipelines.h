@@ -1,0 +1,34 @@
+//===- Pipelines.h - The ordered lists of passes --------------------------===//
+
+#ifndef KILN_PIPELINES_PIPELINES_H
+#define KILN_PIPELINES_PIPELINES_H
+
+#include <string>
+
+namespace mlir {
+class DialectRegistry;
+class OpPassManager;
+} // namespace mlir
+
+namespace kiln {
+
+struct LoweringOptions {
+  std::string target = "sm_90a";
+  /// When false, every op of the program gets a launch of its own.
+  bool fuse = true;
+};
+
+/// From a program to one `launch.entry` per public function, beside a
+/// `gpu.module` of kernels in the `llvm` and `nvvm` dialects.
+void buildLoweringPipeline(mlir::OpPassManager &pm,
+                           const LoweringOptions &options);
+
+/// Every dialect that a program or one of its lowered forms can hold.
+void registerDialects(mlir::DialectRegistry &registry);
+
+/// Makes the passes and pipelines known by name.
+void registerPasses();
+
+} // namespace kiln
+
+#endif // KILN_PIPELINES_PIPELINES_H

@@ -1,0 +1,2 @@
+add_subdirectory(Kernel/IR)
+add_subdirectory(Launch)

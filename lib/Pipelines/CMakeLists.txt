@@ -1,0 +1,4 @@
+kiln_library(KilnPipelines
+  Pipelines.cpp
+  HEADERS gpu
+  LINK KilnKernelDialect KilnLaunchDialect)
