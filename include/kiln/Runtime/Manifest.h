@@ -1,0 +1,77 @@
+//===- Manifest.h - What a bundle says about its entries ------------------===//
+
+#ifndef KILN_RUNTIME_MANIFEST_H
+#define KILN_RUNTIME_MANIFEST_H
+
+#include "kiln/Runtime/Packing.h"
+
+namespace kiln::runtime {
+
+/// The newest version that this reader knows.
+constexpr int64_t kManifestVersion = 1;
+
+/// A static size, or ceil(m / block).
+struct Dimension {
+  int64_t size = 0;
+  /// 0 for a static size.
+  int64_t block = 0;
+
+  int64_t at(int64_t m) const { return block ? (m + block - 1) / block : size; }
+  bool operator==(const Dimension &) const = default;
+};
+
+/// An argument or a result.
+struct BufferInfo {
+  std::string name;
+  ElementType type = ElementType::F32;
+  llvm::SmallVector<Dimension, 2> dimensions;
+  Layout layout;
+  /// The index of the argument whose buffer this result may be given.
+  std::optional<size_t> overwrites;
+
+  Shape getShape(int64_t m) const;
+  Placement getPlacement(int64_t m, int64_t extraStride = 0) const {
+    return Placement::get(type, getShape(m), layout, extraStride);
+  }
+  bool operator==(const BufferInfo &) const = default;
+};
+
+struct EntryInfo {
+  /// The function's name in the program.
+  std::string name;
+  /// Its name in C.
+  std::string symbol;
+  /// The most that one call makes.
+  int64_t launches = 0;
+  /// The arguments, then the results, as `ENTRY_packed` takes them.
+  std::vector<BufferInfo> buffers;
+  size_t numArguments = 0;
+  /// The products take `fixedFlops + m * flopsPerRow` operations.
+  double fixedFlops = 0;
+  double flopsPerRow = 0;
+
+  llvm::ArrayRef<BufferInfo> getArguments() const {
+    return llvm::ArrayRef(buffers).take_front(numArguments);
+  }
+  llvm::ArrayRef<BufferInfo> getResults() const {
+    return llvm::ArrayRef(buffers).drop_front(numArguments);
+  }
+  bool hasRunTimeSize() const;
+  /// The fewest bytes that a call moves: each element once.
+  int64_t getTraffic(int64_t m) const;
+};
+
+struct Manifest {
+  /// What `_load` and `_last_error` are appended to.
+  std::string symbol;
+  std::vector<EntryInfo> entries;
+
+  static llvm::Expected<Manifest> parse(llvm::StringRef text);
+  static llvm::Expected<Manifest> read(llvm::StringRef path);
+
+  llvm::Expected<const EntryInfo &> findEntry(llvm::StringRef name) const;
+};
+
+} // namespace kiln::runtime
+
+#endif // KILN_RUNTIME_MANIFEST_H

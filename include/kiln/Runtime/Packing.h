@@ -1,0 +1,52 @@
+//===- Packing.h - Tensors to and from their declared layouts -------------===//
+
+#ifndef KILN_RUNTIME_PACKING_H
+#define KILN_RUNTIME_PACKING_H
+
+#include "kiln/Runtime/Tensor.h"
+
+namespace kiln::runtime {
+
+/// A NaN in every element type, so that padding which is read, or a result
+/// which is not written, shows.
+constexpr uint8_t kPoison = 0xFF;
+
+/// A `kernel.layout`.
+struct Layout {
+  bool columnMajor = false;
+  int64_t pad = 1;
+  bool strided = false;
+
+  bool operator==(const Layout &) const = default;
+};
+
+/// A tensor in memory: `lines` runs of `length` elements, `stride` elements
+/// apart. A 3x5 tensor that is `col_major, pad = 4` has 5 lines of length 3,
+/// with a stride of 4.
+struct Placement {
+  ElementType type = ElementType::F32;
+  Shape shape;
+  bool columnMajor = false;
+  int64_t lines = 0;
+  int64_t length = 0;
+  int64_t stride = 0;
+
+  /// A strided layout gets `extraStride` more elements than it needs; the
+  /// others ignore it.
+  static Placement get(ElementType type, llvm::ArrayRef<int64_t> shape,
+                       const Layout &layout, int64_t extraStride = 0);
+
+  /// With the padding after the last line.
+  int64_t getByteSize() const { return lines * stride * getByteWidth(type); }
+};
+
+/// The padding holds kPoison.
+std::vector<uint8_t> pack(const Tensor &tensor, const Placement &placement);
+
+/// An error if the padding no longer holds kPoison.
+llvm::Expected<Tensor> unpack(llvm::ArrayRef<uint8_t> bytes,
+                              const Placement &placement);
+
+} // namespace kiln::runtime
+
+#endif // KILN_RUNTIME_PACKING_H

@@ -1,0 +1,70 @@
+//===- Safetensors.h - Tensor files ---------------------------------------===//
+
+#ifndef KILN_RUNTIME_SAFETENSORS_H
+#define KILN_RUNTIME_SAFETENSORS_H
+
+#include "kiln/Runtime/Tensor.h"
+
+#include "llvm/Support/MemoryBuffer.h"
+
+#include <map>
+#include <memory>
+
+namespace kiln::runtime {
+
+/// The format's own limit on its header, which an index has too.
+constexpr int64_t kMaxHeaderBytes = 100'000'000;
+constexpr int64_t kMaxTensorRank = 32;
+
+/// The tensors of a safetensors file, or of a checkpoint in shards. Files are
+/// mapped, so reading one tensor costs memory for that tensor alone. Errors
+/// begin with the file's name.
+class TensorFile {
+public:
+  /// `path` is a safetensors file, the JSON index of a checkpoint in shards,
+  /// or a folder with model.safetensors.index.json or model.safetensors.
+  static llvm::Expected<TensorFile> open(llvm::StringRef path);
+  static llvm::Expected<TensorFile>
+  parse(std::unique_ptr<llvm::MemoryBuffer> contents);
+
+  /// Sorted. Tensors of types that Kiln lacks are listed too; only reading one
+  /// is an error.
+  std::vector<std::string> getNames() const;
+  bool contains(llvm::StringRef name) const { return records.contains(name); }
+  /// If there is no such tensor, the error suggests the nearest name.
+  llvm::Expected<Tensor> read(llvm::StringRef name) const;
+  const std::map<std::string, std::string> &getMetadata() const {
+    return metadata;
+  }
+
+private:
+  struct Record {
+    /// In an index, the file that holds the tensor; the rest is then unset.
+    std::string shard;
+    std::string type;
+    Shape shape;
+    llvm::StringRef bytes;
+  };
+
+  static llvm::Expected<TensorFile> openIndex(llvm::StringRef path);
+  static llvm::Expected<TensorFile> openSingle(llvm::StringRef path);
+
+  std::string path;
+  std::unique_ptr<llvm::MemoryBuffer> contents;
+  std::map<std::string, Record, std::less<>> records;
+  std::map<std::string, std::string> metadata;
+};
+
+struct NamedTensor {
+  std::string name;
+  const Tensor *tensor;
+};
+
+/// On failure, whatever was at `path` is still there.
+llvm::Error
+writeSafetensors(llvm::StringRef path, llvm::ArrayRef<NamedTensor> tensors,
+                 const std::map<std::string, std::string> &metadata = {});
+
+} // namespace kiln::runtime
+
+#endif // KILN_RUNTIME_SAFETENSORS_H

@@ -1,0 +1,47 @@
+//===- Support.h - Errors, files and JSON for the runtime -----------------===//
+
+#ifndef KILN_RUNTIME_SUPPORT_H
+#define KILN_RUNTIME_SUPPORT_H
+
+#include "llvm/ADT/ArrayRef.h"
+#include "llvm/ADT/STLFunctionalExtras.h"
+#include "llvm/Support/Error.h"
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/JSON.h"
+#include "llvm/Support/MemoryBuffer.h"
+
+#include <memory>
+#include <string>
+
+namespace kiln::runtime {
+
+/// An error whose message is `llvm::formatv(format, arguments...)`.
+template <typename... Arguments>
+llvm::Error makeError(const char *format, Arguments &&...arguments) {
+  return llvm::createStringError(
+      llvm::formatv(format, std::forward<Arguments>(arguments)...).str());
+}
+
+/// Puts "place: " before the message of a failure.
+llvm::Error inPlace(const llvm::Twine &place, llvm::Error error);
+
+/// What to say after a name that was not found: all of `names` if they are
+/// few, and otherwise the nearest.
+std::string suggestName(llvm::StringRef wanted,
+                        llvm::ArrayRef<std::string> names);
+
+llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
+mapFile(llvm::StringRef path);
+
+/// All or nothing: on failure, whatever was at `path` is still there.
+llvm::Error writeFile(llvm::StringRef path,
+                      llvm::function_ref<void(llvm::raw_ostream &)> write);
+
+constexpr int kMaxJsonDepth = 64;
+
+/// Takes a byte-order mark, and refuses nesting that would overflow the stack.
+llvm::Expected<llvm::json::Object> parseJsonObject(llvm::StringRef text);
+
+} // namespace kiln::runtime
+
+#endif // KILN_RUNTIME_SUPPORT_H

@@ -1,0 +1,87 @@
+//===- Tensor.h - Tensors in host memory ----------------------------------===//
+
+#ifndef KILN_RUNTIME_TENSOR_H
+#define KILN_RUNTIME_TENSOR_H
+
+#include "llvm/ADT/ArrayRef.h"
+#include "llvm/ADT/SmallVector.h"
+#include "llvm/ADT/StringRef.h"
+#include "llvm/Support/Error.h"
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace kiln::runtime {
+
+enum class ElementType { F32, F16, BF16, F8E4M3FN, F8E5M2 };
+
+int64_t getByteWidth(ElementType type);
+/// As MLIR spells it: "bf16", "f8E4M3FN".
+llvm::StringRef getName(ElementType type);
+std::optional<ElementType> parseElementType(llvm::StringRef name);
+
+/// Exact: f32 holds every value of every element type.
+float decode(ElementType type, uint32_t bits);
+/// Rounds to nearest even. FP8 saturates at its largest finite value; the
+/// other types overflow to infinity.
+uint32_t encode(ElementType type, float value);
+
+using Shape = llvm::SmallVector<int64_t, 4>;
+
+/// "4x128xbf16".
+std::string formatType(llvm::ArrayRef<int64_t> shape, ElementType type);
+
+/// The size of a packed tensor; an error if a dimension is negative or the
+/// size passes 2^48 bytes.
+llvm::Expected<int64_t> getByteSize(llvm::ArrayRef<int64_t> shape,
+                                    ElementType type);
+
+/// Elements in logical row-major order, whatever layout a program declares.
+class Tensor {
+public:
+  Tensor() : Tensor(ElementType::F32, {0}) {}
+  /// All zeros.
+  Tensor(ElementType type, llvm::ArrayRef<int64_t> shape);
+  /// The same for a shape that a user chose: refuses what this machine's
+  /// memory cannot hold.
+  static llvm::Expected<Tensor> create(ElementType type,
+                                       llvm::ArrayRef<int64_t> shape);
+
+  ElementType getElementType() const { return type; }
+  llvm::ArrayRef<int64_t> getShape() const { return shape; }
+  int64_t getNumElements() const { return bytes.size() / getByteWidth(type); }
+  llvm::ArrayRef<uint8_t> getBytes() const { return bytes; }
+  llvm::MutableArrayRef<uint8_t> getBytes() { return bytes; }
+  /// "4x128xbf16".
+  std::string formatType() const { return runtime::formatType(shape, type); }
+
+  uint32_t getBits(int64_t index) const;
+  void setBits(int64_t index, uint32_t bits);
+  float get(int64_t index) const { return decode(type, getBits(index)); }
+  void set(int64_t index, float value) { setBits(index, encode(type, value)); }
+
+  /// The number of elements must stay the same.
+  void reshape(llvm::ArrayRef<int64_t> newShape);
+  /// Of rank 2.
+  Tensor transposed() const;
+
+  /// Bit for bit.
+  bool operator==(const Tensor &) const = default;
+
+private:
+  ElementType type;
+  Shape shape;
+  std::vector<uint8_t> bytes;
+};
+
+/// Writes the transpose of a `rows` by `columns` matrix. The strides are in
+/// elements of `width` bytes.
+void copyTransposed(uint8_t *to, int64_t toStride, const uint8_t *from,
+                    int64_t fromStride, int64_t rows, int64_t columns,
+                    int64_t width);
+
+} // namespace kiln::runtime
+
+#endif // KILN_RUNTIME_TENSOR_H

@@ -1,0 +1,237 @@
+//===- Tensor.cpp - Tensors in host memory --------------------------------===//
+
+#include "kiln/Runtime/Tensor.h"
+
+#include "kiln/Runtime/Random.h"
+#include "kiln/Runtime/Support.h"
+
+#include "llvm/ADT/STLExtras.h"
+
+#include <algorithm>
+#include <bit>
+#include <cassert>
+#include <cmath>
+#include <cstring>
+#include <unistd.h>
+
+using namespace llvm;
+
+namespace kiln::runtime {
+
+static_assert(std::endian::native == std::endian::little,
+              "tensors are stored as the GPU and safetensors store them");
+
+namespace {
+
+struct Format {
+  StringLiteral name;
+  int width;
+  int mantissaBits;
+  int bias;
+  uint32_t largestFinite;
+};
+
+/// In the order of ElementType.
+constexpr Format kFormats[] = {{"f32", 4, 23, 127, 0x7F7FFFFF},
+                               {"f16", 2, 10, 15, 0x7BFF},
+                               {"bf16", 2, 7, 127, 0x7F7F},
+                               {"f8E4M3FN", 1, 3, 7, 0x7E},
+                               {"f8E5M2", 1, 2, 15, 0x7B}};
+
+const Format &getFormat(ElementType type) {
+  return kFormats[static_cast<int>(type)];
+}
+
+} // namespace
+
+int64_t getByteWidth(ElementType type) { return getFormat(type).width; }
+
+StringRef getName(ElementType type) { return getFormat(type).name; }
+
+std::optional<ElementType> parseElementType(StringRef name) {
+  for (auto [index, format] : enumerate(kFormats))
+    if (format.name == name)
+      return static_cast<ElementType>(index);
+  return std::nullopt;
+}
+
+float decode(ElementType type, uint32_t bits) {
+  if (type == ElementType::F32)
+    return std::bit_cast<float>(bits);
+  if (type == ElementType::BF16)
+    return std::bit_cast<float>(bits << 16);
+  const Format &format = getFormat(type);
+  uint32_t signBit = 1u << (8 * format.width - 1);
+  uint32_t code = bits & (signBit - 1);
+  float value;
+  if (code > format.largestFinite) {
+    bool infinite =
+        code == format.largestFinite + 1 && type != ElementType::F8E4M3FN;
+    value = infinite ? INFINITY : NAN;
+  } else {
+    // Read as an f32, the code is off by the difference of the biases, also
+    // when it is subnormal.
+    value = std::bit_cast<float>(code << (23 - format.mantissaBits)) *
+            std::bit_cast<float>(uint32_t(254 - format.bias) << 23);
+  }
+  return bits & signBit ? -value : value;
+}
+
+uint32_t encode(ElementType type, float value) {
+  auto bits = std::bit_cast<uint32_t>(value);
+  if (type == ElementType::F32)
+    return bits;
+  const Format &format = getFormat(type);
+  uint32_t signBit = 1u << (8 * format.width - 1);
+  if (std::isnan(value))
+    return signBit - 1;
+  uint32_t magnitude = bits & 0x7FFFFFFF;
+  uint32_t rebias = 127 - format.bias;
+  int dropped = 23 - format.mantissaBits;
+  uint32_t code;
+  if (magnitude < (rebias + 1) << 23) {
+    // Adding a number whose last place is the smallest subnormal rounds to it.
+    uint32_t anchor = (rebias + 1 + dropped) << 23;
+    code = std::bit_cast<uint32_t>(std::fabs(value) +
+                                   std::bit_cast<float>(anchor)) -
+           anchor;
+  } else {
+    uint32_t odd = (magnitude >> dropped) & 1;
+    code = (magnitude - (rebias << 23) + (1u << (dropped - 1)) - 1 + odd) >>
+           dropped;
+  }
+  uint32_t limit = format.largestFinite + (format.width == 1 ? 0 : 1);
+  return std::min(code, limit) | (bits >> 31) * signBit;
+}
+
+std::string formatType(ArrayRef<int64_t> shape, ElementType type) {
+  std::string text;
+  for (int64_t size : shape)
+    text += std::to_string(size) + "x";
+  return text + getName(type).str();
+}
+
+Expected<int64_t> getByteSize(ArrayRef<int64_t> shape, ElementType type) {
+  constexpr int64_t kLimit = int64_t(1) << 48;
+  // An empty dimension counts as 1, so that no partial product overflows.
+  int64_t bytes = getByteWidth(type);
+  for (int64_t size : shape) {
+    if (size < 0)
+      return makeError("{0} has a negative size", formatType(shape, type));
+    if (size > kLimit / bytes)
+      return makeError("{0} is larger than the limit of 2^48 bytes",
+                       formatType(shape, type));
+    bytes *= std::max<int64_t>(size, 1);
+  }
+  return is_contained(shape, 0) ? 0 : bytes;
+}
+
+Tensor::Tensor(ElementType type, ArrayRef<int64_t> shape)
+    : type(type), shape(shape), bytes(product_of(shape, getByteWidth(type))) {}
+
+Expected<Tensor> Tensor::create(ElementType type, ArrayRef<int64_t> shape) {
+  Expected<int64_t> size = getByteSize(shape, type);
+  if (!size)
+    return size.takeError();
+  int64_t memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  if (*size > memory / 2)
+    return makeError("{0} takes {1} MiB, which is more than half of this "
+                     "machine's {2} MiB; use a smaller size",
+                     runtime::formatType(shape, type), *size >> 20,
+                     memory >> 20);
+  return Tensor(type, shape);
+}
+
+uint32_t Tensor::getBits(int64_t index) const {
+  int64_t width = getByteWidth(type);
+  uint32_t bits = 0;
+  for (int64_t byte = 0; byte < width; ++byte)
+    bits |= uint32_t(bytes[index * width + byte]) << (8 * byte);
+  return bits;
+}
+
+void Tensor::setBits(int64_t index, uint32_t bits) {
+  int64_t width = getByteWidth(type);
+  for (int64_t byte = 0; byte < width; ++byte)
+    bytes[index * width + byte] = bits >> (8 * byte);
+}
+
+void Tensor::reshape(ArrayRef<int64_t> newShape) {
+  assert(product_of(newShape) == getNumElements());
+  shape = Shape(newShape);
+}
+
+Tensor Tensor::transposed() const {
+  assert(shape.size() == 2);
+  Tensor result(type, {shape[1], shape[0]});
+  copyTransposed(result.bytes.data(), shape[0], bytes.data(), shape[1],
+                 shape[0], shape[1], getByteWidth(type));
+  return result;
+}
+
+void copyTransposed(uint8_t *to, int64_t toStride, const uint8_t *from,
+                    int64_t fromStride, int64_t rows, int64_t columns,
+                    int64_t width) {
+  // A band of rows at a time keeps both sides in the cache.
+  constexpr int64_t kBand = 64;
+  auto copy = [&](auto element) {
+    for (int64_t band = 0; band < rows && columns; band += kBand)
+      for (int64_t column = 0; column < columns; ++column)
+        for (int64_t row = band; row < std::min(rows, band + kBand); ++row)
+          std::memcpy(to + (column * toStride + row) * sizeof element,
+                      from + (row * fromStride + column) * sizeof element,
+                      sizeof element);
+  };
+  if (width == 1)
+    copy(uint8_t());
+  else if (width == 2)
+    copy(uint16_t());
+  else
+    copy(uint32_t());
+}
+
+//===----------------------------------------------------------------------===//
+// Random data, which is here so that `encode` inlines into its loop
+//===----------------------------------------------------------------------===//
+
+/// SplitMix64's finalizer.
+static uint64_t mix(uint64_t state) {
+  state = (state ^ (state >> 30)) * 0xBF58476D1CE4E5B9;
+  state = (state ^ (state >> 27)) * 0x94D049BB133111EB;
+  return state ^ (state >> 31);
+}
+
+void fillRandom(MutableArrayRef<uint8_t> bytes, ElementType type,
+                const RandomOptions &options) {
+  size_t width = getByteWidth(type);
+  float magnitude = options.magnitude * (width == 1 ? 64 : 1);
+  uint64_t state = mix(options.seed + 1);
+  for (size_t offset = 0; offset + width <= bytes.size(); offset += width) {
+    uint64_t random = mix(state += 0x9E3779B97F4A7C15);
+    // A sum of three uniform numbers needs no libm, whose last bit differs
+    // between machines.
+    constexpr int kRange = 1 << 21;
+    auto uniform = [&](int index) {
+      return int(random >> (21 * index)) & (kRange - 1);
+    };
+    float value =
+        options.positive
+            ? 0.5f + float(uniform(0)) / kRange
+            : float(uniform(0) + uniform(1) + uniform(2) - 3 * kRange / 2) /
+                  (kRange / 2.0f);
+    uint32_t bits = encode(type, value * magnitude);
+    if (options.halfZeros && random >> 63)
+      bits = 0;
+    for (size_t byte = 0; byte < width; ++byte)
+      bytes[offset + byte] = bits >> (8 * byte);
+  }
+}
+
+Tensor makeRandom(ElementType type, ArrayRef<int64_t> shape,
+                  const RandomOptions &options) {
+  Tensor tensor(type, shape);
+  fillRandom(tensor.getBytes(), type, options);
+  return tensor;
+}
+
+} // namespace kiln::runtime
