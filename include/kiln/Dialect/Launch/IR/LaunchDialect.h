@@ -1,8 +1,56 @@
+//===- LaunchDialect.h - The host side of a compiled program --------------===//
+
 #ifndef KILN_DIALECT_LAUNCH_IR_LAUNCHDIALECT_H
 #define KILN_DIALECT_LAUNCH_IR_LAUNCHDIALECT_H
 
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/Dialect.h"
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/IR/SymbolTable.h"
+#include "mlir/Interfaces/InferTypeOpInterface.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+#include <cstdint>
+#include <limits>
 
 #include "kiln/Dialect/Launch/IR/LaunchDialect.h.inc"
+#include "kiln/Dialect/Launch/IR/LaunchEnums.h.inc"
+
+namespace kiln::launch {
+
+/// The workspace and every buffer in it are aligned to this many bytes.
+constexpr int64_t kWorkspaceAlignment = 256;
+
+/// The contents of `#launch.buffer`, whose description says what each means.
+struct Buffer {
+  Role role = Role::Argument;
+  mlir::StringAttr name = {};
+  mlir::RankedTensorType type = {};
+  int64_t divisor = 1;
+  bool colMajor = false;
+  int64_t pad = 1;
+  bool strided = false;
+  int64_t align = 16;
+  int64_t leadingAlign = 1;
+  mlir::StringAttr overwrites = {};
+  int64_t minM = 0;
+  int64_t maxM = std::numeric_limits<int64_t>::max();
+
+  bool operator==(const Buffer &) const = default;
+  int64_t getElementBytes() const { return type.getElementTypeBitWidth() / 8; }
+};
+
+// NOLINTNEXTLINE(readability-identifier-naming): LLVM's hashing looks it up.
+llvm::hash_code hash_value(const Buffer &buffer);
+
+} // namespace kiln::launch
+
+#define GET_ATTRDEF_CLASSES
+#include "kiln/Dialect/Launch/IR/LaunchAttrs.h.inc"
+#define GET_TYPEDEF_CLASSES
+#include "kiln/Dialect/Launch/IR/LaunchTypes.h.inc"
+#define GET_OP_CLASSES
+#include "kiln/Dialect/Launch/IR/LaunchOps.h.inc"
 
 #endif // KILN_DIALECT_LAUNCH_IR_LAUNCHDIALECT_H

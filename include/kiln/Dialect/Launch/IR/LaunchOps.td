@@ -1,0 +1,114 @@
+//===- LaunchOps.td - The host-side ops -----------------------------------===//
+
+#ifndef KILN_DIALECT_LAUNCH_IR_LAUNCHOPS_TD
+#define KILN_DIALECT_LAUNCH_IR_LAUNCHOPS_TD
+
+include "kiln/Dialect/Launch/IR/LaunchDialect.td"
+include "mlir/IR/OpAsmInterface.td"
+include "mlir/IR/SymbolInterfaces.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+class Launch_Op<string mnemonic, list<Trait> traits = []>
+    : Op<Launch_Dialect, mnemonic, traits>;
+
+def Launch_EntryOp : Launch_Op<"entry", [
+    IsolatedFromAbove, NoTerminator, SingleBlock, Symbol,
+    DeclareOpInterfaceMethods<OpAsmOpInterface, ["getAsmBlockArgumentNames"]>]> {
+  let summary = "One C entry point";
+  let description = [{
+    Arguments come first, then results, then workspace. The body receives m
+    (0 if no argument or result has a `?`) and the number of SMs that the call
+    may use. It holds integer `arith` ops, `scf.if` and the ops of this
+    dialect, and does not run when every result is empty.
+
+    ```mlir
+    launch.entry @copy [#launch.buffer<argument "x" : tensor<?x64xf32>>,
+                        #launch.buffer<result "y" : tensor<?x64xf32>>] {
+    ^bb0(%m: i64, %sms: i64):
+      %x = launch.address 0
+      %y = launch.address 1
+      launch.kernel @kernels::@copy grid(%m) (%x, %y : !launch.address, !launch.address)
+    }
+    ```
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name, Launch_BufferArrayAttr:$buffers);
+  let regions = (region SizedRegion<1>:$bodyRegion);
+  let assemblyFormat = "$sym_name $buffers attr-dict-with-keyword $bodyRegion";
+  let skipDefaultBuilders = 1;
+  let builders = [
+    OpBuilder<(ins "::llvm::StringRef":$name, "::llvm::ArrayRef<Buffer>":$buffers)>];
+  let extraClassDeclaration = [{
+    ::mlir::Value getM() { return getBody()->getArgument(0); }
+    ::mlir::Value getSms() { return getBody()->getArgument(1); }
+    const Buffer &getBuffer(unsigned index) {
+      return ::llvm::cast<BufferAttr>(getBuffers()[index]).getValue();
+    }
+    ::llvm::SmallVector<Buffer> getBufferList();
+    /// Declares one more buffer, and returns its number.
+    unsigned appendBuffer(const Buffer &buffer);
+  }];
+  let hasVerifier = 1;
+}
+
+def Launch_AddressOp : Launch_Op<"address", [Pure]> {
+  let summary = "The address of a buffer of the entry";
+  let arguments = (ins I32Attr:$buffer);
+  let results = (outs Launch_AddressType:$result);
+  let assemblyFormat = "$buffer attr-dict";
+  let hasVerifier = 1;
+}
+
+def Launch_LeadingDimensionOp : Launch_Op<"leading_dimension", [Pure]> {
+  let summary = "Elements from one row to the next, or column if `col_major`";
+  let arguments = (ins I32Attr:$buffer);
+  let results = (outs I64:$result);
+  let assemblyFormat = "$buffer attr-dict";
+  let hasVerifier = 1;
+}
+
+// Not Pure: an empty tensor cannot be encoded, so the op must stay in its branch.
+def Launch_TensorMapOp : Launch_Op<"tensor_map", [NoMemoryEffect]> {
+  let summary = "Describes a matrix to the tensor memory accelerator";
+  let description = [{
+    Extents and the box are in elements, the inner one first; `stride`,
+    `swizzle` and `l2_promotion` are in bytes. Reads outside the extents give
+    zeros. If an extent is 0 nothing is encoded, and no kernel may use the map.
+
+    ```mlir
+    %map = launch.tensor_map %a extents(%k, %m) stride(%bytes)
+        {box = array<i32: 64, 128>, element_type = bf16, swizzle = 128 : i32}
+    ```
+  }];
+  let arguments = (ins Launch_AddressType:$address, I64:$inner, I64:$outer,
+    I64:$stride, TypeAttr:$element_type,
+    ConfinedAttr<DenseI32ArrayAttr, [DenseArrayCount<2>]>:$box,
+    DefaultValuedAttr<I32Attr, "0">:$swizzle,
+    DefaultValuedAttr<I32Attr, "0">:$l2_promotion);
+  let results = (outs Launch_TensorMapType:$result);
+  let assemblyFormat = [{
+    $address `extents` `(` $inner `,` $outer `)` `stride` `(` $stride `)` attr-dict
+  }];
+  let hasVerifier = 1;
+}
+
+def Launch_KernelOp : Launch_Op<"kernel",
+    [DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "Launches a kernel on a one-dimensional grid";
+  let description = [{
+    A grid of 0 blocks launches nothing. With `dependent` the kernel may start
+    before the previous launch of the same call has finished. A call's first
+    launch follows the caller's work, and may start early only under
+    `KILN_DEPENDENT_LAUNCH`. Both need a target that has dependent launch.
+  }];
+  let arguments = (ins SymbolRefAttr:$callee, I64:$grid,
+    Variadic<AnyTypeOf<[Launch_AddressType, Launch_TensorMapType, I64, I32]>>:$args,
+    UnitAttr:$dependent);
+  let assemblyFormat = [{
+    $callee (`dependent` $dependent^)? `grid` `(` $grid `)`
+    ` ` `(` ($args^ `:` type($args))? `)` attr-dict
+  }];
+  let hasVerifier = 1;
+}
+
+#endif // KILN_DIALECT_LAUNCH_IR_LAUNCHOPS_TD
