@@ -35,8 +35,7 @@ struct Call {
 struct RunOptions {
   /// By default, the largest m that the arguments' shapes allow.
   std::optional<int64_t> m;
-  /// Elements added to the leading dimension of every strided buffer. A
-  /// product's operands need a multiple of 16.
+  /// Elements added to the leading dimension of every strided buffer.
   int64_t extraStride = 0;
   /// Gives each result the buffer that it may overwrite.
   bool inPlace = false;

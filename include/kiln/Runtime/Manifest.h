@@ -26,26 +26,29 @@ struct BufferInfo {
   ElementType type = ElementType::F32;
   llvm::SmallVector<Dimension, 2> dimensions;
   Layout layout;
+  /// Bytes that a strided buffer's leading dimension must be a multiple of.
+  int64_t leadingAlignment = 1;
   /// The index of the argument whose buffer this result may be given.
   std::optional<size_t> overwrites;
 
   Shape getShape(int64_t m) const;
-  Placement getPlacement(int64_t m, int64_t extraStride = 0) const {
-    return Placement::get(type, getShape(m), layout, extraStride);
-  }
+  /// A stride is rounded up to what the entry needs.
+  Placement getPlacement(int64_t m, int64_t extraStride = 0) const;
   bool operator==(const BufferInfo &) const = default;
 };
 
 struct EntryInfo {
   /// The function's name in the program.
   std::string name;
-  /// Its name in C.
-  std::string symbol;
+  std::string packedSymbol;
+  std::string workspaceSizeSymbol;
   /// The most that one call makes.
   int64_t launches = 0;
   /// The arguments, then the results, as `ENTRY_packed` takes them.
   std::vector<BufferInfo> buffers;
   size_t numArguments = 0;
+  /// Whether it takes m.
+  bool dynamic = false;
   /// The products take `fixedFlops + m * flopsPerRow` operations.
   double fixedFlops = 0;
   double flopsPerRow = 0;
@@ -56,14 +59,13 @@ struct EntryInfo {
   llvm::ArrayRef<BufferInfo> getResults() const {
     return llvm::ArrayRef(buffers).drop_front(numArguments);
   }
-  bool hasRunTimeSize() const;
   /// The fewest bytes that a call moves: each element once.
   int64_t getTraffic(int64_t m) const;
 };
 
 struct Manifest {
-  /// What `_load` and `_last_error` are appended to.
-  std::string symbol;
+  std::string unloadSymbol;
+  std::string lastErrorSymbol;
   std::vector<EntryInfo> entries;
 
   static llvm::Expected<Manifest> parse(llvm::StringRef text);

@@ -1,0 +1,192 @@
+//===- Manifest.cpp - What a bundle says about its entries ----------------===//
+
+#include "kiln/Runtime/Manifest.h"
+
+#include "kiln/Runtime/Support.h"
+
+#include "llvm/ADT/STLExtras.h"
+
+#include <cmath>
+#include <numeric>
+
+using namespace llvm;
+
+namespace kiln::runtime {
+
+static constexpr size_t kMaxManifestBytes = 256 << 20;
+/// Of a block, a pad and an alignment: no arithmetic on them can overflow.
+static constexpr int64_t kMaxGranule = 1 << 24;
+
+Shape BufferInfo::getShape(int64_t m) const {
+  Shape shape;
+  for (Dimension dimension : dimensions)
+    shape.push_back(dimension.at(m));
+  return shape;
+}
+
+Placement BufferInfo::getPlacement(int64_t m, int64_t extraStride) const {
+  Layout aligned = layout;
+  if (layout.strided)
+    aligned.pad =
+        std::lcm(layout.pad,
+                 std::max<int64_t>(leadingAlignment / getByteWidth(type), 1));
+  return Placement::get(type, getShape(m), aligned, extraStride);
+}
+
+int64_t EntryInfo::getTraffic(int64_t m) const {
+  int64_t bytes = 0;
+  for (const BufferInfo &buffer : buffers)
+    bytes += product_of(buffer.getShape(m), getByteWidth(buffer.type));
+  return bytes;
+}
+
+static bool reject(json::Path path, StringLiteral reason) {
+  path.report(reason);
+  return false;
+}
+
+namespace {
+
+/// A whole number that survives any arithmetic here. LLVM's own reader turns
+/// 2^63 into an integer without a range check.
+struct Integer {
+  int64_t value = 1;
+};
+
+bool fromJSON(const json::Value &value, Integer &result, json::Path path) {
+  std::optional<double> number = value.getAsNumber();
+  if (number && std::fabs(*number) > 0x1p48)
+    return reject(path, "expected an integer within 2^48");
+  return json::fromJSON(value, result.value, path);
+}
+
+/// A buffer, before the name that it overwrites is looked up.
+struct ListedBuffer {
+  BufferInfo info;
+  std::optional<std::string> overwrites;
+};
+
+bool fromJSON(const json::Value &value, ListedBuffer &result, json::Path path) {
+  BufferInfo &info = result.info;
+  std::string type, order;
+  std::vector<Integer> shape;
+  Integer divisor, pad, leadingAlignment;
+  json::ObjectMapper object(value, path);
+  if (!object || !object.map("name", info.name) || !object.map("type", type) ||
+      !object.map("shape", shape) || !object.map("layout", order) ||
+      !object.mapOptional("divisor", divisor) ||
+      !object.mapOptional("pad", pad) ||
+      !object.mapOptional("leading_alignment", leadingAlignment) ||
+      !object.mapOptional("strided", info.layout.strided) ||
+      !object.map("overwrites", result.overwrites))
+    return false;
+
+  std::optional<ElementType> elementType = parseElementType(type);
+  if (!elementType)
+    return reject(path.field("type"),
+                  "expected bf16, f16, f32, f8E4M3FN or f8E5M2");
+  info.type = *elementType;
+  if (order != "row_major" && (order != "col_major" || shape.size() != 2))
+    return reject(path.field("layout"),
+                  "expected row_major, or col_major at rank 2");
+  info.layout.columnMajor = order == "col_major";
+  for (Integer granule : {divisor, pad, leadingAlignment})
+    if (granule.value < 1 || granule.value > kMaxGranule)
+      return reject(path, "expected a divisor, pad and leading_alignment "
+                          "between 1 and 2^24");
+  info.layout.pad = pad.value;
+  info.leadingAlignment = leadingAlignment.value;
+  for (Integer size : shape)
+    info.dimensions.push_back(size.value == -1 ? Dimension{0, divisor.value}
+                                               : Dimension{size.value, 0});
+  if (errorToBool(getByteSize(info.getShape(1), info.type).takeError()))
+    return reject(path.field("shape"),
+                  "expected sizes or -1, and at most 2^48 bytes");
+  return true;
+}
+
+} // namespace
+
+static bool fromJSON(const json::Value &value, EntryInfo &entry,
+                     json::Path path) {
+  std::vector<ListedBuffer> arguments, results;
+  Integer launches;
+  json::ObjectMapper object(value, path);
+  if (!object || !object.map("name", entry.name) ||
+      !object.map("packed_symbol", entry.packedSymbol) ||
+      !object.map("workspace_size_symbol", entry.workspaceSizeSymbol) ||
+      !object.map("launches", launches) ||
+      !object.map("dynamic", entry.dynamic) ||
+      !object.mapOptional("flops", entry.fixedFlops) ||
+      !object.mapOptional("flops_per_row", entry.flopsPerRow) ||
+      !object.map("arguments", arguments) || !object.map("results", results))
+    return false;
+  entry.launches = launches.value;
+  entry.numArguments = arguments.size();
+  for (const ListedBuffer &argument : arguments)
+    entry.buffers.push_back(argument.info);
+  for (ListedBuffer &result : results) {
+    if (result.overwrites) {
+      auto found = find_if(arguments, [&](const ListedBuffer &argument) {
+        return argument.info.name == result.overwrites;
+      });
+      if (found == arguments.end())
+        return reject(path.field("results"),
+                      "expected \"overwrites\" to name an argument");
+      result.info.overwrites = found - arguments.begin();
+    }
+    entry.buffers.push_back(result.info);
+  }
+  return true;
+}
+
+Expected<Manifest> Manifest::parse(StringRef text) {
+  if (text.size() > kMaxManifestBytes)
+    return makeError("it has {0} bytes and the limit for a manifest is {1}",
+                     text.size(), kMaxManifestBytes);
+  Expected<json::Object> parsed = parseJsonObject(text);
+  if (!parsed)
+    return parsed.takeError();
+  std::optional<double> version = parsed->getNumber("version");
+  if (!version || *version < 1)
+    return makeError("it has no \"version\"; give the STEM.json that "
+                     "kernel-compile wrote");
+  if (*version > kManifestVersion)
+    return makeError("it has version {0:f0} and this program reads up to {1}; "
+                     "use the Kiln that compiled it",
+                     *version, kManifestVersion);
+
+  Manifest manifest;
+  json::Value value = std::move(*parsed);
+  json::Path::Root root("manifest");
+  json::ObjectMapper object(value, root);
+  if (!object.map("unload_symbol", manifest.unloadSymbol) ||
+      !object.map("last_error_symbol", manifest.lastErrorSymbol) ||
+      !object.map("entries", manifest.entries))
+    return makeError("{0}; compile the bundle again",
+                     toString(root.getError()));
+  return manifest;
+}
+
+Expected<Manifest> Manifest::read(StringRef path) {
+  auto contents = mapFile(path);
+  if (!contents)
+    return contents.takeError();
+  Expected<Manifest> manifest = parse((*contents)->getBuffer());
+  if (!manifest)
+    return inPlace(path, manifest.takeError());
+  return manifest;
+}
+
+Expected<const EntryInfo &> Manifest::findEntry(StringRef name) const {
+  std::vector<std::string> names;
+  for (const EntryInfo &entry : entries) {
+    if (entry.name == name)
+      return entry;
+    names.push_back(entry.name);
+  }
+  return makeError("it has no entry '{0}'; {1}", name,
+                   suggestName(name, names));
+}
+
+} // namespace kiln::runtime
