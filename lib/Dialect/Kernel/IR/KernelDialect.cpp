@@ -1,5 +1,145 @@
+//===- KernelDialect.cpp - The dialect and its attributes on other ops ----===//
+
 #include "kiln/Dialect/Kernel/IR/KernelDialect.h"
+
+#include "kiln/Dialect/Kernel/IR/KernelOps.h"
+#include "kiln/Dialect/Kernel/IR/Signature.h"
+#include "kiln/Support/Spelling.h"
+#include "mlir/IR/BuiltinOps.h"
+
+using namespace mlir;
+using namespace kiln;
+using namespace kiln::kernel;
 
 #include "kiln/Dialect/Kernel/IR/KernelDialect.cpp.inc"
 
-void kiln::kernel::KernelDialect::initialize() {}
+void KernelDialect::initialize() {
+  registerAttributes();
+  addOperations<
+#define GET_OP_LIST
+#include "kiln/Dialect/Kernel/IR/KernelOps.cpp.inc"
+      >();
+}
+
+//===----------------------------------------------------------------------===//
+// Verification
+//===----------------------------------------------------------------------===//
+
+static std::optional<int64_t> getPositiveInteger(Attribute attribute) {
+  auto integer = dyn_cast_or_null<IntegerAttr>(attribute);
+  if (!integer || !integer.getValue().isStrictlyPositive())
+    return std::nullopt;
+  return integer.getValue().getLimitedValue(INT64_MAX);
+}
+
+LogicalResult KernelDialect::verifyOperationAttribute(Operation *op,
+                                                      NamedAttribute attr) {
+  StringRef name = attr.getName();
+  if (name == kScheduleAttrName)
+    return success();
+  if (name != kMaxLaunchesAttrName && name != kVersionAttrName)
+    return emitError(op->getLoc())
+           << "unknown attribute '" << name << "'; "
+           << suggest(name, {kMaxLaunchesAttrName, kScheduleAttrName,
+                             kVersionAttrName});
+
+  bool isVersion = name == kVersionAttrName;
+  if (isVersion ? !isa<ModuleOp>(op) : !isa<FunctionOpInterface>(op))
+    return emitError(op->getLoc()) << "'" << name << "' belongs on "
+                                   << (isVersion ? "the module" : "a function");
+  std::optional<int64_t> value = getPositiveInteger(attr.getValue());
+  if (!value)
+    return emitError(op->getLoc())
+           << "'" << name << "' must be a positive integer, but is "
+           << attr.getValue();
+  if (isVersion && *value > kVersion)
+    return emitError(op->getLoc())
+           << "the program is in version " << *value
+           << " of the format, and this Kiln reads up to version " << kVersion
+           << "; upgrade Kiln";
+  return success();
+}
+
+static LogicalResult verifyBufferAttribute(Location loc, const Twine &buffer,
+                                           Type type, NamedAttribute attr,
+                                           ArrayRef<StringRef> valid) {
+  StringRef name = attr.getName();
+  if (!llvm::is_contained(valid, name))
+    return emitError(loc) << "unknown attribute '" << name << "' on " << buffer
+                          << "; " << suggest(name, valid);
+  if (name != KernelDialect::kLayoutAttrName) {
+    auto text = dyn_cast<StringAttr>(attr.getValue());
+    if (!text || text.empty())
+      return emitError(loc)
+             << "'" << name << "' of " << buffer
+             << " must be a name in quotes, but is " << attr.getValue();
+    return success();
+  }
+  if (!isa<LayoutAttr>(attr.getValue()))
+    return emitError(loc) << "'" << name << "' of " << buffer
+                          << " must be a #kernel.layout<...>, but is "
+                          << attr.getValue();
+  if (auto tensor = dyn_cast<RankedTensorType>(type);
+      tensor && tensor.getRank() != 2)
+    return emitError(loc) << buffer << " has a layout, but its type " << type
+                          << " is not of rank 2; other tensors are always "
+                             "packed row-major, so remove the layout";
+  return success();
+}
+
+LogicalResult KernelDialect::verifyRegionArgAttribute(Operation *op, unsigned,
+                                                      unsigned index,
+                                                      NamedAttribute attr) {
+  auto function = cast<FunctionOpInterface>(op);
+  return verifyBufferAttribute(op->getLoc(), "argument " + Twine(index),
+                               function.getArgumentTypes()[index], attr,
+                               {kLayoutAttrName, kNameAttrName});
+}
+
+LogicalResult KernelDialect::verifyRegionResultAttribute(Operation *op,
+                                                         unsigned,
+                                                         unsigned index,
+                                                         NamedAttribute attr) {
+  auto function = cast<FunctionOpInterface>(op);
+  return verifyBufferAttribute(
+      op->getLoc(), "result " + Twine(index), function.getResultTypes()[index],
+      attr, {kLayoutAttrName, kNameAttrName, kOverwritesAttrName});
+}
+
+//===----------------------------------------------------------------------===//
+// Signatures
+//===----------------------------------------------------------------------===//
+
+static BufferInfo describe(DictionaryAttr attrs, Type type,
+                           const Twine &defaultName) {
+  BufferInfo info{defaultName.str(), cast<RankedTensorType>(type), {}, {}};
+  if (!attrs)
+    return info;
+  if (auto name = attrs.getAs<StringAttr>(KernelDialect::kNameAttrName))
+    info.name = name.str();
+  if (auto layout = attrs.getAs<LayoutAttr>(KernelDialect::kLayoutAttrName))
+    info.layout = layout.getValue();
+  return info;
+}
+
+BufferInfo kernel::getArgumentInfo(func::FuncOp function, unsigned index) {
+  return describe(function.getArgAttrDict(index),
+                  function.getArgumentTypes()[index], "arg" + Twine(index));
+}
+
+BufferInfo kernel::getResultInfo(func::FuncOp function, unsigned index) {
+  BufferInfo info =
+      describe(function.getResultAttrDict(index),
+               function.getResultTypes()[index], "out" + Twine(index));
+  if (auto name = function.getResultAttrOfType<StringAttr>(
+          index, KernelDialect::kOverwritesAttrName))
+    for (unsigned argument : llvm::seq(function.getNumArguments()))
+      if (getArgumentInfo(function, argument).name == name.getValue())
+        info.overwrites = argument;
+  return info;
+}
+
+std::optional<int64_t> kernel::getMaxLaunches(func::FuncOp function) {
+  return getPositiveInteger(
+      function->getAttr(KernelDialect::kMaxLaunchesAttrName));
+}

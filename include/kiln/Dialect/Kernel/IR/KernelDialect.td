@@ -1,3 +1,5 @@
+//===- KernelDialect.td - The dialect that users write ---*- tablegen -*-===//
+
 #ifndef KILN_DIALECT_KERNEL_IR_KERNELDIALECT_TD
 #define KILN_DIALECT_KERNEL_IR_KERNELDIALECT_TD
 
@@ -6,6 +8,44 @@ include "mlir/IR/OpBase.td"
 def Kernel_Dialect : Dialect {
   let name = "kernel";
   let cppNamespace = "::kiln::kernel";
+  let summary = "Norms, gated MLPs and FP8 quantization on tensors";
+  let description = [{
+    Every op computes in f32 and rounds once, to its result's type, unless an
+    option adds a rounding. "Float" means bf16, f16 or f32, and "FP8" means
+    f8E4M3FN or f8E5M2. The last dimension of a tensor holds its columns, and
+    all the others fold into its rows.
+
+    Options are `name(value)` clauses or bare flags, in any order. Every op
+    ends in a function type.
+  }];
+
+  let useDefaultAttributePrinterParser = 1;
+  let hasOperationAttrVerify = 1;
+  let hasRegionArgAttrVerify = 1;
+  let hasRegionResultAttrVerify = 1;
+
+  let extraClassDeclaration = [{
+    /// On an argument or a result.
+    static constexpr ::llvm::StringLiteral kLayoutAttrName = "kernel.layout";
+    static constexpr ::llvm::StringLiteral kNameAttrName = "kernel.name";
+    /// On a result.
+    static constexpr ::llvm::StringLiteral kOverwritesAttrName =
+        "kernel.overwrites";
+    /// On a function.
+    static constexpr ::llvm::StringLiteral kMaxLaunchesAttrName =
+        "kernel.max_launches";
+    /// On any op.
+    static constexpr ::llvm::StringLiteral kScheduleAttrName =
+        "kernel.schedule";
+    /// On the module: the version of the format that it is written in.
+    static constexpr ::llvm::StringLiteral kVersionAttrName = "kernel.version";
+    static constexpr int64_t kVersion = 1;
+
+  private:
+    void registerAttributes();
+
+  public:
+  }];
 }
 
 #endif // KILN_DIALECT_KERNEL_IR_KERNELDIALECT_TD

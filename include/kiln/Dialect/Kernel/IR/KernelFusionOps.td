@@ -1,0 +1,1 @@
+//===- KernelFusionOps.td - Launch boundaries ------------*- tablegen -*-===//

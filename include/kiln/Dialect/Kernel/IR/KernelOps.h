@@ -1,0 +1,36 @@
+//===- KernelOps.h - Ops of the kernel dialect ----------------------------===//
+
+#ifndef KILN_DIALECT_KERNEL_IR_KERNELOPS_H
+#define KILN_DIALECT_KERNEL_IR_KERNELOPS_H
+
+#include "kiln/Dialect/Kernel/IR/KernelAttrs.h"
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/BuiltinTypes.h"
+#include "mlir/IR/OpDefinition.h"
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/Interfaces/ControlFlowInterfaces.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+namespace kiln::kernel {
+
+/// `%value scale(%scale) block(r, c)`. `scale` is null unless `value` is FP8.
+struct ScaledOperand {
+  mlir::Value value;
+  mlir::Value scale;
+  Block block;
+};
+
+/// Whether a scalar or a tensor's elements are f8E4M3FN or f8E5M2.
+bool isFP8(mlir::Type type);
+
+/// The shape of the scales of a tensor of rank 2 or more.
+llvm::SmallVector<int64_t> getScaleShape(llvm::ArrayRef<int64_t> shape,
+                                         Block block);
+
+} // namespace kiln::kernel
+
+#define GET_OP_CLASSES
+#include "kiln/Dialect/Kernel/IR/KernelOps.h.inc"
+
+#endif // KILN_DIALECT_KERNEL_IR_KERNELOPS_H

@@ -1,0 +1,95 @@
+//===- KernelOptions.h - The ops' options as plain values -----------------===//
+//
+// Each struct is the payload of one attribute. None needs MLIR's headers.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef KILN_DIALECT_KERNEL_IR_KERNELOPTIONS_H
+#define KILN_DIALECT_KERNEL_IR_KERNELOPTIONS_H
+
+#include <array>
+#include <cstdint>
+#include <limits>
+
+namespace kiln::kernel {
+
+/// The patch of a matrix that shares a scale. A side is 1, 32, 64, 128 or kAll.
+struct Block {
+  static constexpr int64_t kAll = -1;
+
+  int64_t rows = 1;
+  int64_t columns = 1;
+
+  Block transposed() const { return {columns, rows}; }
+  bool operator==(const Block &) const = default;
+};
+
+/// How many blocks of `side` cover `extent` elements.
+constexpr int64_t countBlocks(int64_t extent, int64_t side) {
+  return side == Block::kAll ? 1 : (extent + side - 1) / side;
+}
+
+/// With a the bounded amax and F the FP8 type's largest value:
+enum class Formula {
+  Multiply,   ///< m = F/a, s = 1/m, q = sat(x*m)
+  Divide,     ///< s = a/F, q = sat(x/s)
+  Reciprocal, ///< s = a/F, q = sat(x*(1/s))
+};
+inline constexpr std::array kFormulaNames = {"multiply", "divide",
+                                             "reciprocal"};
+
+inline constexpr float kUnbounded = std::numeric_limits<float>::infinity();
+
+/// How a block's amax becomes its scale and codes.
+struct Recipe {
+  Formula formula = Formula::Multiply;
+  float floor = 1e-12f;
+  float cap = kUnbounded;
+  /// Rounds s up to a power of two. The formula is then Divide.
+  bool pow2 = false;
+  /// Rounds s to bf16. The formula is then Divide.
+  bool roundScaleToBF16 = false;
+
+  bool operator==(const Recipe &) const = default;
+};
+
+enum class ActivationKind {
+  Silu,
+  GeluTanh,
+  GeluErf,
+  Relu,
+  ReluSquared,
+  Sigmoid
+};
+inline constexpr std::array kActivationNames = {
+    "silu", "gelu_tanh", "gelu_erf", "relu", "relu_squared", "sigmoid"};
+
+/// act(min(g, limit)) * (clamp(u, -limit, limit) + upOffset).
+struct Activation {
+  ActivationKind kind = ActivationKind::Silu;
+  float limit = kUnbounded;
+  /// k in silu's g*sigmoid(k*g).
+  float alpha = 1;
+  /// Zero means that nothing is added, so -0 keeps its sign.
+  float upOffset = 0;
+  /// Rounds act(g) to the result type before the product.
+  bool roundActivation = false;
+
+  bool hasLimit() const { return limit != kUnbounded; }
+  bool operator==(const Activation &) const = default;
+};
+
+/// How a matrix argument or result lies in memory.
+struct BufferLayout {
+  bool columnMajor = false;
+  /// The leading dimension is rounded up to this many elements.
+  int64_t pad = 1;
+  /// The leading dimension is given at launch. Excludes `pad`.
+  bool strided = false;
+
+  bool operator==(const BufferLayout &) const = default;
+};
+
+} // namespace kiln::kernel
+
+#endif // KILN_DIALECT_KERNEL_IR_KERNELOPTIONS_H

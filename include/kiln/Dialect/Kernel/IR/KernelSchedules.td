@@ -1,0 +1,1 @@
+//===- KernelSchedules.td - Schedule attributes ----------*- tablegen -*-===//

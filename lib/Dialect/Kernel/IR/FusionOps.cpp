@@ -1,0 +1,3 @@
+//===- FusionOps.cpp - Launch boundaries ----------------------------------===//
+
+#include "kiln/Dialect/Kernel/IR/KernelOps.h"

@@ -1,0 +1,440 @@
+//===- KernelOps.cpp - The ops' verifiers ---------------------------------===//
+
+#include "kiln/Dialect/Kernel/IR/KernelOps.h"
+
+#include "OptionSyntax.h"
+#include "mlir/IR/TypeUtilities.h"
+
+#include <cmath>
+
+using namespace mlir;
+
+#define GET_OP_CLASSES
+#include "kiln/Dialect/Kernel/IR/KernelOps.cpp.inc"
+
+namespace kiln::kernel {
+
+using Shape = SmallVector<int64_t>;
+
+bool isFP8(Type type) {
+  return isa<Float8E4M3FNType, Float8E5M2Type>(getElementTypeOrSelf(type));
+}
+
+Shape getScaleShape(ArrayRef<int64_t> shape, Block block) {
+  auto count = [](int64_t extent, int64_t side) {
+    return ShapedType::isDynamic(extent) && side != Block::kAll
+               ? extent
+               : countBlocks(extent, side);
+  };
+  Shape scales(shape);
+  scales.end()[-2] = count(shape.end()[-2], block.rows);
+  scales.back() = count(shape.back(), block.columns);
+  return scales;
+}
+
+//===----------------------------------------------------------------------===//
+// Shared checks
+//===----------------------------------------------------------------------===//
+
+/// A scalar has no dimensions.
+static ArrayRef<int64_t> shapeOf(Value value) {
+  auto type = dyn_cast<RankedTensorType>(value.getType());
+  return type ? type.getShape() : ArrayRef<int64_t>();
+}
+
+static Shape withColumns(ArrayRef<int64_t> shape, int64_t columns) {
+  Shape result(shape);
+  result.back() = columns;
+  return result;
+}
+
+/// The user has the source line, so the op's generic form is not attached.
+static InFlightDiagnostic refuse(Operation *op) {
+  return emitError(op->getLoc()) << "'" << op->getName() << "' ";
+}
+
+/// Passes if `value` is absent.
+static LogicalResult expectShape(Operation *op, Value value, const Twine &what,
+                                 ArrayRef<int64_t> shape, const Twine &why) {
+  if (!value || shapeOf(value) == shape)
+    return success();
+  return refuse(op) << "expects " << what << " to be "
+                    << RankedTensorType::get(shape, getElementTypeOrSelf(value))
+                    << " (" << why << "), not " << value.getType();
+}
+
+static LogicalResult expectSameShape(Operation *op, Value value, StringRef what,
+                                     Value model, StringRef modelName) {
+  return expectShape(op, value, what, shapeOf(model),
+                     "the shape of " + modelName);
+}
+
+static LogicalResult expectElement(Operation *op, Value value, StringRef what,
+                                   Value model, StringRef modelName) {
+  Type element = getElementTypeOrSelf(model);
+  if (getElementTypeOrSelf(value) == element)
+    return success();
+  return refuse(op) << "expects " << what << " to hold " << element << " like "
+                    << modelName << ", not " << getElementTypeOrSelf(value)
+                    << "; cast with arith.extf or arith.truncf";
+}
+
+static LogicalResult expectRows(Operation *op, Value value, StringRef what) {
+  if (shapeOf(value).size() >= 2)
+    return success();
+  return refuse(op) << "expects " << what << " to have rank 2 or more, not "
+                    << value.getType() << "; write one row as 1xC";
+}
+
+static LogicalResult expectMatrix(Operation *op, Value value, StringRef what) {
+  if (shapeOf(value).size() == 2)
+    return success();
+  return refuse(op) << "expects " << what << " to have rank 2, not "
+                    << value.getType();
+}
+
+static LogicalResult verifyBatchBlock(Operation *op, Value data, Block block) {
+  if (shapeOf(data).size() == 2 || block.rows == 1)
+    return success();
+  return refuse(op) << "takes only blocks of one row on a tensor with batch "
+                       "dimensions, not block("
+                    << formatSides(block) << "); fold " << data.getType()
+                    << " to rank 2";
+}
+
+static LogicalResult verifyScales(Operation *op, ScaledOperand operand,
+                                  StringRef what) {
+  if (failed(expectRows(op, operand.value, what)) ||
+      failed(verifyBatchBlock(op, operand.value, operand.block)))
+    return failure();
+  return expectShape(op, operand.scale, "the scales of " + what,
+                     getScaleShape(shapeOf(operand.value), operand.block),
+                     "one for each block(" + formatSides(operand.block) + ")");
+}
+
+//===----------------------------------------------------------------------===//
+// Norms
+//===----------------------------------------------------------------------===//
+
+namespace {
+/// Checks the operands and results of a norm against its input.
+struct NormChecker {
+  Operation *op;
+  Value input;
+  std::optional<int64_t> group;
+
+  LogicalResult verifyInput() const {
+    if (failed(expectRows(op, input, "x")))
+      return failure();
+    int64_t columns = shapeOf(input).back();
+    if (group &&
+        (*group < 1 || ShapedType::isDynamic(columns) || columns % *group))
+      return refuse(op) << "expects group(" << *group
+                        << ") to divide the columns of " << input.getType();
+    return success();
+  }
+
+  LogicalResult verifyWeight(Value weight, StringRef what) const {
+    if (group && weight && shapeOf(weight) == ArrayRef(*group))
+      return success();
+    return expectShape(op, weight, what, shapeOf(input).back(),
+                       group ? "one for each column of x, or of a group"
+                             : "one for each column of x");
+  }
+
+  LogicalResult verifyStatistic(Value statistic, StringRef what) const {
+    ArrayRef<int64_t> shape = shapeOf(input);
+    if (group)
+      return expectShape(op, statistic, what,
+                         withColumns(shape, shape.back() / *group),
+                         "one for each group of x");
+    return expectShape(op, statistic, what, shape.drop_back(),
+                       "one for each row of x");
+  }
+
+  template <typename Op>
+  LogicalResult verifyForward(Op norm) const {
+    if (!std::isfinite(norm.getEps()) || norm.getEps() < 0)
+      return refuse(op) << "expects eps to be finite and not negative, not "
+                        << formatNumber(norm.getEps());
+    return failure(
+        failed(verifyInput()) ||
+        failed(verifyWeight(norm.getWeight(), "the weight")) ||
+        failed(verifyWeight(norm.getBias(), "the bias")) ||
+        failed(expectSameShape(op, norm.getOutput(), "y", input, "x")) ||
+        failed(verifyStatistic(norm.getRstd(), "rstd")));
+  }
+
+  template <typename Op>
+  LogicalResult verifyBackward(Op norm) const {
+    return failure(
+        failed(verifyInput()) ||
+        failed(expectSameShape(op, norm.getOutputGrad(), "dy", input, "x")) ||
+        failed(verifyWeight(norm.getWeight(), "the weight")) ||
+        failed(verifyStatistic(norm.getRstd(), "rstd")) ||
+        failed(expectSameShape(op, norm.getInputGrad(), "dx", input, "x")) ||
+        failed(expectSameShape(op, norm.getWeightGrad(), "dw", norm.getWeight(),
+                               "the weight")));
+  }
+};
+} // namespace
+
+static LogicalResult verifyOffset(Operation *op, float offset, Value weight) {
+  if (!std::isfinite(offset))
+    return refuse(op) << "expects a finite offset";
+  if (offset != 0 && !weight)
+    return refuse(op) << "adds its offset to the weight, but has none; give a "
+                         "weight or remove the offset";
+  return success();
+}
+
+LogicalResult RmsNormOp::verify() {
+  if (failed(verifyOffset(*this, getOffset(), getWeight())))
+    return failure();
+  return NormChecker{*this, getInput(), getGroup()}.verifyForward(*this);
+}
+
+LogicalResult LayerNormOp::verify() {
+  if (getNumResults() == 2)
+    return refuse(*this) << "gives mean and rstd together, or neither";
+  NormChecker checker{*this, getInput(), std::nullopt};
+  return failure(failed(checker.verifyForward(*this)) ||
+                 failed(checker.verifyStatistic(getMean(), "mean")));
+}
+
+LogicalResult RmsNormBackwardOp::verify() {
+  if (failed(verifyOffset(*this, getOffset(), getWeight())))
+    return failure();
+  return NormChecker{*this, getInput(), getGroup()}.verifyBackward(*this);
+}
+
+LogicalResult LayerNormBackwardOp::verify() {
+  NormChecker checker{*this, getInput(), std::nullopt};
+  return failure(failed(checker.verifyBackward(*this)) ||
+                 failed(checker.verifyStatistic(getMean(), "mean")));
+}
+
+//===----------------------------------------------------------------------===//
+// Activations and quantization
+//===----------------------------------------------------------------------===//
+
+LogicalResult GatedActOp::verify() {
+  return failure(
+      failed(expectSameShape(*this, getUp(), "up", getGate(), "gate")) ||
+      failed(expectSameShape(*this, getOutput(), "y", getGate(), "gate")));
+}
+
+LogicalResult GatedActBackwardOp::verify() {
+  auto differs = [&](Value value, StringRef what) {
+    return failed(expectSameShape(*this, value, what, getGate(), "gate"));
+  };
+  return failure(differs(getOutputGrad(), "dy") || differs(getUp(), "up") ||
+                 differs(getGateGrad(), "dgate") ||
+                 differs(getUpGrad(), "dup"));
+}
+
+LogicalResult QuantizeOp::verify() {
+  return failure(
+      failed(verifyScales(*this, {getInput(), getScales(), getBlock()}, "x")) ||
+      failed(expectSameShape(*this, getOutput(), "q", getInput(), "x")));
+}
+
+LogicalResult QuantizeStaticOp::verify() {
+  return failure(
+      failed(expectShape(*this, getScale(), "the scale", {1, 1},
+                         "one for the whole tensor")) ||
+      failed(expectSameShape(*this, getOutput(), "q", getInput(), "x")));
+}
+
+LogicalResult DequantizeOp::verify() {
+  return failure(
+      failed(verifyScales(*this, {getInput(), getScales(), getBlock()}, "q")) ||
+      failed(expectSameShape(*this, getOutput(), "x", getInput(), "q")));
+}
+
+//===----------------------------------------------------------------------===//
+// Products
+//===----------------------------------------------------------------------===//
+
+static LogicalResult verifyRightOperand(Operation *op, int64_t depth, Value rhs,
+                                        StringRef what) {
+  if (failed(expectMatrix(op, rhs, what)))
+    return failure();
+  return expectShape(op, rhs, what, {depth, shapeOf(rhs).back()},
+                     "[K, N]; declare a weight that is stored as [N, K] "
+                     "col_major");
+}
+
+static LogicalResult verifyProductShapes(Operation *op, Value lhs, Value rhs,
+                                         Value output) {
+  if (failed(expectRows(op, lhs, "a")) ||
+      failed(verifyRightOperand(op, shapeOf(lhs).back(), rhs, "b")))
+    return failure();
+  return expectShape(op, output, "the result",
+                     withColumns(shapeOf(lhs), shapeOf(rhs).back()), "[M, N]");
+}
+
+static LogicalResult verifyProductBlock(Operation *op, Block block, bool isLeft,
+                                        bool fastAccum, StringRef what) {
+  auto [across, depth] = isLeft ? block : block.transposed();
+  if ((depth != 128 && depth != Block::kAll) ||
+      (across != 1 && across != 128 && across != Block::kAll))
+    return refuse(op) << "cannot scale " << what << " by block("
+                      << formatSides(block)
+                      << ") on the tensor cores: a block spans 128 or all of "
+                         "K, and 1, 128 or all of the other dimension";
+  if (fastAccum && depth != Block::kAll)
+    return refuse(op) << "takes fast_accum only with blocks that span all of "
+                         "K, but "
+                      << what << " has block(" << formatSides(block)
+                      << "); remove fast_accum";
+  return success();
+}
+
+LogicalResult MatmulOp::verify() {
+  return failure(
+      failed(expectElement(*this, getRhs(), "b", getLhs(), "a")) ||
+      failed(verifyProductShapes(*this, getLhs(), getRhs(), getOutput())));
+}
+
+ScaledOperand ScaledMatmulOp::getScaledLhs() {
+  return {getLhs(), getLhsScale(), getLhsBlock()};
+}
+
+ScaledOperand ScaledMatmulOp::getScaledRhs() {
+  return {getRhs(), getRhsScale(), getRhsBlock()};
+}
+
+LogicalResult ScaledMatmulOp::verify() {
+  bool fast = getFastAccum();
+  return failure(
+      failed(verifyProductShapes(*this, getLhs(), getRhs(), getOutput())) ||
+      failed(verifyProductBlock(*this, getLhsBlock(), true, fast, "a")) ||
+      failed(verifyProductBlock(*this, getRhsBlock(), false, fast, "b")) ||
+      failed(verifyScales(*this, getScaledLhs(), "a")) ||
+      failed(verifyScales(*this, getScaledRhs(), "b")));
+}
+
+ScaledOperand GatedMlpOp::getGate() {
+  return {getGateWeight(), getGateScale(), getGateBlock().value_or(Block())};
+}
+
+ScaledOperand GatedMlpOp::getUp() {
+  return {getUpWeight(), getUpScale(), getUpBlock().value_or(Block())};
+}
+
+ScaledOperand GatedMlpOp::getDown() {
+  return {getDownWeight(), getDownScale(), getDownBlock().value_or(Block())};
+}
+
+static LogicalResult verifyMlpWeight(GatedMlpOp op, ScaledOperand weight,
+                                     bool hasBlock, int64_t depth,
+                                     StringRef what) {
+  bool quantized = weight.value && isFP8(weight.value.getType());
+  if (quantized != bool(weight.scale) || quantized != hasBlock)
+    return refuse(op) << "expects scale(%s) block(r, c) after each FP8 weight "
+                         "and after no other, but "
+                      << what << (quantized ? " lacks them" : " has them");
+  if (!weight.value)
+    return success();
+  if (failed(verifyRightOperand(op, depth, weight.value, what)))
+    return failure();
+  if (quantized)
+    return failure(failed(verifyProductBlock(op, weight.block, false,
+                                             op.getFastAccum(), what)) ||
+                   failed(verifyScales(op, weight, what)));
+  if (getElementTypeOrSelf(op.getInput()).isF32())
+    return refuse(op) << "multiplies in bf16, f16 or FP8, but x is f32; cast "
+                         "it with arith.truncf";
+  return expectElement(op, weight.value, what, op.getInput(), "x");
+}
+
+LogicalResult GatedMlpOp::verify() {
+  Value input = getInput();
+  if (failed(expectRows(*this, input, "x")))
+    return failure();
+  int64_t depth = shapeOf(input).back();
+  if (failed(verifyMlpWeight(*this, getGate(), getGateBlock().has_value(),
+                             depth, "w_gate")) ||
+      failed(verifyMlpWeight(*this, getUp(), getUpBlock().has_value(), depth,
+                             "w_up")) ||
+      failed(expectSameShape(*this, getUpWeight(), "w_up", getGateWeight(),
+                             "w_gate")) ||
+      failed(verifyMlpWeight(*this, getDown(), getDownBlock().has_value(),
+                             shapeOf(getGateWeight()).back(), "w_down")))
+    return failure();
+
+  std::optional<Block> block = getActivationBlock();
+  if (getGateScale() || getUpScale() || getDownScale()) {
+    if (!block)
+      return refuse(*this) << "has an FP8 weight, so it needs to be told how "
+                              "to quantize activations, as in "
+                              "activation_block(1, 128)";
+    if (failed(verifyBatchBlock(*this, input, *block)) ||
+        failed(verifyProductBlock(*this, *block, true, getFastAccum(),
+                                  "the activations")))
+      return failure();
+  } else if (block || getFastAccum() || getRecipe() != Recipe()) {
+    return refuse(*this) << "has no FP8 weight, so it quantizes nothing; "
+                            "remove the options of quantization";
+  }
+
+  Value last = getDownWeight() ? Value(getDownWeight()) : getGateWeight();
+  return failure(
+      failed(expectElement(*this, getOutput(), "the result", input, "x")) ||
+      failed(expectShape(*this, getOutput(), "the result",
+                         withColumns(shapeOf(input), shapeOf(last).back()),
+                         "the rows of x and the columns of the last weight")));
+}
+
+//===----------------------------------------------------------------------===//
+// Shapes and sums
+//===----------------------------------------------------------------------===//
+
+LogicalResult TransposeOp::verify() {
+  ArrayRef<int64_t> shape = shapeOf(getInput());
+  return failure(failed(expectMatrix(*this, getInput(), "x")) ||
+                 failed(expectElement(*this, getOutput(), "the result",
+                                      getInput(), "x")) ||
+                 failed(expectShape(*this, getOutput(), "the result",
+                                    {shape[1], shape[0]}, "x, transposed")));
+}
+
+bool BroadcastOp::hasOneRow() {
+  ArrayRef<int64_t> shape = shapeOf(getInput());
+  return shape.empty() ||
+         llvm::all_of(shape.drop_back(), [](int64_t n) { return n == 1; });
+}
+
+bool BroadcastOp::hasOneColumn() {
+  ArrayRef<int64_t> shape = shapeOf(getInput());
+  return shape.empty() || shape.back() == 1;
+}
+
+LogicalResult BroadcastOp::verify() {
+  if (failed(expectElement(*this, getOutput(), "the result", getInput(),
+                           "the operand")))
+    return failure();
+  ArrayRef<int64_t> from = shapeOf(getInput()), to = shapeOf(getOutput());
+  if (to.empty())
+    return refuse(*this) << "expects the result to have rank 1 or more";
+  bool isScalar = hasOneRow() && hasOneColumn();
+  bool isRow = hasOneRow() && !from.empty() && from.back() == to.back();
+  if (isScalar || isRow || from == ArrayRef(withColumns(to, 1)))
+    return success();
+  Type element = getElementTypeOrSelf(getOutput());
+  return refuse(*this) << "expects a scalar, a row "
+                       << RankedTensorType::get(to.back(), element)
+                       << " or a column "
+                       << RankedTensorType::get(withColumns(to, 1), element)
+                       << ", not " << getInput().getType();
+}
+
+LogicalResult SumRowsOp::verify() {
+  if (failed(expectRows(*this, getInput(), "x")))
+    return failure();
+  return expectShape(*this, getOutput(), "the result",
+                     shapeOf(getInput()).back(), "one for each column of x");
+}
+
+} // namespace kiln::kernel

@@ -1,0 +1,331 @@
+//===- OpSyntax.cpp - How the ops are written -----------------------------===//
+//
+// All ops share one form, and each is a row of the table below:
+//
+//   operand [scale(%s) block(r, c)], ...  options  attr-dict : function-type
+//
+//===----------------------------------------------------------------------===//
+
+#include "OptionSyntax.h"
+#include "kiln/Dialect/Kernel/IR/KernelOps.h"
+
+using namespace mlir;
+
+namespace kiln::kernel {
+namespace {
+
+/// An operand between commas.
+struct Slot {
+  StringRef name;
+  bool optional = false;
+  /// Not empty if `scale(%s) block(r, c)` may follow: the block's attribute.
+  StringRef blockAttr = {};
+};
+
+struct Syntax {
+  SmallVector<Slot> slots;
+  SmallVector<Option> options = {};
+  /// Whether the options of an `activation` and of a `recipe` attribute come
+  /// before and after `options`.
+  bool hasActivation = false;
+  bool hasRecipe = false;
+  /// The numbers of results that the op may have.
+  SmallVector<unsigned, 2> resultCounts = {1};
+
+  SmallVector<Option> getAllOptions() const {
+    SmallVector<Option> all;
+    if (hasActivation)
+      llvm::append_range(all, getActivationOptions());
+    llvm::append_range(all, options);
+    if (hasRecipe)
+      llvm::append_range(all, getRecipeOptions());
+    return all;
+  }
+
+  bool hasBias() const {
+    return !options.empty() && options.front().kind == Option::Operand;
+  }
+
+  /// "%x[, %w]"
+  std::string getUsage() const {
+    std::string usage;
+    for (const Slot &slot : slots) {
+      std::string text = (usage.empty() ? "%" : ", %") + slot.name.str();
+      usage += slot.optional ? "[" + text + "]" : text;
+    }
+    return usage;
+  }
+};
+
+constexpr std::array kStaticFormulas = {"divide", "reciprocal"};
+const Option kBias{"bias", Option::Operand};
+const Option kEps{"eps", Option::Number, "eps(1.0e-6)"};
+const Option kUnusedEps{"eps", Option::Number};
+const Option kOffset{"offset", Option::Number};
+const Option kGroup{"group", Option::Count};
+const Option kRoundBeforeWeight{"round_before_weight", Option::Flag};
+const Option kBlock{"block", Option::Sides, "block(1, 128)"};
+const Option kActivationBlock{"activation_block", Option::Sides};
+const Option kFastAccum{"fast_accum", Option::Flag};
+const Option kStaticFormula{"formula", Option::Word, "", kStaticFormulas};
+
+const Syntax kRmsNorm{
+    .slots = {{"x"}, {"w", true}},
+    .options = {kBias, kEps, kOffset, kGroup, kRoundBeforeWeight},
+    .resultCounts = {1, 2}};
+const Syntax kLayerNorm{.slots = {{"x"}, {"w", true}},
+                        .options = {kBias, kEps},
+                        .resultCounts = {1, 3}};
+const Syntax kGatedAct{.slots = {{"gate"}, {"up"}}, .hasActivation = true};
+const Syntax kGatedMlp{.slots = {{"x"},
+                                 {"w_gate", false, "gate_block"},
+                                 {"w_up", false, "up_block"},
+                                 {"w_down", true, "down_block"}},
+                       .options = {kActivationBlock, kFastAccum},
+                       .hasActivation = true,
+                       .hasRecipe = true};
+const Syntax kQuantize{.slots = {{"x"}},
+                       .options = {kBlock},
+                       .hasRecipe = true,
+                       .resultCounts = {2}};
+const Syntax kQuantizeStatic{.slots = {{"x"}, {"scale"}},
+                             .options = {kStaticFormula}};
+const Syntax kDequantize{.slots = {{"q"}, {"s"}}, .options = {kBlock}};
+const Syntax kMatmul{.slots = {{"a"}, {"b"}}};
+const Syntax kScaledMatmul{
+    .slots = {{"a", false, "lhs_block"}, {"b", false, "rhs_block"}},
+    .options = {kFastAccum}};
+const Syntax kUnary{.slots = {{"x"}}};
+const Syntax kRmsNormBackward{
+    .slots = {{"dy"}, {"x"}, {"w"}, {"rstd"}},
+    .options = {kUnusedEps, kOffset, kGroup, kRoundBeforeWeight},
+    .resultCounts = {2}};
+const Syntax kLayerNormBackward{
+    .slots = {{"dy"}, {"x"}, {"w"}, {"mean"}, {"rstd"}},
+    .options = {kUnusedEps},
+    .resultCounts = {2}};
+const Syntax kGatedActBackward{.slots = {{"dy"}, {"gate"}, {"up"}},
+                               .hasActivation = true,
+                               .resultCounts = {2}};
+
+constexpr StringLiteral kSegmentSizes = "operandSegmentSizes";
+
+/// The operands in the order of the function type, and which are present.
+struct Operands {
+  SmallVector<OpAsmParser::UnresolvedOperand> values;
+  SmallVector<int32_t> segments;
+};
+
+} // namespace
+
+static ParseResult parseScale(OpAsmParser &parser, const Slot &slot,
+                              Operands &operands, NamedAttrList &attributes) {
+  BlockAttr block;
+  if (parser.parseLParen() ||
+      parser.parseOperand(operands.values.emplace_back()) ||
+      parser.parseRParen() ||
+      parser.parseKeyword("block",
+                          " after scale(...), as in block(128, 128)") ||
+      parser.parseLParen() || parseSides(parser, block) || parser.parseRParen())
+    return failure();
+  attributes.set(slot.blockAttr, block);
+  return success();
+}
+
+static ParseResult parseSlots(OpAsmParser &parser, const Syntax &syntax,
+                              OperationState &state, Operands &operands) {
+  SMLoc loc = parser.getCurrentLocation();
+  auto refuse = [&] {
+    return parser.emitError(loc) << "takes the operands " << syntax.getUsage()
+                                 << ", then its options without commas";
+  };
+  for (const Slot &slot : syntax.slots) {
+    bool present =
+        operands.values.empty() || succeeded(parser.parseOptionalComma());
+    if (!present && !slot.optional)
+      return refuse();
+    if (present) {
+      OptionalParseResult operand =
+          parser.parseOptionalOperand(operands.values.emplace_back());
+      if (!operand.has_value())
+        return refuse();
+      if (failed(*operand))
+        return failure();
+    }
+    operands.segments.push_back(present);
+    if (slot.blockAttr.empty())
+      continue;
+
+    bool scaled = present && succeeded(parser.parseOptionalKeyword("scale"));
+    if (!scaled && !state.name.hasTrait<OpTrait::AttrSizedOperandSegments>())
+      return parser.emitError(parser.getCurrentLocation())
+             << "needs scale(%s) block(r, c) after each operand";
+    if (scaled && parseScale(parser, slot, operands, state.attributes))
+      return failure();
+    operands.segments.push_back(scaled);
+  }
+  if (succeeded(parser.parseOptionalComma()))
+    return refuse();
+  return success();
+}
+
+static ParseResult parseOp(OpAsmParser &parser, OperationState &state,
+                           const Syntax &syntax) {
+  Operands operands;
+  if (parseSlots(parser, syntax, state, operands))
+    return failure();
+
+  SMLoc loc = parser.getCurrentLocation();
+  size_t beforeBias = operands.values.size();
+  NamedAttrList &attributes = state.attributes;
+  if (parseOptions(parser, syntax.getAllOptions(), attributes, [&] {
+        return parser.parseOperand(operands.values.emplace_back());
+      }))
+    return failure();
+  if (syntax.hasBias())
+    operands.segments.push_back(operands.values.size() > beforeBias);
+  if (syntax.hasActivation) {
+    ActivationAttr activation = takeActivation(parser, loc, attributes);
+    if (!activation)
+      return failure();
+    attributes.set("activation", activation);
+  }
+  if (syntax.hasRecipe) {
+    RecipeAttr recipe = takeRecipe(parser, loc, attributes);
+    if (!recipe)
+      return failure();
+    attributes.set("recipe", recipe);
+  }
+  if (state.name.hasTrait<OpTrait::AttrSizedOperandSegments>())
+    attributes.set(kSegmentSizes,
+                   parser.getBuilder().getDenseI32ArrayAttr(operands.segments));
+
+  loc = parser.getCurrentLocation();
+  NamedAttrList extra;
+  if (parser.parseOptionalAttrDict(extra))
+    return failure();
+  for (NamedAttribute attribute : extra) {
+    if (!attribute.getName().strref().contains('.'))
+      return parser.emitError(loc)
+             << "takes its options as name(value), not in braces; found '"
+             << attribute.getName().strref() << "'";
+    attributes.push_back(attribute);
+  }
+
+  loc = parser.getCurrentLocation();
+  Type type;
+  if (parser.parseColonType(type))
+    return failure();
+  auto signature = dyn_cast<FunctionType>(type);
+  if (!signature)
+    return parser.emitError(loc, "ends in a function type, as in ': (operand "
+                                 "types) -> result types'");
+  if (!llvm::is_contained(syntax.resultCounts, signature.getNumResults())) {
+    InFlightDiagnostic error = parser.emitError(loc, "has ");
+    llvm::interleave(syntax.resultCounts, error, " or ");
+    return error << " result(s), but its type lists "
+                 << signature.getNumResults();
+  }
+  state.addTypes(signature.getResults());
+  return parser.resolveOperands(operands.values, signature.getInputs(), loc,
+                                state.operands);
+}
+
+static void printOp(OpAsmPrinter &printer, Operation *op, const Syntax &syntax,
+                    NamedAttrList values = {}) {
+  values.append(op->getAttrDictionary());
+  auto segments = cast_or_null<DenseI32ArrayAttr>(values.get(kSegmentSizes));
+  unsigned segment = 0, operand = 0;
+  auto next = [&]() -> Value {
+    return !segments || segments[segment++] ? op->getOperand(operand++)
+                                            : nullptr;
+  };
+  llvm::ListSeparator comma(",");
+  for (const Slot &slot : syntax.slots) {
+    if (Value value = next())
+      printer << StringRef(comma) << ' ' << value;
+    if (Value scale = slot.blockAttr.empty() ? nullptr : next())
+      printer << " scale(" << scale << ") block("
+              << formatSides(
+                     cast<BlockAttr>(values.get(slot.blockAttr)).getValue())
+              << ')';
+  }
+  if (Value bias = syntax.hasBias() ? next() : nullptr)
+    printer << " bias(" << bias << ')';
+
+  if (syntax.hasActivation)
+    spellOut(cast<ActivationAttr>(values.erase("activation")), values);
+  if (auto recipe = dyn_cast_or_null<RecipeAttr>(values.erase("recipe")))
+    spellOut(recipe, values);
+  printOptions(printer, syntax.getAllOptions(), values, /*leadingSpace=*/true);
+  printer.printOptionalAttrDict(op->getDiscardableAttrDictionary().getValue());
+  printer << " : ";
+  printer.printFunctionalType(op);
+}
+
+#define KILN_OP_SYNTAX(Op, syntax)                                             \
+  ParseResult Op::parse(OpAsmParser &parser, OperationState &state) {          \
+    return parseOp(parser, state, syntax);                                     \
+  }                                                                            \
+  void Op::print(OpAsmPrinter &printer) { printOp(printer, *this, syntax); }
+
+KILN_OP_SYNTAX(RmsNormOp, kRmsNorm)
+KILN_OP_SYNTAX(LayerNormOp, kLayerNorm)
+KILN_OP_SYNTAX(GatedActOp, kGatedAct)
+KILN_OP_SYNTAX(GatedMlpOp, kGatedMlp)
+KILN_OP_SYNTAX(QuantizeOp, kQuantize)
+KILN_OP_SYNTAX(DequantizeOp, kDequantize)
+KILN_OP_SYNTAX(MatmulOp, kMatmul)
+KILN_OP_SYNTAX(ScaledMatmulOp, kScaledMatmul)
+KILN_OP_SYNTAX(TransposeOp, kUnary)
+KILN_OP_SYNTAX(BroadcastOp, kUnary)
+KILN_OP_SYNTAX(SumRowsOp, kUnary)
+KILN_OP_SYNTAX(GatedActBackwardOp, kGatedActBackward)
+
+#undef KILN_OP_SYNTAX
+
+ParseResult QuantizeStaticOp::parse(OpAsmParser &parser,
+                                    OperationState &state) {
+  if (parseOp(parser, state, kQuantizeStatic))
+    return failure();
+  auto formula = cast_or_null<StringAttr>(state.attributes.erase("formula"));
+  if (formula && formula == "reciprocal")
+    state.addAttribute("reciprocal", parser.getBuilder().getUnitAttr());
+  return success();
+}
+
+void QuantizeStaticOp::print(OpAsmPrinter &printer) {
+  NamedAttrList values;
+  if (getReciprocal())
+    values.set("formula", StringAttr::get(getContext(), "reciprocal"));
+  printOp(printer, *this, kQuantizeStatic, values);
+}
+
+/// Drops the options of the forward op that do not bear on its gradients.
+static ParseResult parseNormBackward(OpAsmParser &parser, OperationState &state,
+                                     const Syntax &syntax) {
+  ParseResult result = parseOp(parser, state, syntax);
+  state.attributes.erase(kUnusedEps.name);
+  state.attributes.erase(kRoundBeforeWeight.name);
+  return result;
+}
+
+ParseResult RmsNormBackwardOp::parse(OpAsmParser &parser,
+                                     OperationState &state) {
+  return parseNormBackward(parser, state, kRmsNormBackward);
+}
+
+void RmsNormBackwardOp::print(OpAsmPrinter &printer) {
+  printOp(printer, *this, kRmsNormBackward);
+}
+
+ParseResult LayerNormBackwardOp::parse(OpAsmParser &parser,
+                                       OperationState &state) {
+  return parseNormBackward(parser, state, kLayerNormBackward);
+}
+
+void LayerNormBackwardOp::print(OpAsmPrinter &printer) {
+  printOp(printer, *this, kLayerNormBackward);
+}
+
+} // namespace kiln::kernel

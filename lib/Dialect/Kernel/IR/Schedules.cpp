@@ -1,0 +1,3 @@
+//===- Schedules.cpp - Schedule attributes --------------------------------===//
+
+#include "kiln/Dialect/Kernel/IR/KernelAttrs.h"
