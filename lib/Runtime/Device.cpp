@@ -120,8 +120,8 @@ Expected<OwnedHandle> Device::createStream() const {
   return create("cuStreamCreate", "cuStreamDestroy_v2", kStreamNonBlocking);
 }
 
-Expected<OwnedHandle> Device::capture(Handle stream,
-                                      function_ref<Error()> enqueue) const {
+Expected<OwnedHandle> Device::record(Handle stream,
+                                     function_ref<Error()> enqueue) const {
   if (Error error =
           call("cuStreamBeginCapture_v2", stream, kCaptureModeThreadLocal))
     return error;
@@ -133,8 +133,16 @@ Expected<OwnedHandle> Device::capture(Handle stream,
   OwnedHandle owner = graph ? own(graph, "cuGraphDestroy") : nullptr;
   if (error)
     return error;
-  return create("cuGraphInstantiateWithFlags", "cuGraphExecDestroy", graph,
-                uint64_t(0));
+  return owner;
+}
+
+Expected<OwnedHandle> Device::capture(Handle stream,
+                                      function_ref<Error()> enqueue) const {
+  Expected<OwnedHandle> graph = record(stream, enqueue);
+  if (!graph)
+    return graph.takeError();
+  return create("cuGraphInstantiateWithFlags", "cuGraphExecDestroy",
+                graph->get(), uint64_t(0));
 }
 
 } // namespace kiln::runtime

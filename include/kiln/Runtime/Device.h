@@ -80,7 +80,10 @@ public:
 
   /// A stream that does not wait for the default one.
   llvm::Expected<OwnedHandle> createStream() const;
-  /// An executable graph of what `enqueue` puts on the stream.
+  /// A graph of what `enqueue` puts on the stream.
+  llvm::Expected<OwnedHandle>
+  record(Handle stream, llvm::function_ref<llvm::Error()> enqueue) const;
+  /// The same, ready for cuGraphLaunch.
   llvm::Expected<OwnedHandle>
   capture(Handle stream, llvm::function_ref<llvm::Error()> enqueue) const;
 

@@ -1,0 +1,1 @@
+kiln_executable(kernel-bench main.cpp Report.cpp LINK KilnRuntime KilnStandalone)
