@@ -14,6 +14,7 @@ kiln_library(KilnKernelDialect
   OpSyntax.cpp
   OptionSyntax.cpp
   Schedules.cpp
+  Sizes.cpp
   HEADERS core
   DEPENDS KilnKernelDialectGen
   LINK KilnMLIR)

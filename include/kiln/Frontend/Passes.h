@@ -1,0 +1,27 @@
+//===- Passes.h - The rules of a whole program ----------------------------===//
+
+#ifndef KILN_FRONTEND_PASSES_H
+#define KILN_FRONTEND_PASSES_H
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/Pass/Pass.h"
+
+#include <memory>
+
+namespace kiln {
+
+/// Checks what no single op can: the ops and types that an entry may hold, its
+/// names, and that each `?` can be derived. The function has no calls.
+mlir::LogicalResult verifyEntry(mlir::func::FuncOp function);
+
+/// Inlines all calls, drops the private functions, and checks the entries. A
+/// module that is already lowered stays as it is.
+mlir::LogicalResult verifyProgram(mlir::ModuleOp program);
+
+/// `--kernel-verify-program`
+std::unique_ptr<mlir::Pass> createVerifyProgramPass();
+
+} // namespace kiln
+
+#endif // KILN_FRONTEND_PASSES_H

@@ -1,0 +1,150 @@
+//===- Load.cpp - Reading a program ---------------------------------------===//
+
+#include "kiln/Frontend/Load.h"
+
+#include "kiln/Dialect/Kernel/IR/KernelDialect.h"
+#include "kiln/Frontend/Passes.h"
+#include "kiln/Support/Spelling.h"
+#include "mlir/Bytecode/BytecodeReader.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Parser/Parser.h"
+
+using namespace mlir;
+using namespace kiln;
+
+static void loadDialects(MLIRContext &context) {
+  context.loadDialect<kernel::KernelDialect, arith::ArithDialect,
+                      func::FuncDialect, math::MathDialect>();
+}
+
+/// Among the ops of the same dialect, or of all if it names none.
+static std::string suggestOp(MLIRContext &context, StringRef name) {
+  loadDialects(context);
+  auto [dialect, mnemonic] = name.split('.');
+  SmallVector<StringRef> all, own;
+  for (RegisteredOperationName op : context.getRegisteredOperations()) {
+    all.push_back(op.getStringRef());
+    if (op.getDialectNamespace() == "kernel")
+      own.push_back(op.getStringRef());
+  }
+  StringRef nearest = findNearest(name, all);
+  for (StringRef op : all)
+    if (nearest.empty() &&
+        op.split('.').second == (mnemonic.empty() ? dialect : mnemonic))
+      nearest = op;
+  if (!nearest.empty())
+    return "did you mean '" + nearest.str() + "'?";
+  return "Kiln's own ops are " + llvm::join(own, ", ");
+}
+
+DiagnosticEngine::HandlerID kiln::suggestOpNames(MLIRContext &context) {
+  return context.getDiagEngine().registerHandler([&](Diagnostic &diagnostic) {
+    std::string text = diagnostic.str();
+    auto [name, complaint] =
+        StringRef(text).split("custom op '").second.split('\'');
+    if (!name.empty() && (complaint.starts_with(" is unknown") ||
+                          StringRef(text).starts_with("Dialect `"))) {
+      Location loc = diagnostic.getLocation();
+      diagnostic = Diagnostic(loc, DiagnosticSeverity::Error);
+      diagnostic << "unknown op '" + name + "'; " + suggestOp(context, name);
+    }
+    return failure();
+  });
+}
+
+/// The parser leaves each argument's location at its `%`.
+static StringRef findSsaName(BlockArgument argument, llvm::SourceMgr &sources) {
+  auto loc = dyn_cast<FileLineColLoc>(argument.getLoc());
+  const llvm::MemoryBuffer *file =
+      sources.getMemoryBuffer(sources.getMainFileID());
+  if (!loc || loc.getFilename() != file->getBufferIdentifier())
+    return {};
+  // The line alone is looked up: a lookup by column scans the whole line.
+  const char *line =
+      sources.FindLocForLineAndColumn(sources.getMainFileID(), loc.getLine(), 1)
+          .getPointer();
+  if (!line)
+    return {};
+  StringRef text =
+      StringRef(line, file->getBufferEnd() - line).substr(loc.getColumn() - 1);
+  if (!text.consume_front("%"))
+    return {};
+  return text.take_while(
+      [](char c) { return llvm::isAlnum(c) || StringRef("_$.-").contains(c); });
+}
+
+void kiln::copyArgumentNames(Operation *root, llvm::SourceMgr &sources) {
+  constexpr StringLiteral kName = kernel::KernelDialect::kNameAttrName;
+  if (isBytecode(*sources.getMemoryBuffer(sources.getMainFileID())))
+    return;
+  root->walk([&](func::FuncOp function) {
+    SmallVector<DictionaryAttr> all;
+    function.getAllArgAttrs(all);
+    for (auto [argument, attrs] : llvm::zip(function.getArguments(), all)) {
+      StringRef name = findSsaName(argument, sources);
+      NamedAttrList list(attrs);
+      if (name.empty() || list.get(kName) ||
+          !isa<TensorType>(argument.getType()) ||
+          name == "arg" + std::to_string(argument.getArgNumber()))
+        continue;
+      list.set(kName, StringAttr::get(root->getContext(), name));
+      attrs = list.getDictionary(root->getContext());
+    }
+    function.setAllArgAttrs(all);
+  });
+}
+
+static LogicalResult keepEntry(ModuleOp program, StringRef entry) {
+  SmallVector<func::FuncOp> functions(program.getOps<func::FuncOp>());
+  auto names = llvm::map_to_vector(
+      functions, [](func::FuncOp function) { return function.getName(); });
+  if (!functions.empty() && !llvm::is_contained(names, entry))
+    return emitError(program.getLoc())
+           << "there is no entry '" << entry << "'; " << suggest(entry, names);
+  for (func::FuncOp function : functions)
+    if (function.getName() != entry)
+      function.erase();
+  return success();
+}
+
+static std::nullptr_t report(MLIRContext &context, llvm::Error error) {
+  emitError(UnknownLoc::get(&context)) << llvm::toString(std::move(error));
+  return nullptr;
+}
+
+OwningOpRef<ModuleOp>
+kiln::loadProgram(std::unique_ptr<llvm::MemoryBuffer> source,
+                  MLIRContext &context, const LoadOptions &options) {
+  if (llvm::Error error = prepareSource(std::move(source)).moveInto(source))
+    return report(context, std::move(error));
+  if (options.sources)
+    options.sources->AddNewSourceBuffer(
+        llvm::MemoryBuffer::getMemBufferCopy(source->getBuffer(),
+                                             source->getBufferIdentifier()),
+        {});
+  llvm::SourceMgr sources;
+  sources.AddNewSourceBuffer(std::move(source), {});
+
+  loadDialects(context);
+  DiagnosticEngine::HandlerID handler = suggestOpNames(context);
+  OwningOpRef<ModuleOp> program = parseSourceFile<ModuleOp>(sources, &context);
+  context.getDiagEngine().eraseHandler(handler);
+  if (!program)
+    return nullptr;
+
+  copyArgumentNames(*program, sources);
+  if (failed(verifyProgram(*program)) ||
+      (!options.entry.empty() && failed(keepEntry(*program, options.entry))) ||
+      failed(applyShapes(*program, options.shapes)))
+    return nullptr;
+  return program;
+}
+
+OwningOpRef<ModuleOp> kiln::loadProgram(StringRef path, MLIRContext &context,
+                                        const LoadOptions &options) {
+  std::unique_ptr<llvm::MemoryBuffer> source;
+  if (llvm::Error error = readSource(path).moveInto(source))
+    return report(context, std::move(error));
+  return loadProgram(std::move(source), context, options);
+}

@@ -1,0 +1,181 @@
+//===- Source.cpp - A program's bytes, before MLIR parses them ------------===//
+
+#include "kiln/Frontend/Limits.h"
+#include "kiln/Frontend/Load.h"
+#include "mlir/Bytecode/BytecodeReader.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringMap.h"
+#include "llvm/Support/ConvertUTF.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace llvm;
+using namespace kiln;
+
+Expected<std::unique_ptr<MemoryBuffer>> kiln::readSource(StringRef path) {
+  bool isStdin = path == "-";
+  StringRef name = isStdin ? "<stdin>" : path;
+  auto refuse = [&](const Twine &cause) {
+    return createStringError("cannot read '" + name + "': " + cause);
+  };
+  Expected<sys::fs::file_t> file = isStdin
+                                       ? sys::fs::getStdinHandle()
+                                       : sys::fs::openNativeFileForRead(path);
+  if (!file)
+    return refuse(toString(file.takeError()));
+
+  // In pieces, because a pipe does not tell its size and may never end.
+  constexpr size_t kPiece = 1 << 16;
+  std::string bytes;
+  std::string problem;
+  for (size_t read = 1; read && problem.empty();) {
+    size_t size = bytes.size();
+    bytes.resize(size + kPiece);
+    if (Error error = sys::fs::readNativeFile(*file, {&bytes[size], kPiece})
+                          .moveInto(read))
+      problem = toString(std::move(error));
+    bytes.resize(size + read);
+    if (std::ssize(bytes) > limits::kFileBytes)
+      problem = formatv("it is past the limit of {0} MiB for a program",
+                        limits::kFileBytes >> 20);
+  }
+  if (!isStdin)
+    (void)sys::fs::closeFile(*file);
+  if (!problem.empty())
+    return refuse(problem);
+  return MemoryBuffer::getMemBufferCopy(bytes, name);
+}
+
+namespace {
+/// MLIR parses and prints by recursion, and writes aliases out in full in its
+/// messages. This scan bounds both before it gets the chance.
+class TextScanner {
+public:
+  explicit TextScanner(StringRef text) : rest(text) {}
+
+  /// What is wrong at `getRest()`, or nothing.
+  std::string scan() {
+    while (!rest.empty() && problem.empty())
+      step();
+    return problem;
+  }
+  StringRef getRest() const { return rest; }
+
+private:
+  /// Of a type or an attribute, with aliases written out.
+  struct Extent {
+    int64_t depth = 0;
+    int64_t bytes = 0;
+  };
+
+  static bool isWordCharacter(char c) {
+    return isAlnum(c) || c == '_' || c == '.' || c == '$';
+  }
+
+  void step() {
+    char c = rest.front();
+    if (rest.starts_with("//")) {
+      rest = rest.drop_until([](char c) { return c == '\n' || c == '\r'; });
+    } else if (c == '"') {
+      size_t end = 1;
+      while (end < rest.size() && rest[end] != '"' && rest[end] != '\n')
+        end += rest[end] == '\\' ? 2 : 1;
+      advance(end + 1);
+    } else if (c == '#' || c == '!' || isWordCharacter(c)) {
+      scanWord();
+    } else if (rest.starts_with("->")) {
+      advance(2);
+    } else if (c == '\0') {
+      problem = "this is not a program: it is neither text nor MLIR bytecode";
+    } else {
+      if (c == '(' || c == '[' || c == '{' || c == '<')
+        reach(++depth);
+      else if (depth && (c == ')' || c == ']' || c == '}' || c == '>'))
+        --depth;
+      advance(1);
+    }
+  }
+
+  void scanWord() {
+    StringRef word = rest.take_front(
+        1 + rest.drop_front().take_while(isWordCharacter).size());
+    if (std::ssize(word) > limits::kWordBytes) {
+      problem = formatv("a name or a number is past the limit of {0} bytes",
+                        limits::kWordBytes);
+      return;
+    }
+    // Their expressions nest without brackets.
+    if ((word == "affine_map" || word == "affine_set") &&
+        rest.drop_front(word.size()).ltrim().starts_with("<")) {
+      problem = "Kiln has no use for affine maps and sets; remove this one";
+      return;
+    }
+
+    bool isAlias = word.front() == '#' || word.front() == '!';
+    if (isAlias && !depth &&
+        rest.drop_front(word.size()).ltrim().starts_with("=")) {
+      defining = &aliases[word];
+    } else if (auto alias = aliases.find(word); alias != aliases.end()) {
+      Extent used = alias->second;
+      reach(depth + used.depth);
+      grow(used.bytes);
+    } else if (!depth && (word == "func.func" || word == "module")) {
+      defining = nullptr;
+    }
+    advance(word.size());
+  }
+
+  void reach(int64_t nesting) {
+    if (defining)
+      defining->depth = std::max(defining->depth, nesting);
+    if (nesting > limits::kNesting)
+      problem =
+          formatv("brackets nest past the limit of {0}", limits::kNesting);
+  }
+
+  void grow(int64_t bytes) {
+    if (defining)
+      defining->bytes += bytes;
+    if ((expanded += bytes) > 4 * limits::kFileBytes)
+      problem = formatv("with its aliases written out, the program is past "
+                        "the limit of {0} MiB",
+                        4 * limits::kFileBytes >> 20);
+  }
+
+  void advance(size_t bytes) {
+    grow(bytes);
+    if (problem.empty())
+      rest = rest.substr(bytes);
+  }
+
+  StringRef rest;
+  std::string problem;
+  int64_t depth = 0;
+  int64_t expanded = 0;
+  StringMap<Extent> aliases;
+  Extent *defining = nullptr;
+};
+} // namespace
+
+Expected<std::unique_ptr<MemoryBuffer>>
+kiln::prepareSource(std::unique_ptr<MemoryBuffer> source) {
+  if (mlir::isBytecode(*source))
+    return source;
+  StringRef name = source->getBufferIdentifier();
+  StringRef text = source->getBuffer();
+  std::string converted;
+  if (ArrayRef bytes(text.data(), text.size());
+      hasUTF16ByteOrderMark(bytes) &&
+      convertUTF16ToUTF8String(bytes, converted))
+    text = converted;
+  text.consume_front("\xEF\xBB\xBF");
+
+  TextScanner scanner(text);
+  std::string problem = scanner.scan();
+  if (problem.empty())
+    return MemoryBuffer::getMemBufferCopy(text, name);
+  StringRef before = text.drop_back(scanner.getRest().size());
+  return createStringError(
+      formatv("{0}:{1}:{2}: {3}", name, before.count('\n') + 1,
+              before.size() - before.rfind('\n'), problem));
+}

@@ -1,0 +1,348 @@
+//===- VerifyProgram.cpp - The rules of a whole program -------------------===//
+
+#include "kiln/Dialect/Kernel/IR/KernelOps.h"
+#include "kiln/Dialect/Kernel/IR/Signature.h"
+#include "kiln/Dialect/Kernel/IR/Sizes.h"
+#include "kiln/Frontend/Limits.h"
+#include "kiln/Frontend/Passes.h"
+#include "kiln/Support/Spelling.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/StringSet.h"
+
+using namespace mlir;
+using namespace kiln;
+using kernel::BufferInfo;
+using kernel::isFP8;
+
+//===----------------------------------------------------------------------===//
+// Types and ops
+//===----------------------------------------------------------------------===//
+
+static bool isFloat(Type type) {
+  return isa<BFloat16Type, Float16Type, Float32Type>(
+      getElementTypeOrSelf(type));
+}
+
+static LogicalResult verifyShape(Location loc, RankedTensorType type) {
+  if (type.getEncoding())
+    return emitError(loc) << "a tensor's type takes no encoding; say how a "
+                             "buffer lies in memory with kernel.layout";
+  if (type.getRank() == 0)
+    return emitError(loc) << type << " has rank 0; write one value as 1x1";
+  if (type.getRank() > limits::kRank)
+    return emitError(loc) << "a tensor has rank " << type.getRank()
+                          << ", past the limit of " << limits::kRank;
+  int64_t elements = 1;
+  for (int64_t size : type.getShape()) {
+    if (ShapedType::isDynamic(size))
+      continue;
+    if (size == 0)
+      return emitError(loc) << type << " is always empty; only a '?' may be 0";
+    if (size > limits::kDimension)
+      return emitError(loc)
+             << type << " has a size past the limit of " << limits::kDimension;
+    if (llvm::MulOverflow(elements, size, elements) ||
+        elements > limits::kElements)
+      return emitError(loc) << type << " is past the limit of 2^"
+                            << llvm::Log2_64(limits::kElements) << " elements";
+  }
+  return success();
+}
+
+static LogicalResult verifyType(Location loc, Type type, bool isMask = false) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  if (isa<ShapedType>(type) && !tensor)
+    return emitError(loc) << "Kiln works on tensors with a rank, such as "
+                             "tensor<?x4096xbf16>, not on "
+                          << type;
+  if (!isMask && !isFloat(type) && !isFP8(type))
+    return emitError(loc) << "Kiln has no element type "
+                          << getElementTypeOrSelf(type)
+                          << "; valid: bf16, f16, f32, f8E4M3FN, f8E5M2";
+  return tensor ? verifyShape(loc, tensor) : success();
+}
+
+static bool makesMask(Operation *op) {
+  return isa<arith::CmpFOp, math::IsFiniteOp, math::IsInfOp, math::IsNaNOp,
+             math::IsNormalOp>(op);
+}
+
+static bool isElementwiseFloatOp(Operation *op) {
+  if (isa<math::MathDialect>(op->getDialect()))
+    return llvm::all_of(op->getOperandTypes(), [](Type type) {
+      return isa<FloatType>(getElementTypeOrSelf(type));
+    });
+  return isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::DivFOp,
+             arith::RemFOp, arith::NegFOp, arith::MaximumFOp, arith::MinimumFOp,
+             arith::MaxNumFOp, arith::MinNumFOp, arith::ExtFOp, arith::TruncFOp,
+             arith::CmpFOp, arith::SelectOp, arith::ConstantOp>(op);
+}
+
+static LogicalResult verifyElementwise(Operation *op) {
+  auto refuse = [&] {
+    return emitError(op->getLoc()) << "'" << op->getName() << "' ";
+  };
+  if (!op->isRegistered() || !isElementwiseFloatOp(op))
+    return refuse() << "cannot be compiled; a program holds the kernel "
+                       "dialect's ops, the elementwise float ops of arith and "
+                       "math, cmpf, select and constants";
+  if (auto flags = op->getAttrOfType<arith::FastMathFlagsAttr>("fastmath");
+      flags && flags.getValue() != arith::FastMathFlags::none)
+    return refuse() << "has fastmath flags, but Kiln keeps every rounding that "
+                       "a program states; remove them";
+  if (llvm::any_of(op->getResultTypes(), isFP8))
+    return refuse() << "makes FP8, which only the quantize ops do, since they "
+                       "saturate; use kernel.quantize or "
+                       "kernel.quantize_static";
+  if (llvm::any_of(op->getOperandTypes(), isFP8) && !isa<arith::ExtFOp>(op))
+    return refuse() << "cannot compute on FP8; widen it first, with "
+                       "kernel.dequantize or arith.extf";
+  if (auto cast = dyn_cast<arith::TruncFOp>(op);
+      cast && cast.getRoundingmode() &&
+      cast.getRoundingmode() != arith::RoundingMode::to_nearest_even)
+    return refuse() << "always rounds to nearest even; remove its rounding "
+                       "mode";
+  if (auto select = dyn_cast<arith::SelectOp>(op);
+      select && isa<TensorType>(select.getType()) &&
+      !isa<TensorType>(select.getCondition().getType()))
+    return refuse() << "chooses between tensors, so its condition must be a "
+                       "tensor too";
+  if (auto constant = dyn_cast<arith::ConstantOp>(op);
+      constant && isFloat(constant.getType()) &&
+      !isa<FloatAttr, SplatElementsAttr>(constant.getValue()))
+    return refuse() << "must be a scalar or a splat; pass other data as an "
+                       "argument";
+  return success();
+}
+
+static LogicalResult verifyOp(Operation *op) {
+  if (!isa_and_present<kernel::KernelDialect>(op->getDialect()) &&
+      !isa<func::ReturnOp>(op) && failed(verifyElementwise(op)))
+    return failure();
+  for (Type type : op->getResultTypes())
+    if (failed(verifyType(op->getLoc(), type, makesMask(op))))
+      return failure();
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// Signatures
+//===----------------------------------------------------------------------===//
+
+static LogicalResult verifyBufferType(Location loc, Type type) {
+  if (!isa<ShapedType>(type))
+    return emitError(loc) << "an entry's arguments and results are tensors, "
+                             "not "
+                          << type << "; pass one value as a 1x1 tensor";
+  return verifyType(loc, type);
+}
+
+static LogicalResult verifyOverwrites(func::FuncOp function,
+                                      const kernel::Sizes &sizes,
+                                      ArrayRef<BufferInfo> arguments) {
+  llvm::SmallDenseSet<unsigned> overwritten;
+  for (auto [index, value] : llvm::enumerate(
+           function.getBody().front().getTerminator()->getOperands())) {
+    auto name = function.getResultAttrOfType<StringAttr>(
+        index, kernel::KernelDialect::kOverwritesAttrName);
+    if (!name)
+      continue;
+    BufferInfo result = kernel::getResultInfo(function, index);
+    auto refuse = [&] {
+      return emitError(function.getLoc())
+             << "result '" << result.name << "' cannot overwrite '"
+             << name.getValue() << "': ";
+    };
+    if (!result.overwrites)
+      return refuse() << "there is no such argument; "
+                      << suggest(name, llvm::map_to_vector(
+                                           arguments, [](const BufferInfo &b) {
+                                             return StringRef(b.name);
+                                           }));
+    if (!overwritten.insert(*result.overwrites).second)
+      return refuse() << "another result does; keep one";
+    const BufferInfo &argument = arguments[*result.overwrites];
+    if (result.type.getShape() != argument.type.getShape() ||
+        result.type.getElementTypeBitWidth() !=
+            argument.type.getElementTypeBitWidth() ||
+        sizes.getDivisor(value) !=
+            sizes.getDivisor(function.getArgument(*result.overwrites)))
+      return refuse() << result.type << " and " << argument.type
+                      << " differ in shape or element size; remove "
+                         "kernel.overwrites";
+    if (result.layout != argument.layout)
+      return refuse() << "their layouts differ; give both the same";
+  }
+  return success();
+}
+
+static LogicalResult verifyOneBlock(func::FuncOp function) {
+  if (function.getBody().hasOneBlock())
+    return success();
+  return emitError(function.getLoc())
+         << "@" << function.getName()
+         << (function.isExternal()
+                 ? " has no body; define it in this file"
+                 : " has several blocks, but a program has no branches; "
+                   "choose between values with arith.select");
+}
+
+LogicalResult kiln::verifyEntry(func::FuncOp function) {
+  Location loc = function.getLoc();
+  if (failed(verifyOneBlock(function)))
+    return failure();
+  if (function.getNumResults() == 0)
+    return emitError(loc) << "@" << function.getName()
+                          << " returns nothing; return what it computes";
+  if (function.getNumArguments() + function.getNumResults() > limits::kBuffers)
+    return emitError(loc) << "@" << function.getName()
+                          << " is past the limit of " << limits::kBuffers
+                          << " arguments and results";
+  for (Value argument : function.getArguments())
+    if (failed(verifyBufferType(argument.getLoc(), argument.getType())))
+      return failure();
+  if (function.getBody()
+          .walk<WalkOrder::PreOrder>(
+              [](Operation *op) { return WalkResult(verifyOp(op)); })
+          .wasInterrupted())
+    return failure();
+  for (Type type : function.getResultTypes())
+    if (failed(verifyBufferType(loc, type)))
+      return failure();
+
+  SmallVector<BufferInfo> buffers;
+  for (unsigned index : llvm::seq(function.getNumArguments()))
+    buffers.push_back(kernel::getArgumentInfo(function, index));
+  for (unsigned index : llvm::seq(function.getNumResults()))
+    buffers.push_back(kernel::getResultInfo(function, index));
+  llvm::StringSet<> names;
+  for (const BufferInfo &buffer : buffers)
+    if (!names.insert(buffer.name).second)
+      return emitError(loc)
+             << "two buffers of @" << function.getName() << " are named '"
+             << buffer.name << "'; give one of them another kernel.name";
+
+  FailureOr<kernel::Sizes> sizes = kernel::Sizes::infer(function);
+  if (failed(sizes))
+    return failure();
+  return verifyOverwrites(
+      function, *sizes,
+      ArrayRef(buffers).take_front(function.getNumArguments()));
+}
+
+//===----------------------------------------------------------------------===//
+// Calls
+//===----------------------------------------------------------------------===//
+
+namespace {
+/// Replaces calls by copies of their callees, within the limit on ops.
+class Inliner {
+public:
+  explicit Inliner(ModuleOp program) : symbols(program) {}
+
+  LogicalResult flatten(func::FuncOp function) {
+    if (flat.contains(function))
+      return success();
+    if (failed(verifyOneBlock(function)))
+      return failure();
+    active.insert(function);
+    for (Operation &op : llvm::make_early_inc_range(function.front())) {
+      auto call = dyn_cast<func::CallOp>(op);
+      if (failed(count(op.getLoc())) || (call && failed(inlineCall(call))))
+        return failure();
+    }
+    active.erase(function);
+    flat.insert(function);
+    return success();
+  }
+
+private:
+  LogicalResult count(Location loc) {
+    if (++ops <= limits::kOps)
+      return success();
+    return emitError(loc) << "the program is past the limit of " << limits::kOps
+                          << " ops, with its calls inlined; split it into "
+                             "several files";
+  }
+
+  LogicalResult inlineCall(func::CallOp call) {
+    auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
+    if (active.contains(callee))
+      return emitError(call.getLoc())
+             << "@" << call.getCallee()
+             << " calls itself, but calls are inlined; write the steps out";
+    if (std::ssize(active) >= limits::kNesting)
+      return emitError(call.getLoc())
+             << "calls nest past the limit of " << limits::kNesting;
+    if (failed(flatten(callee)))
+      return failure();
+
+    OpBuilder builder(call);
+    IRMapping values;
+    values.map(callee.getArguments(), call.getOperands());
+    for (Operation &op : callee.front().without_terminator()) {
+      if (failed(count(call.getLoc())))
+        return failure();
+      builder.clone(op, values);
+    }
+    for (auto [result, value] : llvm::zip_equal(
+             call.getResults(), callee.front().getTerminator()->getOperands()))
+      result.replaceAllUsesWith(values.lookup(value));
+    call.erase();
+    return success();
+  }
+
+  SymbolTable symbols;
+  DenseSet<Operation *> active, flat;
+  int64_t ops = 0;
+};
+
+struct VerifyProgramPass
+    : PassWrapper<VerifyProgramPass, OperationPass<ModuleOp>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(VerifyProgramPass)
+
+  StringRef getArgument() const override { return "kernel-verify-program"; }
+  StringRef getDescription() const override {
+    return "Inline calls, and check the rules of a whole program";
+  }
+  void runOnOperation() override {
+    if (failed(verifyProgram(getOperation())))
+      signalPassFailure();
+  }
+};
+} // namespace
+
+LogicalResult kiln::verifyProgram(ModuleOp program) {
+  SmallVector<func::FuncOp> entries, helpers;
+  bool lowered = false;
+  for (Operation &op : program.getOps()) {
+    if (auto function = dyn_cast<func::FuncOp>(op))
+      (function.isPublic() ? entries : helpers).push_back(function);
+    else if (llvm::is_contained({"launch", "tile", "gpu"},
+                                op.getName().getDialectNamespace()))
+      lowered = true;
+    else
+      return emitError(op.getLoc())
+             << "a program is one module of func.func ops, but has '"
+             << op.getName() << "' outside them";
+  }
+  if (entries.empty() && !lowered)
+    return emitError(program.getLoc())
+           << "the program has no entry; write a public func.func";
+
+  Inliner inliner(program);
+  for (func::FuncOp entry : entries)
+    if (failed(inliner.flatten(entry)) || failed(verifyEntry(entry)))
+      return failure();
+  if (!lowered)
+    for (func::FuncOp helper : helpers)
+      helper.erase();
+  return success();
+}
+
+std::unique_ptr<Pass> kiln::createVerifyProgramPass() {
+  return std::make_unique<VerifyProgramPass>();
+}
