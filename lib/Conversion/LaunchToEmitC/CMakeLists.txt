@@ -1,0 +1,4 @@
+kiln_library(KilnLaunchToEmitC
+  LaunchToEmitC.cpp
+  HEADERS gpu
+  LINK KilnLaunchDialect)

@@ -22,6 +22,9 @@ def Launch_EntryOp : Launch_Op<"entry", [
     may use. It holds integer `arith` ops, `scf.if` and the ops of this
     dialect, and does not run when every result is empty.
 
+    Its products take `flops` + m * `flops_per_row` operations. That goes into
+    the manifest, for benchmarks.
+
     ```mlir
     launch.entry @copy [#launch.buffer<argument "x" : tensor<?x64xf32>>,
                         #launch.buffer<result "y" : tensor<?x64xf32>>] {
@@ -32,7 +35,9 @@ def Launch_EntryOp : Launch_Op<"entry", [
     }
     ```
   }];
-  let arguments = (ins SymbolNameAttr:$sym_name, Launch_BufferArrayAttr:$buffers);
+  let arguments = (ins SymbolNameAttr:$sym_name, Launch_BufferArrayAttr:$buffers,
+    DefaultValuedOptionalAttr<I64Attr, "0">:$flops,
+    DefaultValuedOptionalAttr<I64Attr, "0">:$flops_per_row);
   let regions = (region SizedRegion<1>:$bodyRegion);
   let assemblyFormat = "$sym_name $buffers attr-dict-with-keyword $bodyRegion";
   let skipDefaultBuilders = 1;

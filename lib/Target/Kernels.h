@@ -1,0 +1,20 @@
+//===- Kernels.h - A lowered module's kernels as cubins -------------------===//
+
+#ifndef KILN_LIB_TARGET_KERNELS_H
+#define KILN_LIB_TARGET_KERNELS_H
+
+#include "Contents.h"
+#include "kiln/Target/Bundle.h"
+
+namespace kiln::target {
+
+/// Gives the kernels of `module` names that PTX allows, checks them against the
+/// target's limits, and fills in `target.kernels`. Without `ptxas` it makes the
+/// simulator's image in place of cubins.
+mlir::LogicalResult compileKernels(mlir::ModuleOp module,
+                                   const BundleOptions &options,
+                                   const Ptxas *ptxas, Target &target);
+
+} // namespace kiln::target
+
+#endif // KILN_LIB_TARGET_KERNELS_H

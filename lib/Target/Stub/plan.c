@@ -1,0 +1,142 @@
+/*--- What an entry's body calls to plan its launches -----------------------*/
+
+typedef struct {
+  int kernel;
+  unsigned blocks;
+  int dependent;
+  int first_parameter;
+} kstub_step;
+
+/* One call. Its launches are all planned before the first is made, so that a
+   refusal never leaves part of the work on the stream. */
+typedef struct {
+  kstub_tensor_map maps[KSTUB_MAX_TENSOR_MAPS];
+  kstub_view views[KSTUB_MAX_BUFFERS];
+  kstub_step steps[KSTUB_MAX_LAUNCHES];
+  void *parameters[KSTUB_MAX_PARAMETERS];
+  union {
+    uint64_t wide;
+    int32_t narrow;
+  } values[KSTUB_MAX_PARAMETERS];
+  int map_count, step_count, parameter_count;
+  /* Where the parameters of the next launch begin. */
+  int first_parameter;
+  /* The first failure. The body runs on after it, but nothing is launched. */
+  kiln_status status;
+  const char *who;
+  const kstub_target *target;
+} kstub_call;
+
+KSTUB_OPTIONAL int64_t kstub_min(int64_t a, int64_t b) { return a < b ? a : b; }
+
+KSTUB_OPTIONAL int64_t kstub_max(int64_t a, int64_t b) { return a > b ? a : b; }
+
+KSTUB_OPTIONAL int64_t kstub_floor_div(int64_t a, int64_t b) {
+  return a / b - (a % b != 0 && (a < 0) != (b < 0));
+}
+
+KSTUB_OPTIONAL uint64_t kstub_min_unsigned(uint64_t a, uint64_t b) {
+  return a < b ? a : b;
+}
+
+KSTUB_OPTIONAL uint64_t kstub_max_unsigned(uint64_t a, uint64_t b) {
+  return a > b ? a : b;
+}
+
+KSTUB_OPTIONAL uint64_t kstub_ceil_div_unsigned(uint64_t a, uint64_t b) {
+  return a / b + (a % b != 0);
+}
+
+KSTUB_OPTIONAL uint64_t kstub_address(const kstub_call *call, int buffer) {
+  return call->views[buffer].address;
+}
+
+KSTUB_OPTIONAL int64_t kstub_leading(const kstub_call *call, int buffer) {
+  return call->views[buffer].leading;
+}
+
+KSTUB_OPTIONAL void kstub_too_large(kstub_call *call, const char *what,
+                                    int64_t value, int64_t limit) {
+  if (call->status == KILN_SUCCESS)
+    call->status = kstub_fail(KILN_ERROR_ARGUMENT, call->who,
+                              "the call needs %s of %lld, but the limit is "
+                              "%lld; split it into calls on fewer rows",
+                              what, (long long)value, (long long)limit);
+}
+
+/* `type`, `swizzle` and `promotion` are values of the driver's enums. */
+KSTUB_OPTIONAL kstub_tensor_map *
+kstub_encode(kstub_call *call, uint64_t address, int64_t inner, int64_t outer,
+             int64_t stride, int type, uint32_t box_inner, uint32_t box_outer,
+             int swizzle, int promotion) {
+  const int64_t max_stride = (INT64_C(1) << 40) - 16;
+  const uint64_t extents[2] = {(uint64_t)inner, (uint64_t)outer};
+  const uint64_t strides[1] = {(uint64_t)stride};
+  const uint32_t box[2] = {box_inner, box_outer}, steps[2] = {1, 1};
+  kstub_tensor_map *map = &call->maps[call->map_count++];
+  int result;
+  if (inner == 0 || outer == 0) {
+    memset(map, 0, sizeof *map);
+    return map;
+  }
+  /* A kernel gives its coordinates as signed 32-bit numbers. */
+  if (kstub_max(inner, outer) > INT32_MAX)
+    kstub_too_large(call, "a tensor map with an extent",
+                    kstub_max(inner, outer), INT32_MAX);
+  if (stride > max_stride)
+    kstub_too_large(call, "a tensor map with a byte stride", stride,
+                    max_stride);
+  if (call->status != KILN_SUCCESS)
+    return map;
+  result = kstub_driver.cuTensorMapEncodeTiled(
+      map, type, 2, (void *)(uintptr_t)address, extents, strides, box, steps, 0,
+      swizzle, promotion, 0);
+  if (result != 0)
+    call->status = kstub_driver_failed(KILN_ERROR_DRIVER, call->who,
+                                       "cuTensorMapEncodeTiled", result);
+  return map;
+}
+
+KSTUB_OPTIONAL void kstub_pass_map(kstub_call *call, kstub_tensor_map *map) {
+  call->parameters[call->parameter_count++] = map;
+}
+
+KSTUB_OPTIONAL void kstub_pass_address(kstub_call *call, uint64_t address) {
+  int i = call->parameter_count++;
+  call->values[i].wide = address;
+  call->parameters[i] = &call->values[i];
+}
+
+KSTUB_OPTIONAL void kstub_pass_i64(kstub_call *call, int64_t value) {
+  kstub_pass_address(call, (uint64_t)value);
+}
+
+KSTUB_OPTIONAL void kstub_pass_i32(kstub_call *call, int64_t value) {
+  int i = call->parameter_count++;
+  if (value < INT32_MIN || value > INT32_MAX)
+    kstub_too_large(call, "a 32-bit size", value, INT32_MAX);
+  call->values[i].narrow = (int32_t)value;
+  call->parameters[i] = &call->values[i];
+}
+
+/* Plans a launch with the parameters that were passed since the last. */
+KSTUB_OPTIONAL void kstub_add_launch(kstub_call *call, int kernel,
+                                     int64_t blocks, int dependent) {
+  unsigned cluster_size = call->target->kernels[kernel].cluster_size;
+  if (blocks < 0 || blocks > INT32_MAX) {
+    kstub_too_large(call, "a grid", blocks, INT32_MAX);
+  } else if (cluster_size != 1 && (unsigned)blocks % cluster_size != 0) {
+    if (call->status == KILN_SUCCESS)
+      call->status = kstub_fail(KILN_ERROR_ARGUMENT, call->who,
+                                "a grid of %u blocks does not divide into "
+                                "clusters of %u",
+                                (unsigned)blocks, cluster_size);
+  } else if (blocks != 0) {
+    kstub_step *step = &call->steps[call->step_count++];
+    step->kernel = kernel;
+    step->blocks = (unsigned)blocks;
+    step->dependent = dependent;
+    step->first_parameter = call->first_parameter;
+  }
+  call->first_parameter = call->parameter_count;
+}

@@ -1,0 +1,147 @@
+//===- main.cpp - kernel-compile ------------------------------------------===//
+
+#include "kiln/Frontend/Load.h"
+#include "kiln/Pipelines/Pipelines.h"
+#include "kiln/Target/Bundle.h"
+#include "mlir/IR/Diagnostics.h"
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/InitLLVM.h"
+#include "llvm/Support/Path.h"
+#include "llvm/Support/PrettyStackTrace.h"
+#include "llvm/Support/WithColor.h"
+
+#include <csignal>
+
+using namespace mlir;
+namespace cl = llvm::cl;
+
+static constexpr StringLiteral kTool = "kernel-compile";
+
+namespace {
+enum class Emit { Ptx, Shared };
+
+struct Flags {
+  cl::OptionCategory category{"Options"};
+  cl::list<std::string> positional{cl::Positional, cl::desc("FILE"),
+                                   cl::cat(category)};
+  cl::list<std::string> targets{
+      "target", cl::CommaSeparated, cl::value_desc("sm_90a[,sm_89,...]"),
+      cl::desc("The GPUs to compile for"), cl::cat(category)};
+  cl::opt<std::string> directory{"o", cl::value_desc("DIR"),
+                                 cl::desc("The folder to write to"),
+                                 cl::cat(category)};
+  cl::bits<Emit> emit{
+      "emit", cl::CommaSeparated, cl::desc("Also write:"),
+      cl::values(clEnumValN(Emit::Ptx, "ptx", "each kernel's PTX"),
+                 clEnumValN(Emit::Shared, "shared", "the stub as STEM.so")),
+      cl::cat(category)};
+  cl::opt<std::string> prefix{
+      "prefix", cl::value_desc("P"),
+      cl::desc("Goes before every symbol and file name"), cl::cat(category)};
+  cl::list<std::string> shapes{
+      "shape", cl::value_desc("ARG=?x3584"),
+      cl::desc("Replace an argument's shape, and infer the rest again"),
+      cl::cat(category)};
+  cl::opt<bool> noFuse{"no-fuse", cl::desc("Give every op a launch of its own"),
+                       cl::cat(category)};
+  cl::opt<bool> explain{
+      "explain",
+      cl::desc("Say what was fused and chosen, and what each kernel uses"),
+      cl::cat(category)};
+  cl::opt<bool> strict{
+      "strict",
+      cl::desc("Refuse a kernel that spills or that ptxas reports as slow"),
+      cl::cat(category)};
+  cl::opt<bool> simulate{
+      "simulate",
+      cl::desc("Make a bundle for the simulator's stand-in driver, not a GPU"),
+      cl::cat(category)};
+  cl::opt<std::string> ptxas{"ptxas", cl::value_desc("PATH"),
+                             cl::desc("The ptxas to run"), cl::cat(category)};
+};
+} // namespace
+
+static int refuse(const Twine &message) {
+  llvm::WithColor::error(llvm::errs(), kTool) << message << "\n";
+  return 1;
+}
+
+/// LLVM would abort. Nothing has been written by then, and other threads may be
+/// running, so the process ends at once.
+[[noreturn]] static void handleFatalError(void *, const char *reason, bool) {
+  refuse(Twine("LLVM cannot compile a kernel: ") + reason);
+  std::_Exit(1);
+}
+
+static kiln::BundleOptions getOptions(Flags &flags, StringRef path) {
+  kiln::BundleOptions options;
+  options.directory = flags.directory;
+  options.stem = path == "-" ? "kernels" : llvm::sys::path::stem(path);
+  options.prefix = flags.prefix;
+  options.targets = flags.targets;
+  options.lowering.fuse = !flags.noFuse;
+  options.simulate = flags.simulate;
+  options.emitPtx = flags.emit.isSet(Emit::Ptx);
+  options.emitShared = flags.emit.isSet(Emit::Shared);
+  options.strict = flags.strict;
+  options.reportResources = flags.explain;
+  options.ptxas = flags.ptxas;
+  options.inputs = {path.str()};
+  return options;
+}
+
+static LogicalResult compile(StringRef path, std::vector<std::string> shapes,
+                             const kiln::BundleOptions &options) {
+  DialectRegistry registry;
+  kiln::registerDialects(registry);
+  MLIRContext context(registry);
+  context.printOpOnDiagnostic(false);
+  llvm::SourceMgr sources;
+  SourceMgrDiagnosticHandler withSource(sources, &context);
+  ScopedDiagnosticHandler withoutSource(&context, [](Diagnostic &diagnostic) {
+    if (!isa<UnknownLoc>(diagnostic.getLocation()) ||
+        diagnostic.getSeverity() != DiagnosticSeverity::Error)
+      return failure();
+    refuse(diagnostic.str());
+    return success();
+  });
+
+  OwningOpRef<ModuleOp> program = kiln::loadProgram(
+      path, context, {.shapes = std::move(shapes), .sources = &sources});
+  return success(program && succeeded(kiln::compileBundle(*program, options)));
+}
+
+int main(int argc, char **argv) {
+  llvm::InitLLVM init(argc, argv);
+  llvm::setBugReportMsg("This is a fault in Kiln; please report it.\n");
+  llvm::install_fatal_error_handler(handleFatalError);
+  // A limit on file size then fails a write, as a full disk does.
+  std::signal(SIGXFSZ, SIG_IGN);
+
+  Flags flags;
+  cl::HideUnrelatedOptions(flags.category);
+  cl::SetVersionPrinter(
+      [](raw_ostream &os) { os << kTool << " " KILN_VERSION "\n"; });
+  cl::ParseCommandLineOptions(
+      argc, argv,
+      "Compiles a program to GPU kernels, with a C stub that launches them\n");
+
+  // One --shape may be followed by several values.
+  std::vector<std::string> paths, shapes = flags.shapes;
+  for (auto [index, word] : llvm::enumerate(flags.positional)) {
+    bool isShape =
+        !shapes.empty() && StringRef(word).contains('=') &&
+        flags.positional.size() > 1 &&
+        flags.positional.getPosition(index) > flags.shapes.getPosition(0) &&
+        !StringRef(word).ends_with(".mlir");
+    (isShape ? shapes : paths).push_back(word);
+  }
+  if (paths.size() != 1)
+    return refuse("expected one program, or - for standard input, but got " +
+                  Twine(paths.size()) +
+                  "; use: kernel-compile FILE --target sm_90a -o DIR");
+  if (flags.directory.empty())
+    return refuse("there is no folder to write to; name one with -o DIR");
+  return failed(
+      compile(paths[0], std::move(shapes), getOptions(flags, paths[0])));
+}
