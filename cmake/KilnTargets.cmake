@@ -10,9 +10,6 @@ target_compile_options(KilnOptions INTERFACE
   $<$<COMPILE_LANGUAGE:CXX>:-fno-exceptions>
   $<$<BOOL:${KILN_WARNINGS_AS_ERRORS}>:-Werror>)
 
-add_library(KilnMLIR INTERFACE)
-target_link_libraries(KilnMLIR INTERFACE MLIR LLVM)
-
 # MLIR's headers take 10 to 20 s to parse, and far longer than any of our files.
 if(KILN_PRECOMPILE_HEADERS)
   file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/empty.cpp CONTENT "")
