@@ -1,0 +1,91 @@
+"""What calling RMSNorm through kiln_torch costs: eagerly, and under torch.compile."""
+
+import argparse
+import functools
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+
+import kiln_torch
+import recipes
+from table import RMS_NORM
+from workloads import ROUNDING, normal
+
+ROWS, WIDTH, EPS = 9450, 5120, 1e-6
+ROUNDS, BURST = 15, 100
+
+
+def time_calls(calls: dict[str, Callable[[], Any]], wait: bool) -> dict[str, float]:
+    """Microseconds a call on the host's clock; with `wait`, until the card has finished."""
+    samples: dict[str, list[float]] = {name: [] for name in calls}
+    for _ in range(ROUNDS + 1):
+        for name, call in calls.items():
+            torch.cuda.synchronize()
+            start = time.perf_counter()
+            for _ in range(BURST):
+                call()
+            if wait:
+                torch.cuda.synchronize()
+            samples[name].append((time.perf_counter() - start) * 1e6 / BURST)
+    return {name: statistics.median(times[1:]) for name, times in samples.items()}
+
+
+def list_kernels(call: Callable[[], Any]) -> list[str]:
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        call()
+        torch.cuda.synchronize()
+    on_card = torch.autograd.DeviceType.CUDA
+    return [event.name[:40] for event in profile.events() if event.device_type == on_card]
+
+
+def print_times(title: str, times: dict[str, float]) -> None:
+    ours, theirs, *_ = times.values()
+    figures = ", ".join(f"{name} {microseconds:.1f} us" for name, microseconds in times.items())
+    print(f"{title}: {figures}; {theirs / ours:.3f}x", flush=True)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--bundles", type=Path, required=True, help="from 'build.py overhead'")
+    entry = kiln_torch.load(parser.parse_args().bundles / f"{RMS_NORM.stem}.json")["rms_norm"]
+    torch.set_grad_enabled(False)
+    x, w = normal(ROWS, WIDTH), normal(WIDTH, dtype=torch.float32)
+
+    row, narrow = x[:1], w.bfloat16()
+    eager: dict[str, Callable[[], Any]] = {
+        "kiln": lambda: entry(row, w),
+        "F.rms_norm": lambda: F.rms_norm(row, (WIDTH,), narrow, EPS),
+        "kiln through the dispatcher": lambda: entry.op(row, w),
+    }
+    print_times("host time, one row", time_calls(eager, wait=False))
+
+    # As for a model's own buffers; otherwise reduce-overhead copies the inputs of either side.
+    torch._dynamo.mark_static_address(x)
+    torch._dynamo.mark_static_address(w)
+    programs: dict[str, Callable[..., Any]] = {
+        "kiln": lambda x, w: entry(x, w),
+        "Inductor": lambda x, w: recipes.rms_norm(x, w, EPS),
+    }
+    right = True
+    for mode in ("default", "reduce-overhead"):
+        torch.compiler.reset()
+        calls: dict[str, Callable[[], Any]] = {
+            name: functools.partial(torch.compile(program, mode=mode, fullgraph=True), x, w)
+            for name, program in programs.items()
+        }
+        print_times(f"{ROWS}x{WIDTH}, {mode} mode", time_calls(calls, wait=True))
+        error = recipes.worst_row_error(calls["kiln"](), recipes.rms_norm(x, w, EPS))
+        kernels = list_kernels(calls["kiln"])
+        print(f"  error {error:.1e}; on the card: {', '.join(kernels)}")
+        right = right and error < ROUNDING and len(kernels) == 1
+    return 0 if right else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

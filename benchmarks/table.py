@@ -1,0 +1,241 @@
+"""What is compared: each row's program, size, peers and targets. Needs no PyTorch."""
+
+import fnmatch
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+
+KILN = "kiln"
+HALF_ZEROS = "kiln, half zeros"
+STREAM = "stream"
+READ = "read weights"
+COMPILE = "torch.compile"
+# The fastest contender that is neither Kiln nor a floor.
+FASTEST = "fastest peer"
+
+QUANTIZERS = (
+    "act_quant_lhs",
+    "act_quant_rhs",
+    "act_quant_transposed_lhs",
+    "weight_quant_rhs",
+    "weight_quant_transposed_rhs",
+)
+
+
+@dataclass(frozen=True)
+class Program:
+    """A source file, with `--shape` for each argument whose size is not the file's own."""
+
+    source: str
+    prefix: str = ""
+    shapes: tuple[str, ...] = ()
+
+    @property
+    def stem(self) -> str:
+        return self.prefix + Path(self.source).stem
+
+
+@dataclass(frozen=True)
+class Target:
+    """`subject` is at least `ratio` times as fast as `peer`."""
+
+    peer: str
+    ratio: float
+    within_noise: bool = False
+    subject: str = KILN
+
+
+@dataclass(frozen=True)
+class Row:
+    section: str
+    label: str
+    # A function of workloads.py.
+    workload: str
+    program: Program
+    entry: str
+    m: int
+    peers: tuple[str, ...]
+    targets: tuple[Target, ...]
+    # The torchao kernels that its peers call.
+    quantizers: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return f"{self.section}/{self.label}"
+
+
+def memory_targets(traffic: int, floor: float = 0.97) -> tuple[Target, ...]:
+    parity = Target(FASTEST, 1.0, within_noise=True)
+    if traffic < 100e6:
+        return (parity,)
+    return (Target(STREAM, floor), parity, Target(KILN, 0.97, subject=HALF_ZEROS))
+
+
+def norm_at(source: str, width: int, own_width: int) -> Program:
+    if width == own_width:
+        return Program(source)
+    return Program(source, f"d{width}_", (f"x=?x{width}", f"w={width}"))
+
+
+def norm_rows() -> Iterator[Row]:
+    source, peers = "examples/rms_norm.mlir", (STREAM, COMPILE, "liger", "F.rms_norm")
+    for m, n in [(9450, 5120), (32768, 4096), (4096, 8192), (262144, 128), (512, 4096), (1, 4096)]:
+        program, targets = norm_at(source, n, 5120), memory_targets(4 * m * n)
+        yield Row("norm", f"{m}x{n}", "norm", program, "rms_norm", m, peers, targets)
+    targets = (*memory_targets(4 * 4096 * 65536, floor=0.90), Target(COMPILE, 1.35))
+    yield Row("norm", "4096x65536", "norm", Program(source), "rms_norm_wide", 4096, peers, targets)
+
+
+def quantizer_rows() -> Iterator[Row]:
+    program, peers = Program("examples/blockwise_quant.mlir"), (STREAM, "torchao")
+    for name in QUANTIZERS:
+        for m in (512, 4096, 32768, 131072):
+            targets = memory_targets(3 * m * 4096)
+            if m == 512 and name in ("act_quant_rhs", "act_quant_transposed_lhs"):
+                targets = (Target("torchao", 1.15),)
+            yield Row("quant", f"{name}/{m}", "quant", program, name, m, peers, targets, (name,))
+
+
+def fused_rows() -> Iterator[Row]:
+    source = "examples/fused_quant.mlir"
+    for entry, m, n, element_bytes, speedup in [
+        ("norm_quant", 9450, 5120, 3, 1.7),
+        ("norm_quant", 32768, 4096, 3, None),
+        ("norm_quant", 16, 4096, 3, None),
+        ("add_norm_quant", 16384, 4096, 7, None),
+        ("silu_mul_quant", 4096, 14336, 5, 1.35),
+    ]:
+        program = norm_at(source, n, 5120) if entry == "norm_quant" else Program(source)
+        targets = memory_targets(element_bytes * m * n)
+        targets += (Target(COMPILE, speedup),) if speedup else ()
+        yield Row("fused", f"{entry}/{m}x{n}", entry, program, entry, m, (STREAM, COMPILE), targets)
+
+
+def block_rows() -> Iterator[Row]:
+    program = Program("examples/fp8_mlp_block.mlir")
+    speedups = {1: 1.45, 16: 1.5, 32: 1.3, 64: 1.3, 128: 1.3, 512: 1.3, 4096: 1.28}
+    for m in sorted([*speedups, 4, 48, 96, 192, 256, 300, 400, 768, 1100, 2048, 8193]):
+        peers: tuple[str, ...] = (COMPILE,)
+        targets: tuple[Target, ...] = (Target(COMPILE, speedups.get(m, 1.2)),)
+        if m in (1, 16, 128, 512, 1100, 4096):
+            peers += ("DeepGEMM",)
+        if m in (1, 16):
+            peers += (READ,)
+            targets += (Target(READ, 0.92),)
+        if m == 4096:
+            targets += (Target("DeepGEMM", 1.1),)
+        yield Row("block", str(m), "block", program, "mlp_block", m, peers, targets)
+
+
+def model_rows() -> Iterator[Row]:
+    for d, h in [(3584, 18944), (5120, 13824), (7168, 2048), (8192, 28672)]:
+        shapes = [f"x=?x{d}", f"norm={d}"]
+        for name, k, n in [("gate", d, h), ("up", d, h), ("down", h, d)]:
+            shapes += [f"w_{name}={k}x{n}", f"s_{name}={k // 128}x{n // 128}"]
+        program = Program("examples/fp8_mlp_block.mlir", f"d{d}_", tuple(shapes))
+        for m in (16, 512, 4096):
+            label, targets = f"{d}x{h}/{m}", (Target(COMPILE, 1.15),)
+            yield Row("models", label, "block", program, "mlp_block", m, (COMPILE,), targets)
+
+
+def swiglu_rows() -> Iterator[Row]:
+    source, peers = "examples/swiglu.mlir", ("cuBLAS product", "eager")
+    narrow = Program(source, "k1024_", ("x=?x1024", "w_gate=1024x2816", "w_up=1024x2816"))
+    for label, program, entry, m, ratio in [
+        *[(str(m), Program(source), "swiglu", m, 0.97) for m in (1, 16, 128, 4096)],
+        ("512", Program(source), "swiglu", 512, 1.0),
+        ("512/f16", Program(source), "swiglu_batched_f16", 512, 1.0),
+        ("16384/K=1024", narrow, "swiglu", 16384, 0.92),
+    ]:
+        targets = (Target("cuBLAS product", ratio),)
+        yield Row("swiglu", label, "swiglu", program, entry, m, peers, targets)
+
+
+def product_rows() -> Iterator[Row]:
+    peers, targets = ("_scaled_mm", "DeepGEMM"), (Target("_scaled_mm", 1), Target("DeepGEMM", 0.96))
+    for m, k, n in [
+        (16, 4096, 28672),
+        (128, 7168, 4096),
+        (512, 4096, 28672),
+        (1024, 2048, 4096),
+        (4096, 7168, 4096),
+        (4096, 4096, 28672),
+        (4096, 14336, 4096),
+    ]:
+        shapes = (f"a=?x{k}", f"sa=?x{k // 128}", f"b={k}x{n}", f"sb={k // 128}x{n // 128}")
+        program = Program("benchmarks/programs/fp8_product.mlir", f"k{k}_n{n}_", shapes)
+        yield Row("product", f"{m}x{k}x{n}", "product", program, "product", m, peers, targets)
+
+
+def linear_rows() -> Iterator[Row]:
+    program = Program("examples/fp8_linear.mlir")
+    for kind, ratio in [("rowwise", 1.05), ("tensorwise", 1.15)]:
+        targets = (Target(COMPILE, ratio),)
+        yield Row("linear", kind, "linear", program, f"linear_{kind}", 1024, (COMPILE,), targets)
+
+
+def training_rows() -> Iterator[Row]:
+    def row(
+        name: str, source: str, entry: str, m: int, ratios: dict[str, float], *used: str
+    ) -> Row:
+        targets = tuple(Target(peer, ratio) for peer, ratio in ratios.items() if ratio)
+        return Row("training", name, name, Program(source), entry, m, tuple(ratios), targets, used)
+
+    for name, ratios, used in [
+        ("norm_backward", {STREAM: 0.93, COMPILE: 1.1, "liger": 0}, ()),
+        ("both_orientations", {STREAM: 0.95, "torchao": 1.5}, (QUANTIZERS[0], QUANTIZERS[2])),
+    ]:
+        yield row(name, f"benchmarks/programs/{name}.mlir", name, 16384, ratios, *used)
+    name, source = "linear_backward", "examples/fp8_linear_backward.mlir"
+    yield row(name, source, name, 16384, {"torchao": 1.12, "bf16": 0}, *QUANTIZERS[:4])
+    source = "benchmarks/programs/mlp_training.mlir"
+    yield row("mlp_training", source, "forward", 4096, {"eager": 1.05})
+
+
+ROWS = (
+    *norm_rows(),
+    *quantizer_rows(),
+    *fused_rows(),
+    *block_rows(),
+    *model_rows(),
+    *swiglu_rows(),
+    *product_rows(),
+    *linear_rows(),
+    *training_rows(),
+)
+
+# The programs of the scripts that time no rows, by the name that build.py knows them under.
+SMOL_NORM = Program("benchmarks/programs/smol_norm.mlir")
+SMOL_MLP = Program("benchmarks/programs/smol_mlp.mlir")
+SMOL_QUANTIZERS = Program("examples/blockwise_quant.mlir", "smol_", ("x=?x1536",))
+SMALL_TRAINING = Program(
+    "benchmarks/programs/mlp_training.mlir",
+    "small_",
+    (
+        *(f"{name}=?x256" for name in ("x", "dy")),
+        *(f"{name}=?x768" for name in ("gate", "up", "h", "dgate", "dup")),
+        *("w_gate=768x256", "w_up=768x256", "w_down=256x768"),
+    ),
+)
+RMS_NORM = Program("examples/rms_norm.mlir")
+OTHER_PROGRAMS = {
+    "real/norm": SMOL_NORM,
+    "real/quantizers": SMOL_QUANTIZERS,
+    "real/mlp": SMOL_MLP,
+    "train": SMALL_TRAINING,
+    "overhead": RMS_NORM,
+}
+
+
+def select(names: Sequence[str], patterns: Sequence[str]) -> list[str]:
+    """The names that a pattern matches, in the patterns' order. `norm` means `norm/*` too."""
+    chosen: dict[str, None] = {}
+    for pattern in patterns or ["*"]:
+        found = [n for n in names if fnmatch.fnmatch(n, pattern) or n.startswith(pattern + "/")]
+        if not found:
+            sections = ", ".join(dict.fromkeys(name.split("/")[0] for name in names))
+            raise SystemExit(f"nothing matches '{pattern}'; the sections are {sections}")
+        chosen.update(dict.fromkeys(found))
+    return list(chosen)

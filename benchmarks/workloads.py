@@ -1,0 +1,393 @@
+"""For each kind of row: its inputs, how each contender is called, and the right result."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+import peers
+import recipes
+from kiln_torch import Bundle
+from peers import compiled
+from recipes import BF16, BLOCK, FP8, Quantized
+from table import COMPILE, HALF_ZEROS, KILN, READ, STREAM, Row
+
+GROUPS = (1, BLOCK)
+SQUARES = (BLOCK, BLOCK)
+# Bounds on the worst row's relative error. The first is a few roundings to bf16. In the
+# second, a value that rounds the other way moves an FP8 code by a step, which is 6 to 12%.
+ROUNDING, REQUANTIZED = 6e-3, 3e-2
+
+Contenders = dict[str, Callable[..., Any]]
+
+
+def as_list(results: Any) -> list[Tensor]:
+    return [results] if isinstance(results, Tensor) else list(results)
+
+
+@dataclass
+class Workload:
+    """Every function here takes one set of inputs, as `make` gives it, as its arguments."""
+
+    make: Callable[[], tuple[Any, ...]]
+    contenders: Contenders
+    reference: Callable[..., Any]
+    tolerance: float
+    # The bytes that a call must move.
+    traffic: int
+    flops: int = 0
+    # Turns a contender's results into what the reference gives.
+    decode: Callable[[Any], Any] = lambda results: results
+    # A peer whose bytes, shapes and strides Kiln must match.
+    twin: str | None = None
+    # Contenders that do only part of the work, and have no result to check.
+    unchecked: tuple[str, ...] = ()
+    # Contenders with inputs of their own.
+    own_inputs: dict[str, Callable[[], tuple[Any, ...]]] = field(default_factory=dict)
+
+    def with_floor(self) -> "Workload":
+        """Adds the stream, and Kiln on inputs that are half zeros."""
+
+        def make_sparse() -> tuple[Any, ...]:
+            inputs = self.make()
+            for tensor in inputs:
+                if tensor.dim() == 2:
+                    tensor.masked_fill_(torch.rand_like(tensor) < 0.5, 0)
+            return inputs
+
+        self.contenders |= {STREAM: lambda t: t + 1, HALF_ZEROS: self.contenders[KILN]}
+        self.own_inputs |= {STREAM: lambda: (normal(self.traffic // 4),), HALF_ZEROS: make_sparse}
+        self.unchecked += (STREAM,)
+        return self
+
+
+def normal(*shape: int, dtype: torch.dtype = BF16) -> Tensor:
+    return torch.randn(shape, dtype=dtype, device="cuda")
+
+
+def unequal_scales(*shape: int) -> Tensor:
+    return torch.empty(shape, device="cuda").uniform_(0.4, 1.6)
+
+
+def fp8_weight(k: int, n: int) -> Quantized:
+    """[K, N] column-major, with scales that differ fourfold and keep a product near 1."""
+    codes = (normal(n, k) * 64).to(FP8)
+    scales = unequal_scales(n // BLOCK, k // BLOCK) / (64 * k**0.5)
+    return codes.t(), scales.t()
+
+
+def by_groups(results: Any) -> Tensor:
+    return recipes.dequantize(results[0], results[1], GROUPS)
+
+
+def norm(row: Row, bundle: Bundle) -> Workload:
+    entry, m = bundle[row.entry], row.m
+    (n,), w_type = entry.arguments[1].shape, entry.arguments[1].dtype
+    eps = 1e-6 if row.entry == "rms_norm" else 1e-5
+    inductor = compiled(recipes.rms_norm)
+
+    def make() -> tuple[Tensor, ...]:
+        # With a weight of another type than x's, F.rms_norm leaves its fused kernel.
+        w = normal(n)
+        return normal(m, n), w.to(w_type), w
+
+    def liger(x: Tensor, w: Tensor, _: Tensor) -> Tensor:
+        return peers.liger().rms_norm_forward(x, w, eps, 0.0, "gemma", None)[0]
+
+    contenders: Contenders = {
+        KILN: lambda x, w, _: as_list(entry(x, w))[0],
+        COMPILE: lambda x, w, _: inductor(x, w, eps),
+        "liger": liger,
+        "F.rms_norm": lambda x, _, w: F.rms_norm(x, (n,), w, eps),
+    }
+    return Workload(
+        make, contenders, lambda x, w, _: recipes.rms_norm(x, w, eps), ROUNDING, 4 * m * n
+    ).with_floor()
+
+
+def quantizer_recipe(name: str) -> tuple[Callable[[Tensor], Tensor], tuple[int, int]]:
+    """What a quantizer of torchao's does to x first, and its block."""
+    block = SQUARES if "weight" in name else (BLOCK, 1) if name == "act_quant_rhs" else GROUPS
+    return lambda x: x.t() if "transposed" in name else x, block
+
+
+def quant(row: Row, bundle: Bundle) -> Workload:
+    orient, block = quantizer_recipe(row.entry)
+    elements = row.m * 4096
+    return Workload(
+        make=lambda: (normal(row.m, 4096),),
+        contenders={
+            KILN: bundle[row.entry],
+            "torchao": functools.partial(peers.torchao_quantize, row.entry),
+        },
+        reference=lambda x: recipes.round_trip(orient(x), block),
+        tolerance=0,
+        traffic=3 * elements + 4 * elements // (block[0] * block[1]),
+        decode=lambda results: recipes.dequantize(results[0], results[1], block),
+        twin="torchao",
+    ).with_floor()
+
+
+def norm_quant(row: Row, bundle: Bundle) -> Workload:
+    entry, m = bundle[row.entry], row.m
+    (n,) = entry.arguments[1].shape
+    return Workload(
+        make=lambda: (normal(m, n), normal(n)),
+        contenders={
+            KILN: entry,
+            COMPILE: compiled(lambda x, w: recipes.quantize_groups(recipes.rms_norm(x, w, 1e-6))),
+        },
+        reference=lambda x, w: recipes.round_trip(recipes.rms_norm(x, w, 1e-6), GROUPS),
+        tolerance=REQUANTIZED,
+        traffic=3 * m * n + 4 * m * n // BLOCK,
+        decode=by_groups,
+    ).with_floor()
+
+
+def add_norm_quant(row: Row, bundle: Bundle) -> Workload:
+    m, n = row.m, 4096
+
+    def program(x: Tensor, residual: Tensor, w: Tensor) -> tuple[Tensor, ...]:
+        total = x + residual
+        return total, *recipes.quantize_rows(recipes.normalize(total, 1e-5).to(BF16) * w)
+
+    def decode(results: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        return results[0], results[1].float() * results[2]
+
+    return Workload(
+        make=lambda: (normal(m, n), normal(m, n), normal(n)),
+        contenders={KILN: bundle[row.entry], COMPILE: compiled(program)},
+        reference=lambda *inputs: decode(program(*inputs)),
+        tolerance=REQUANTIZED,
+        traffic=7 * m * n,
+        decode=decode,
+    ).with_floor()
+
+
+def gate_halves(joined: Tensor) -> Tensor:
+    return recipes.gate(*joined.chunk(2, dim=1))
+
+
+def silu_mul_quant(row: Row, bundle: Bundle) -> Workload:
+    entry, m, n = bundle[row.entry], row.m, 14336
+    return Workload(
+        make=lambda: (normal(m, 2 * n),),
+        contenders={
+            KILN: lambda joined: entry(*joined.chunk(2, dim=1)),
+            COMPILE: compiled(lambda joined: recipes.quantize_groups(gate_halves(joined))),
+        },
+        reference=lambda joined: recipes.round_trip(gate_halves(joined), GROUPS),
+        tolerance=REQUANTIZED,
+        traffic=5 * m * n + 4 * m * n // BLOCK,
+        decode=by_groups,
+    ).with_floor()
+
+
+def block(row: Row, bundle: Bundle) -> Workload:
+    entry, m = bundle[row.entry], row.m
+    d, h = entry.arguments[2].shape
+
+    def make() -> tuple[Any, ...]:
+        # The peers need a multiple of 4 rows, and are not charged for padding to it.
+        return normal(-(-m // 4) * 4, d), normal(d), fp8_weight(d, 2 * h), fp8_weight(h, d)
+
+    def halves(joined: Quantized) -> list[Quantized]:
+        return list(zip(joined[0].chunk(2, dim=1), joined[1].chunk(2, dim=1), strict=True))
+
+    def kiln(x: Tensor, w: Tensor, joined: Quantized, down: Quantized) -> Tensor:
+        w_gate, w_up = halves(joined)
+        return entry(x[:m], w, *w_gate, *w_up, *down)
+
+    def reference(x: Tensor, w: Tensor, joined: Quantized, down: Quantized) -> Tensor:
+        w_gate, w_up = halves(joined)
+        return x[:m] + recipes.fp8_mlp(recipes.rms_norm(x[:m], w, 1e-5), w_gate, w_up, down)
+
+    def before(x: Tensor, w: Tensor) -> Quantized:
+        return recipes.quantize_groups(recipes.rms_norm(x, w, 1e-5))
+
+    def between(products: Tensor) -> Quantized:
+        return recipes.quantize_groups(gate_halves(products))
+
+    def with_cublas(x: Tensor, w: Tensor, joined: Quantized, down: Quantized) -> Tensor:
+        return x + peers.scaled_mm(between(peers.scaled_mm(before(x, w), joined)), down)
+
+    first, second = compiled(before), compiled(between)
+
+    def with_deep_gemm(x: Tensor, w: Tensor, joined: Quantized, down: Quantized) -> Tensor:
+        return x + peers.deep_gemm(second(peers.deep_gemm(first(x, w), joined)), down)
+
+    return Workload(
+        make,
+        {
+            KILN: kiln,
+            COMPILE: compiled(with_cublas),
+            "DeepGEMM": with_deep_gemm,
+            READ: compiled(lambda words: words.amax(1)),
+        },
+        reference,
+        tolerance=REQUANTIZED,
+        traffic=3 * d * h + 4 * m * d,
+        flops=6 * m * d * h,
+        decode=lambda y: y[:m],
+        unchecked=(READ,),
+        own_inputs={READ: lambda: (normal(3 * d * h // 16384, 4096, dtype=torch.float32),)},
+    )
+
+
+def swiglu(row: Row, bundle: Bundle) -> Workload:
+    entry, m = bundle[row.entry], row.m
+    (k, n), dtype = entry.arguments[1].shape, entry.arguments[1].dtype
+
+    def make() -> tuple[Tensor, ...]:
+        w_gate, w_up = (normal(k, n, dtype=dtype) / k**0.5 for _ in range(2))
+        x = normal(*entry.arguments[0].shape_at(m), dtype=dtype)
+        return x, w_gate, w_up, torch.cat([w_gate, w_up], dim=1)
+
+    def reference(x: Tensor, w_gate: Tensor, w_up: Tensor, _: Tensor) -> Tensor:
+        g, u = ((x.float() @ w.float()).to(dtype) for w in (w_gate, w_up))
+        return recipes.gate(g, u)
+
+    return Workload(
+        make,
+        {
+            KILN: lambda x, w_gate, w_up, _: entry(x, w_gate, w_up),
+            "cuBLAS product": lambda x, _gate, _up, joined: x @ joined,
+            "eager": lambda x, w_gate, w_up, _: F.silu(x @ w_gate) * (x @ w_up),
+        },
+        reference,
+        tolerance=ROUNDING,
+        traffic=2 * (m * k + 2 * k * n + m * n),
+        flops=4 * m * k * n,
+        unchecked=("cuBLAS product",),
+    )
+
+
+def product(row: Row, bundle: Bundle) -> Workload:
+    entry, m = bundle[row.entry], row.m
+    k, n = entry.arguments[2].shape
+    return Workload(
+        make=lambda: (recipes.quantize_groups(normal(m, k)), fp8_weight(k, n)),
+        contenders={
+            KILN: lambda a, b: entry(*a, *b),
+            "_scaled_mm": peers.scaled_mm,
+            "DeepGEMM": peers.deep_gemm,
+        },
+        reference=lambda a, b: by_groups(a) @ recipes.dequantize(b[0], b[1], SQUARES),
+        tolerance=ROUNDING,
+        traffic=m * k + k * n + 2 * m * n,
+        flops=2 * m * k * n,
+    )
+
+
+def linear(row: Row, bundle: Bundle) -> Workload:
+    entry, m = bundle[row.entry], row.m
+    k, n = entry.arguments[1].shape
+    quantize = recipes.quantize_rows if row.label == "rowwise" else recipes.quantize_whole
+
+    def make() -> tuple[Tensor, ...]:
+        scale = unequal_scales(*entry.arguments[2].shape) / 4096
+        return normal(m, k), fp8_weight(k, n)[0], scale
+
+    def program(x: Tensor, w: Tensor, w_scale: Tensor) -> Tensor:
+        codes, scale = quantize(x)
+        w_scale = w_scale.reshape(()) if scale.dim() == 0 else w_scale
+        return torch._scaled_mm(codes, w, scale, w_scale, out_dtype=BF16, use_fast_accum=True)
+
+    def reference(x: Tensor, w: Tensor, w_scale: Tensor) -> Tensor:
+        block = (1, k) if row.label == "rowwise" else (m, k)
+        return recipes.round_trip(x, block) @ (w.float() * w_scale)
+
+    contenders: Contenders = {KILN: entry, COMPILE: compiled(program)}
+    traffic = 2 * m * k + k * n + 2 * m * n
+    return Workload(make, contenders, reference, ROUNDING, traffic, flops=2 * m * k * n)
+
+
+def norm_backward(row: Row, bundle: Bundle) -> Workload:
+    m, n = row.m, 4096
+
+    def make() -> tuple[Tensor, ...]:
+        x = normal(m, n)
+        return normal(m, n), x, normal(n), x.float().square().mean(1).rsqrt()
+
+    def liger(*inputs: Tensor) -> Any:
+        module = peers.liger()
+        gemma_casting = 1
+        settings = module.calculate_settings(n)
+        return module.rms_norm_backward(*inputs, 0.0, gemma_casting, *settings, False, None)
+
+    program = recipes.rms_norm_backward
+    contenders: Contenders = {KILN: bundle[row.entry], COMPILE: compiled(program), "liger": liger}
+    return Workload(make, contenders, program, ROUNDING, traffic=6 * m * n).with_floor()
+
+
+def both_orientations(row: Row, bundle: Bundle) -> Workload:
+    def torchao(x: Tensor) -> list[Tensor]:
+        return [t for name in row.quantizers for t in peers.torchao_quantize(name, x)]
+
+    return Workload(
+        make=lambda: (normal(row.m, 4096),),
+        contenders={KILN: bundle[row.entry], "torchao": torchao},
+        reference=lambda x: [recipes.round_trip(form, GROUPS) for form in (x, x.t())],
+        tolerance=0,
+        traffic=row.m * 4096 * (4 * BLOCK + 8) // BLOCK,
+        decode=lambda results: [by_groups(results[:2]), by_groups(results[2:])],
+        twin="torchao",
+    ).with_floor()
+
+
+def linear_backward(row: Row, bundle: Bundle) -> Workload:
+    m, n = row.m, 4096
+
+    def reference(dy: Tensor, x: Tensor, w: Tensor) -> tuple[Tensor, Tensor]:
+        dx = recipes.round_trip(dy, GROUPS) @ recipes.round_trip(w, SQUARES)
+        return dx, recipes.round_trip(dy.t(), GROUPS) @ recipes.round_trip(x, (BLOCK, 1))
+
+    return Workload(
+        make=lambda: (normal(m, n), normal(m, n), normal(n, n) / 64),
+        contenders={
+            KILN: bundle[row.entry],
+            "torchao": peers.torchao_linear_backward,
+            "bf16": lambda dy, x, w: (dy @ w, dy.t() @ x),
+        },
+        reference=reference,
+        tolerance=ROUNDING,
+        traffic=6 * m * n + 4 * n * n,
+        flops=4 * m * n * n,
+    )
+
+
+def eager_mlp(x: Tensor, w_gate: Tensor, w_up: Tensor, w_down: Tensor) -> Tensor:
+    return F.linear(F.silu(F.linear(x, w_gate)) * F.linear(x, w_up), w_down)
+
+
+def mlp_training(row: Row, bundle: Bundle) -> Workload:
+    m = row.m
+    h, d = bundle["forward"].arguments[1].shape
+
+    def make() -> tuple[Tensor, ...]:
+        w_gate, w_up = (normal(h, d) / d**0.5 for _ in range(2))
+        return normal(m, d), normal(m, d), w_gate, w_up, normal(d, h) / h**0.5
+
+    def kiln(dy: Tensor, x: Tensor, w_gate: Tensor, w_up: Tensor, w_down: Tensor) -> list[Tensor]:
+        y, *saved = bundle["forward"](x, w_gate, w_up, w_down)
+        dgate, dup, dw_down = bundle["backward_down"](dy, *saved, w_down)
+        del saved
+        return [y, *bundle["backward_up"](dgate, dup, x, w_gate, w_up), dw_down]
+
+    def eager(dy: Tensor, *inputs: Tensor) -> list[Tensor]:
+        leaves = [tensor.detach().requires_grad_() for tensor in inputs]
+        y = eager_mlp(*leaves)
+        return [y.detach(), *torch.autograd.grad(y, leaves, dy)]
+
+    return Workload(
+        make,
+        {KILN: kiln, "eager": eager},
+        reference=lambda *inputs: eager(*[tensor.float() for tensor in inputs]),
+        tolerance=2 * ROUNDING,
+        traffic=12 * d * h + 8 * m * d,
+        flops=18 * m * d * h,
+    )
