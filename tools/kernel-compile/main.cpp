@@ -18,8 +18,6 @@ namespace cl = llvm::cl;
 static constexpr StringLiteral kTool = "kernel-compile";
 
 namespace {
-enum class Emit { Ptx, Shared };
-
 struct Flags {
   cl::OptionCategory category{"Options"};
   cl::list<std::string> positional{cl::Positional, cl::desc("FILE"),
@@ -30,10 +28,9 @@ struct Flags {
   cl::opt<std::string> directory{"o", cl::value_desc("DIR"),
                                  cl::desc("The folder to write to"),
                                  cl::cat(category)};
-  cl::bits<Emit> emit{
-      "emit", cl::CommaSeparated, cl::desc("Also write:"),
-      cl::values(clEnumValN(Emit::Ptx, "ptx", "each kernel's PTX"),
-                 clEnumValN(Emit::Shared, "shared", "the stub as STEM.so")),
+  cl::list<std::string> emit{
+      "emit", cl::CommaSeparated, cl::value_desc("ptx,shared"),
+      cl::desc("Also write each kernel's PTX, or the stub as STEM.so"),
       cl::cat(category)};
   cl::opt<std::string> prefix{
       "prefix", cl::value_desc("P"),
@@ -81,8 +78,8 @@ static kiln::BundleOptions getOptions(Flags &flags, StringRef path) {
   options.targets = flags.targets;
   options.lowering.fuse = !flags.noFuse;
   options.simulate = flags.simulate;
-  options.emitPtx = flags.emit.isSet(Emit::Ptx);
-  options.emitShared = flags.emit.isSet(Emit::Shared);
+  options.emitPtx = llvm::is_contained(flags.emit, "ptx");
+  options.emitShared = llvm::is_contained(flags.emit, "shared");
   options.strict = flags.strict;
   options.reportResources = flags.explain;
   options.ptxas = flags.ptxas;
@@ -142,6 +139,10 @@ int main(int argc, char **argv) {
                   "; use: kernel-compile FILE --target sm_90a -o DIR");
   if (flags.directory.empty())
     return refuse("there is no folder to write to; name one with -o DIR");
+  for (StringRef kind : flags.emit)
+    if (kind != "ptx" && kind != "shared")
+      return refuse("cannot emit '" + kind +
+                    "'; the choices are ptx and shared");
   return failed(
       compile(paths[0], std::move(shapes), getOptions(flags, paths[0])));
 }

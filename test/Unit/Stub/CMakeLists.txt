@@ -1,0 +1,45 @@
+# C programs that call real stubs.
+set(inputs ${PROJECT_SOURCE_DIR}/test/Target/Inputs)
+set(CMAKE_C_STANDARD 99)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_compile_definitions(_POSIX_C_SOURCE=200809L)
+link_libraries(KilnOptions)
+
+# A program that links it finds it again as libcuda.so.1.
+add_library(StubRecorder SHARED recorder.c)
+set_target_properties(StubRecorder PROPERTIES OUTPUT_NAME cuda SOVERSION 1
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/recorder)
+
+function(stub_planning_test name)
+  add_executable(${name} planning.c)
+  target_link_libraries(${name} StubRecorder)
+  kiln_add_kernels(${name} SOURCES ${inputs}/plans.mlir ${inputs}/probe.mlir
+    TARGETS sm_86 sm_90a sm_80 SIMULATE)
+endfunction()
+
+stub_planning_test(StubPlanning)
+add_test(NAME StubPlanning COMMAND StubPlanning)
+
+# The sanitizer's library may be missing, or clash with one that the whole build uses.
+include(CheckCSourceRuns)
+set(CMAKE_REQUIRED_FLAGS -fsanitize=thread)
+check_c_source_runs("int main(void) { return 0; }" KILN_HAVE_THREAD_SANITIZER)
+if(KILN_HAVE_THREAD_SANITIZER)
+  stub_planning_test(StubThreads)
+  target_compile_options(StubThreads PRIVATE -fsanitize=thread)
+  target_link_options(StubThreads PRIVATE -fsanitize=thread)
+  add_test(NAME StubThreadsUnderThreadSanitizer COMMAND StubThreads threads)
+else()
+  add_test(NAME StubThreads COMMAND StubPlanning threads)
+endif()
+
+if(KILN_PTXAS)
+  cmake_path(GET KILN_PTXAS PARENT_PATH toolkit)
+endif()
+find_path(KILN_CUDA_HEADERS cuda.h HINTS ${toolkit}/../include /usr/local/cuda/include)
+if(KILN_CUDA_HEADERS)
+  add_library(StubDriverAbi OBJECT DriverAbiTest.cpp)
+  target_include_directories(StubDriverAbi SYSTEM PRIVATE
+    ${KILN_CUDA_HEADERS} ${PROJECT_SOURCE_DIR}/lib/Target/Stub)
+endif()
