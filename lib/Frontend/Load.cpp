@@ -2,7 +2,7 @@
 
 #include "kiln/Frontend/Load.h"
 
-#include "kiln/Dialect/Kernel/IR/KernelDialect.h"
+#include "kiln/Dialect/Kernel/IR/KernelOps.h"
 #include "kiln/Frontend/Passes.h"
 #include "kiln/Support/Spelling.h"
 #include "mlir/Bytecode/BytecodeReader.h"
@@ -25,7 +25,7 @@ static std::string suggestOp(MLIRContext &context, StringRef name) {
   SmallVector<StringRef> all, own;
   for (RegisteredOperationName op : context.getRegisteredOperations()) {
     all.push_back(op.getStringRef());
-    if (op.getDialectNamespace() == "kernel")
+    if (kernel::isProgramOp(op))
       own.push_back(op.getStringRef());
   }
   StringRef nearest = findNearest(name, all);

@@ -205,6 +205,10 @@ LogicalResult kiln::applyShapes(ModuleOp program,
   }
 
   for (auto function : program.getOps<func::FuncOp>()) {
+    if (isFused(function))
+      return emitError(function.getLoc())
+             << "--shape cannot change @" << function.getName()
+             << ", which is already fused; give it the original program";
     Reshaper reshaper(function);
     for (BlockArgument argument : function.getArguments()) {
       std::string name =

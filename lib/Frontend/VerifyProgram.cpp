@@ -85,6 +85,9 @@ static LogicalResult verifyElementwise(Operation *op) {
   auto refuse = [&] {
     return emitError(op->getLoc()) << "'" << op->getName() << "' ";
   };
+  if (isa_and_present<kernel::KernelDialect>(op->getDialect()))
+    return refuse() << "is internal to the compiler; write the program in the "
+                       "ops of the op reference";
   if (!op->isRegistered() || !isElementwiseFloatOp(op))
     return refuse() << "cannot be compiled; a program holds the kernel "
                        "dialect's ops, the elementwise float ops of arith and "
@@ -119,8 +122,8 @@ static LogicalResult verifyElementwise(Operation *op) {
 }
 
 static LogicalResult verifyOp(Operation *op) {
-  if (!isa_and_present<kernel::KernelDialect>(op->getDialect()) &&
-      !isa<func::ReturnOp>(op) && failed(verifyElementwise(op)))
+  if (!kernel::isProgramOp(op->getName()) && !isa<func::ReturnOp>(op) &&
+      failed(verifyElementwise(op)))
     return failure();
   for (Type type : op->getResultTypes())
     if (failed(verifyType(op->getLoc(), type, makesMask(op))))
@@ -190,6 +193,12 @@ static LogicalResult verifyOneBlock(func::FuncOp function) {
                    "choose between values with arith.select");
 }
 
+bool kiln::isFused(func::FuncOp function) {
+  return llvm::any_of(function.getOps(), [](Operation &op) {
+    return op.getName().getStringRef() == "kernel.fusion";
+  });
+}
+
 LogicalResult kiln::verifyEntry(func::FuncOp function) {
   Location loc = function.getLoc();
   if (failed(verifyOneBlock(function)))
@@ -204,11 +213,11 @@ LogicalResult kiln::verifyEntry(func::FuncOp function) {
   for (Value argument : function.getArguments())
     if (failed(verifyBufferType(argument.getLoc(), argument.getType())))
       return failure();
-  if (function.getBody()
-          .walk<WalkOrder::PreOrder>(
-              [](Operation *op) { return WalkResult(verifyOp(op)); })
-          .wasInterrupted())
-    return failure();
+  if (isFused(function))
+    return success();
+  for (Operation &op : function.front())
+    if (failed(verifyOp(&op)))
+      return failure();
   for (Type type : function.getResultTypes())
     if (failed(verifyBufferType(loc, type)))
       return failure();

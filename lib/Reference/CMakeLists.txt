@@ -1,0 +1,13 @@
+# The loops over elements have no MLIR headers, and are optimised in every build.
+kiln_library(KilnReferenceOps
+  Comparison.cpp
+  Elementwise.cpp
+  Ops.cpp
+  Product.cpp
+  LINK KilnRuntime KilnMLIR)
+target_compile_options(KilnReferenceOps PRIVATE -O2)
+
+kiln_library(KilnReference
+  Interpreter.cpp
+  HEADERS core
+  LINK KilnKernelDialect KilnReferenceOps)

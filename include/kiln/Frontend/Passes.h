@@ -11,6 +11,9 @@
 
 namespace kiln {
 
+/// Whether `--kernel-fuse` has run on the function, which checked it before.
+bool isFused(mlir::func::FuncOp function);
+
 /// Checks what no single op can: the ops and types that an entry may hold, its
 /// names, and that each `?` can be derived. The function has no calls.
 mlir::LogicalResult verifyEntry(mlir::func::FuncOp function);

@@ -90,6 +90,8 @@ static LogicalResult verifyBufferAttribute(Location loc, const Twine &buffer,
 LogicalResult KernelDialect::verifyRegionArgAttribute(Operation *op, unsigned,
                                                       unsigned index,
                                                       NamedAttribute attr) {
+  if (attr.getName() == kDivisorAttrName && getPositiveInteger(attr.getValue()))
+    return success();
   auto function = cast<FunctionOpInterface>(op);
   return verifyBufferAttribute(op->getLoc(), "argument " + Twine(index),
                                function.getArgumentTypes()[index], attr,

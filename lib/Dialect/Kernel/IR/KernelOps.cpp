@@ -20,6 +20,8 @@ bool isFP8(Type type) {
   return isa<Float8E4M3FNType, Float8E5M2Type>(getElementTypeOrSelf(type));
 }
 
+bool isProgramOp(OperationName name) { return name.hasTrait<ProgramOp>(); }
+
 Shape getScaleShape(ArrayRef<int64_t> shape, Block block) {
   auto count = [](int64_t extent, int64_t side) {
     return ShapedType::isDynamic(extent) && side != Block::kAll

@@ -28,6 +28,8 @@ def Kernel_Dialect : Dialect {
     /// On an argument or a result.
     static constexpr ::llvm::StringLiteral kLayoutAttrName = "kernel.layout";
     static constexpr ::llvm::StringLiteral kNameAttrName = "kernel.name";
+    /// Internal: on an argument of a fused function, the divisor of its `?`.
+    static constexpr ::llvm::StringLiteral kDivisorAttrName = "kernel.divisor";
     /// On a result.
     static constexpr ::llvm::StringLiteral kOverwritesAttrName =
         "kernel.overwrites";

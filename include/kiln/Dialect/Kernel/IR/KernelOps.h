@@ -14,6 +14,10 @@
 
 namespace kiln::kernel {
 
+/// Marks the ops that users write.
+template <typename Op>
+class ProgramOp : public mlir::OpTrait::TraitBase<Op, ProgramOp> {};
+
 /// `%value scale(%scale) block(r, c)`. `scale` is null unless `value` is FP8.
 struct ScaledOperand {
   mlir::Value value;
@@ -23,6 +27,9 @@ struct ScaledOperand {
 
 /// Whether a scalar or a tensor's elements are f8E4M3FN or f8E5M2.
 bool isFP8(mlir::Type type);
+
+/// Whether users write this op of the dialect. The others are internal.
+bool isProgramOp(mlir::OperationName name);
 
 /// The shape of the scales of a tensor of rank 2 or more.
 llvm::SmallVector<int64_t> getScaleShape(llvm::ArrayRef<int64_t> shape,

@@ -15,8 +15,13 @@ include "mlir/Interfaces/SideEffectInterfaces.td"
 class Kernel_Op<string mnemonic, list<Trait> traits = []>
     : Op<Kernel_Dialect, mnemonic, traits>;
 
-class Kernel_TensorOp<string mnemonic, list<Trait> traits = []>
-    : Kernel_Op<mnemonic, !listconcat([Pure], traits)> {
+def Kernel_ProgramOpTrait : NativeOpTrait<"ProgramOp"> {
+  let cppNamespace = "::kiln::kernel";
+}
+
+// An op that users write.
+class Kernel_ProgramOp<string mnemonic, list<Trait> traits = []>
+    : Kernel_Op<mnemonic, !listconcat([Pure, Kernel_ProgramOpTrait], traits)> {
   let hasCustomAssemblyFormat = 1;
   let hasVerifier = 1;
 }
@@ -50,7 +55,7 @@ def Kernel_Count : SignlessIntegerAttrBase<I64, "an integer"> {
 // Norms
 //===----------------------------------------------------------------------===//
 
-def Kernel_RmsNormOp : Kernel_TensorOp<"rms_norm", [AttrSizedOperandSegments]> {
+def Kernel_RmsNormOp : Kernel_ProgramOp<"rms_norm", [AttrSizedOperandSegments]> {
   let summary = "Divides each row by its root mean square";
   let description = [{
     ```text
@@ -86,7 +91,7 @@ def Kernel_RmsNormOp : Kernel_TensorOp<"rms_norm", [AttrSizedOperandSegments]> {
   let results = (outs Kernel_Floats:$output, Optional<Kernel_Singles>:$rstd);
 }
 
-def Kernel_LayerNormOp : Kernel_TensorOp<"layer_norm", [
+def Kernel_LayerNormOp : Kernel_ProgramOp<"layer_norm", [
     AttrSizedOperandSegments, SameVariadicResultSize]> {
   let summary = "Centres each row and divides it by its standard deviation";
   let description = [{
@@ -119,7 +124,7 @@ def Kernel_LayerNormOp : Kernel_TensorOp<"layer_norm", [
 // Gated activations
 //===----------------------------------------------------------------------===//
 
-def Kernel_GatedActOp : Kernel_TensorOp<"gated_act"> {
+def Kernel_GatedActOp : Kernel_ProgramOp<"gated_act"> {
   let summary = "Multiplies one tensor by an activation of another";
   let description = [{
     ```text
@@ -157,7 +162,7 @@ def Kernel_GatedActOp : Kernel_TensorOp<"gated_act"> {
 }
 
 def Kernel_GatedMlpOp
-    : Kernel_TensorOp<"gated_mlp", [AttrSizedOperandSegments]> {
+    : Kernel_ProgramOp<"gated_mlp", [AttrSizedOperandSegments]> {
   let summary = "A gated feed-forward layer";
   let description = [{
     ```text
@@ -210,7 +215,7 @@ def Kernel_GatedMlpOp
 // Quantization
 //===----------------------------------------------------------------------===//
 
-def Kernel_QuantizeOp : Kernel_TensorOp<"quantize"> {
+def Kernel_QuantizeOp : Kernel_ProgramOp<"quantize"> {
   let summary = "Casts to FP8, with a scale for each block";
   let description = [{
     ```text
@@ -251,7 +256,7 @@ def Kernel_QuantizeOp : Kernel_TensorOp<"quantize"> {
   let results = (outs Kernel_Codes:$output, Kernel_Singles:$scales);
 }
 
-def Kernel_QuantizeStaticOp : Kernel_TensorOp<"quantize_static"> {
+def Kernel_QuantizeStaticOp : Kernel_ProgramOp<"quantize_static"> {
   let summary = "Casts to FP8 with one given scale";
   let description = [{
     ```text
@@ -275,7 +280,7 @@ def Kernel_QuantizeStaticOp : Kernel_TensorOp<"quantize_static"> {
   let results = (outs Kernel_Codes:$output);
 }
 
-def Kernel_DequantizeOp : Kernel_TensorOp<"dequantize"> {
+def Kernel_DequantizeOp : Kernel_ProgramOp<"dequantize"> {
   let summary = "Multiplies FP8 codes by their blocks' scales";
   let description = [{
     ```text
@@ -304,7 +309,7 @@ def Kernel_DequantizeOp : Kernel_TensorOp<"dequantize"> {
 // Products
 //===----------------------------------------------------------------------===//
 
-def Kernel_MatmulOp : Kernel_TensorOp<"matmul"> {
+def Kernel_MatmulOp : Kernel_ProgramOp<"matmul"> {
   let summary = "A matrix product in bf16 or f16";
   let description = [{
     ```text
@@ -329,7 +334,7 @@ def Kernel_MatmulOp : Kernel_TensorOp<"matmul"> {
   let results = (outs Kernel_Floats:$output);
 }
 
-def Kernel_ScaledMatmulOp : Kernel_TensorOp<"scaled_matmul"> {
+def Kernel_ScaledMatmulOp : Kernel_ProgramOp<"scaled_matmul"> {
   let summary = "A matrix product of quantized operands";
   let description = [{
     ```text
@@ -371,7 +376,7 @@ def Kernel_ScaledMatmulOp : Kernel_TensorOp<"scaled_matmul"> {
 // Shapes and sums
 //===----------------------------------------------------------------------===//
 
-def Kernel_TransposeOp : Kernel_TensorOp<"transpose"> {
+def Kernel_TransposeOp : Kernel_ProgramOp<"transpose"> {
   let summary = "Swaps rows and columns";
   let description = [{
     ```text
@@ -393,7 +398,7 @@ def Kernel_TransposeOp : Kernel_TensorOp<"transpose"> {
   let results = (outs Kernel_Numbers:$output);
 }
 
-def Kernel_BroadcastOp : Kernel_TensorOp<"broadcast"> {
+def Kernel_BroadcastOp : Kernel_ProgramOp<"broadcast"> {
   let summary = "Repeats a scalar, a row or a column";
   let description = [{
     ```text
@@ -425,7 +430,7 @@ def Kernel_BroadcastOp : Kernel_TensorOp<"broadcast"> {
   }];
 }
 
-def Kernel_SumRowsOp : Kernel_TensorOp<"sum_rows"> {
+def Kernel_SumRowsOp : Kernel_ProgramOp<"sum_rows"> {
   let summary = "Adds up all rows, as for a bias's gradient";
   let description = [{
     ```text
@@ -451,7 +456,7 @@ def Kernel_SumRowsOp : Kernel_TensorOp<"sum_rows"> {
 // Backward passes
 //===----------------------------------------------------------------------===//
 
-def Kernel_RmsNormBackwardOp : Kernel_TensorOp<"rms_norm_backward"> {
+def Kernel_RmsNormBackwardOp : Kernel_ProgramOp<"rms_norm_backward"> {
   let summary = "The gradients of `rms_norm`";
   let description = [{
     ```text
@@ -484,7 +489,7 @@ def Kernel_RmsNormBackwardOp : Kernel_TensorOp<"rms_norm_backward"> {
   let results = (outs Kernel_Floats:$input_grad, Kernel_Floats:$weight_grad);
 }
 
-def Kernel_LayerNormBackwardOp : Kernel_TensorOp<"layer_norm_backward"> {
+def Kernel_LayerNormBackwardOp : Kernel_ProgramOp<"layer_norm_backward"> {
   let summary = "The gradients of `layer_norm`";
   let description = [{
     ```text
@@ -514,7 +519,7 @@ def Kernel_LayerNormBackwardOp : Kernel_TensorOp<"layer_norm_backward"> {
   let results = (outs Kernel_Floats:$input_grad, Kernel_Floats:$weight_grad);
 }
 
-def Kernel_GatedActBackwardOp : Kernel_TensorOp<"gated_act_backward"> {
+def Kernel_GatedActBackwardOp : Kernel_ProgramOp<"gated_act_backward"> {
   let summary = "The gradients of `gated_act`";
   let description = [{
     ```text

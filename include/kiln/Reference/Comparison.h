@@ -1,0 +1,44 @@
+//===- Comparison.h - One result against the reference --------------------===//
+
+#ifndef KILN_REFERENCE_COMPARISON_H
+#define KILN_REFERENCE_COMPARISON_H
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace kiln::reference {
+
+struct Comparison {
+  std::string name;
+  int64_t elements = 0;
+  /// Those that must have the reference's bits.
+  int64_t exact = 0;
+  /// Those of which nothing is known, such as a quotient of two numbers that
+  /// may both be zero. They always pass.
+  int64_t unbounded = 0;
+  /// Those that differ from the reference, and those that are out of bounds.
+  int64_t differing = 0;
+  int64_t wrong = 0;
+
+  /// The first wrong element, or else the one with the largest error.
+  struct Element {
+    std::vector<int64_t> index;
+    float actual = 0, expected = 0;
+    /// The values that it may have.
+    float low = 0, high = 0;
+  } worst;
+
+  /// The root mean squares of the finite errors and of their bounds, as
+  /// fractions of that of the values.
+  double relativeError = 0;
+  double relativeBound = 0;
+
+  bool passed() const { return wrong == 0; }
+  /// One line: the verdict, the error and its bound.
+  std::string format() const;
+};
+
+} // namespace kiln::reference
+
+#endif // KILN_REFERENCE_COMPARISON_H

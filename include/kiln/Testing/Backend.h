@@ -1,0 +1,55 @@
+//===- Backend.h - Compiles a program and calls its entries ---------------===//
+
+#ifndef KILN_TESTING_BACKEND_H
+#define KILN_TESTING_BACKEND_H
+
+#include "kiln/Reference/Reference.h"
+#include "kiln/Runtime/Bundle.h"
+#include "kiln/Simulator/StandInDriver.h"
+#include "kiln/Target/Bundle.h"
+
+namespace kiln::testing {
+
+/// A card, or the simulator in the place of one. Both run the generated stub.
+class Backend {
+public:
+  static llvm::Expected<Backend> openGpu();
+  /// Plays a `target` with `sms` multiprocessors. The seed orders its threads.
+  static llvm::Expected<Backend> openSimulator(llvm::StringRef target, int sms,
+                                               uint64_t seed);
+
+  /// The target that suits the device best.
+  llvm::Expected<std::string> getTarget() const;
+
+  /// Compiles in a temporary folder and loads the result. The compiler's own
+  /// reasons are diagnostics.
+  llvm::Expected<runtime::Bundle> compile(mlir::ModuleOp program,
+                                          BundleOptions options) const;
+
+  llvm::Expected<runtime::RunResult> run(const runtime::Bundle &bundle,
+                                         const reference::Call &call,
+                                         runtime::RunOptions options) const;
+
+private:
+  Backend(runtime::Device device, std::optional<sim::StandInDriver> simulator)
+      : device(std::move(device)), simulator(simulator) {}
+
+  runtime::Device device;
+  std::optional<sim::StandInDriver> simulator;
+};
+
+/// Stands for errors that have been emitted as diagnostics.
+class AlreadyReported : public llvm::ErrorInfo<AlreadyReported> {
+public:
+  static char ID; // NOLINT(readability-identifier-naming)
+  void log(llvm::raw_ostream &os) const override {
+    os << "the program was refused";
+  }
+  std::error_code convertToErrorCode() const override {
+    return llvm::inconvertibleErrorCode();
+  }
+};
+
+} // namespace kiln::testing
+
+#endif // KILN_TESTING_BACKEND_H

@@ -1,0 +1,342 @@
+//===- Ops.cpp - The kernel dialect's formulas ----------------------------===//
+//
+// This file is the specification, and is written to be read beside the ops'
+// descriptions. Each `allow` is a freedom of the numerical promise; where there
+// is none, a kernel must give the same bits.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Ops.h"
+
+#include <numbers>
+
+namespace kiln::reference {
+
+using kernel::Activation;
+using kernel::ActivationKind;
+using kernel::Block;
+using kernel::Formula;
+using kernel::Recipe;
+
+/// A few products in any order, which may be fused with the next sum.
+constexpr Tolerance kAnyOrder{4};
+/// The same for a term of a sum of squares, which is never negative.
+constexpr Tolerance kSquare{2, 0};
+/// The hardware's approximate root, exponential and reciprocal.
+constexpr Tolerance kRoot{6, 0};
+constexpr Tolerance kSigmoid{10, 2 * FLT_MIN};
+constexpr Tolerance kExponential{8};
+constexpr Tolerance kNormalCdf{24, 2 * FLT_MIN};
+
+//===----------------------------------------------------------------------===//
+// Norms
+//===----------------------------------------------------------------------===//
+
+template <typename T, typename Term>
+static T meanOf(int64_t first, int64_t count, Term term) {
+  Sum<T> sum;
+  for (int64_t index = first; index < first + count; ++index)
+    sum.add(term(index));
+  return allow(sum.get() / T(count), {3, 0});
+}
+
+template <typename T>
+static T plusOffset(T x, float offset) {
+  return offset == 0 ? x : x + T(offset);
+}
+
+/// Groups lie one after the other in memory, and weights repeat along them.
+template <typename T>
+void Ops<T>::norm(NormOptions options, In x, MaybeIn w, MaybeIn b, Out y,
+                  MaybeOut mean, MaybeOut rstd) {
+  int64_t n = options.group;
+  for (int64_t group = 0; group < (n ? x.size() / n : x.rows); ++group) {
+    int64_t first = group * n;
+    T mu = 0;
+    if (options.centred)
+      mu = meanOf<T>(first, n, [&](int64_t i) { return x[i]; });
+    auto centred = [&](int64_t i) {
+      return options.centred ? x[i] - mu : x[i];
+    };
+    T variance = meanOf<T>(first, n, [&](int64_t i) {
+      return allow(square(centred(i)), kSquare);
+    });
+    T r = allow(map(variance + T(options.eps),
+                    [](double v) -> float { return 1 / std::sqrt(v); }),
+                kRoot);
+
+    for (int64_t i = first; i < first + n; ++i) {
+      T value = allow(centred(i) * r, kAnyOrder);
+      if (options.roundBeforeWeight)
+        value = roundTo(x.type, value);
+      if (w)
+        value = value * plusOffset((*w)[i % w->size()], options.offset);
+      if (b)
+        value = allow(value, kAnyOrder) + (*b)[i % b->size()];
+      y.set(i, value);
+    }
+    if (mean)
+      mean->set(group, mu);
+    if (rstd)
+      rstd->set(group, r);
+  }
+}
+
+template <typename T>
+void Ops<T>::normBackward(NormOptions options, In dy, In x, In w, MaybeIn mean,
+                          In rstd, Out dx, Out dw) {
+  int64_t n = options.group;
+  std::vector<Sum<T>> weightSums(w.size());
+  for (int64_t group = 0; group < rstd.size(); ++group) {
+    int64_t first = group * n;
+    T r = rstd[group];
+    auto h = [&](int64_t i) {
+      return allow((mean ? x[i] - (*mean)[group] : x[i]) * r, kAnyOrder);
+    };
+    auto g = [&](int64_t i) {
+      return allow(dy[i] * plusOffset(w[i % w.size()], options.offset),
+                   kAnyOrder);
+    };
+    T meanG = mean ? meanOf<T>(first, n, g) : T(0);
+    T meanGH = meanOf<T>(first, n, [&](int64_t i) { return g(i) * h(i); });
+    for (int64_t i = first; i < first + n; ++i) {
+      dx.set(i, allow(r * (g(i) - meanG - h(i) * meanGH), kAnyOrder));
+      weightSums[i % w.size()].add(dy[i] * h(i));
+    }
+  }
+  for (int64_t column = 0; column < dw.size(); ++column)
+    dw.set(column, weightSums[column].get());
+}
+
+//===----------------------------------------------------------------------===//
+// Gated activations
+//===----------------------------------------------------------------------===//
+
+template <typename T>
+static T sigmoid(T t) {
+  return allow(map(allow(t, kAnyOrder),
+                   [](double v) -> float { return 1 / (1 + std::exp(-v)); }),
+               kSigmoid);
+}
+
+template <typename T>
+static T normalCdf(T g) {
+  auto cdf = [](double v) -> float {
+    return std::erfc(-v / std::numbers::sqrt2) / 2;
+  };
+  return allow(map(allow(g, kAnyOrder), cdf), kNormalCdf);
+}
+
+template <typename T>
+static T normalDensity(T g) {
+  auto density = [](double squared) -> float {
+    return std::exp(-squared / 2) / std::sqrt(2 * std::numbers::pi);
+  };
+  return allow(map(allow(square(g), kAnyOrder), density), kExponential);
+}
+
+/// (1 + tanh z)/2 is sigmoid(2z), which does not cancel for negative z.
+constexpr float kGeluLinear = 2 * 0.7978845608028654;
+constexpr float kGeluCubic = 2 * 0.7978845608028654 * 0.044715;
+
+template <typename T>
+static T geluSigmoid(T g) {
+  return sigmoid(allow(g * (T(kGeluLinear) + T(kGeluCubic) * square(g)), {6}));
+}
+
+/// 1 where `holds` and otherwise 0, but a NaN stays a NaN.
+template <typename T, typename Predicate>
+static T indicator(T x, Predicate holds) {
+  return map(x, [&](float v) { return std::isnan(v) ? v : float(holds(v)); });
+}
+
+template <typename T>
+static T activate(Activation activation, T g) {
+  switch (activation.kind) {
+  case ActivationKind::Silu:
+    return g * sigmoid(T(activation.alpha) * g);
+  case ActivationKind::GeluTanh:
+    return g * geluSigmoid(g);
+  case ActivationKind::GeluErf:
+    return g * normalCdf(g);
+  case ActivationKind::Relu:
+    return maximum(g, T(0));
+  case ActivationKind::ReluSquared:
+    return square(maximum(g, T(0)));
+  case ActivationKind::Sigmoid:
+    return sigmoid(g);
+  }
+  return NAN;
+}
+
+template <typename T>
+static T slope(Activation activation, T g) {
+  switch (activation.kind) {
+  case ActivationKind::Silu: {
+    T t = T(activation.alpha) * g, s = sigmoid(t);
+    return s + allow(t * s * (T(1) - s), kAnyOrder);
+  }
+  case ActivationKind::GeluTanh: {
+    T s = geluSigmoid(g);
+    T inner = T(kGeluLinear) + T(3 * kGeluCubic) * square(g);
+    return s + allow(g * s * (T(1) - s) * inner, {8});
+  }
+  case ActivationKind::GeluErf:
+    return normalCdf(g) + allow(g * normalDensity(g), kAnyOrder);
+  case ActivationKind::Relu:
+    return indicator(g, [](float v) { return v > 0; });
+  case ActivationKind::ReluSquared:
+    return T(2) * maximum(g, T(0));
+  case ActivationKind::Sigmoid: {
+    T s = sigmoid(g);
+    return s * (T(1) - s);
+  }
+  }
+  return NAN;
+}
+
+template <typename T>
+static T limitGate(Activation activation, T g) {
+  return activation.hasLimit() ? minimum(g, T(activation.limit)) : g;
+}
+
+template <typename T>
+static T limitUp(Activation activation, T u) {
+  T limit = activation.limit;
+  return plusOffset(activation.hasLimit() ? maximum(minimum(u, limit), -limit)
+                                          : u,
+                    activation.upOffset);
+}
+
+template <typename T>
+void Ops<T>::gatedAct(Activation activation, In gate, In up, Out y) {
+  for (int64_t i = 0; i < y.size(); ++i) {
+    T value = activate(activation, limitGate(activation, gate[i]));
+    if (activation.roundActivation)
+      value = roundTo(y.type, value);
+    y.set(i, value * limitUp(activation, up[i]));
+  }
+}
+
+template <typename T>
+void Ops<T>::gatedActBackward(Activation activation, In dy, In gate, In up,
+                              Out dgate, Out dup) {
+  float limit = activation.limit;
+  for (int64_t i = 0; i < dy.size(); ++i) {
+    T g = limitGate(activation, gate[i]);
+    T byGate = dy[i] * limitUp(activation, up[i]) * slope(activation, g);
+    T byUp = dy[i] * activate(activation, g);
+    if (activation.hasLimit()) {
+      byGate = byGate * indicator(gate[i], [&](float v) { return v <= limit; });
+      byUp = byUp *
+             indicator(up[i], [&](float v) { return std::fabs(v) <= limit; });
+    }
+    dgate.set(i, allow(byGate, kAnyOrder));
+    dup.set(i, allow(byUp, kAnyOrder));
+  }
+}
+
+//===----------------------------------------------------------------------===//
+// Quantization
+//===----------------------------------------------------------------------===//
+
+/// The index of the scale of the element at `row` and `column`.
+template <typename T>
+static int64_t scaleIndex(Block block, const Matrix<T> &scales, int64_t row,
+                          int64_t column) {
+  auto index = [](int64_t position, int64_t side) {
+    return side == Block::kAll ? 0 : position / side;
+  };
+  return index(row, block.rows) * scales.columns + index(column, block.columns);
+}
+
+static float roundUpToPowerOfTwo(float value) {
+  int exponent = 0;
+  if (!std::isfinite(value) || std::frexp(value, &exponent) == 0.5f)
+    return value;
+  return std::ldexp(1.0f, exponent);
+}
+
+template <typename T>
+void Ops<T>::quantize(Block block, Recipe recipe, In x, Out q, Out scales) {
+  std::vector<T> amax(scales.size(), T(0));
+  for (int64_t row = 0; row < x.rows; ++row)
+    for (int64_t column = 0; column < x.columns; ++column) {
+      T &largest = amax[scaleIndex(block, scales, row, column)];
+      largest = maximum(largest, map(x(row, column), fabsf));
+    }
+
+  T largestCode = q.type == ElementType::F8E4M3FN ? 448 : 57344;
+  std::vector<T> multipliers(scales.size());
+  for (int64_t i = 0; i < scales.size(); ++i) {
+    T a = minimum(maximum(amax[i], T(recipe.floor)), T(recipe.cap));
+    if (recipe.formula == Formula::Multiply) {
+      multipliers[i] = largestCode / a;
+      scales.set(i, T(1) / multipliers[i]);
+      continue;
+    }
+    T s = a / largestCode;
+    if (recipe.pow2)
+      s = map(s, roundUpToPowerOfTwo);
+    if (recipe.roundScaleToBF16)
+      s = roundTo(ElementType::BF16, s);
+    multipliers[i] = T(1) / s;
+    scales.set(i, s);
+  }
+
+  for (int64_t row = 0; row < x.rows; ++row)
+    for (int64_t column = 0; column < x.columns; ++column) {
+      int64_t i = scaleIndex(block, scales, row, column);
+      q.set(row, column,
+            recipe.formula == Formula::Divide
+                ? x(row, column) / scales[i]
+                : x(row, column) * multipliers[i]);
+    }
+}
+
+template <typename T>
+void Ops<T>::quantizeStatic(bool reciprocal, In x, In scale, Out q) {
+  for (int64_t i = 0; i < x.size(); ++i)
+    q.set(i, reciprocal ? x[i] * (T(1) / scale[0]) : x[i] / scale[0]);
+}
+
+template <typename T>
+void Ops<T>::dequantize(Block block, In q, In scales, Out x) {
+  for (int64_t row = 0; row < q.rows; ++row)
+    for (int64_t column = 0; column < q.columns; ++column)
+      x.set(row, column,
+            q(row, column) * scales[scaleIndex(block, scales, row, column)]);
+}
+
+//===----------------------------------------------------------------------===//
+// Shapes and sums
+//===----------------------------------------------------------------------===//
+
+template <typename T>
+void Ops<T>::transpose(In x, Out y) {
+  for (int64_t row = 0; row < x.rows; ++row)
+    for (int64_t column = 0; column < x.columns; ++column)
+      y.set(column, row, x(row, column));
+}
+
+template <typename T>
+void Ops<T>::broadcast(In v, Out y) {
+  for (int64_t row = 0; row < y.rows; ++row)
+    for (int64_t column = 0; column < y.columns; ++column)
+      y.set(row, column, v(v.rows == 1 ? 0 : row, v.columns == 1 ? 0 : column));
+}
+
+template <typename T>
+void Ops<T>::sumRows(In x, Out y) {
+  std::vector<Sum<T>> sums(x.columns);
+  for (int64_t row = 0; row < x.rows; ++row)
+    for (int64_t column = 0; column < x.columns; ++column)
+      sums[column].add(x(row, column));
+  for (int64_t column = 0; column < x.columns; ++column)
+    y.set(column, sums[column].get());
+}
+
+template struct Ops<float>;
+template struct Ops<Interval>;
+
+} // namespace kiln::reference

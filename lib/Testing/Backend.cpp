@@ -1,0 +1,100 @@
+//===- Backend.cpp - Compiles a program and calls its entries -------------===//
+
+#include "kiln/Testing/Backend.h"
+
+#include "kiln/Hardware/Gpu.h"
+#include "kiln/Runtime/Support.h"
+#include "llvm/ADT/ScopeExit.h"
+#include "llvm/Support/FileSystem.h"
+
+using namespace llvm;
+using kiln::runtime::makeError;
+
+namespace kiln::testing {
+
+char AlreadyReported::ID;
+
+Expected<Backend> Backend::openGpu() {
+  Expected<runtime::Device> device = runtime::Device::open();
+  if (!device)
+    return makeError("{0}; without a GPU, use --backend sim",
+                     toString(device.takeError()));
+  return Backend(std::move(*device), std::nullopt);
+}
+
+Expected<Backend> Backend::openSimulator(StringRef target, int sms,
+                                         uint64_t seed) {
+  if (Expected<const Gpu &> gpu = findGpu(target); !gpu)
+    return gpu.takeError();
+  Expected<sim::StandInDriver> simulator =
+      sim::StandInDriver::load(formatv("{0}:{1}", target, sms).str(), seed);
+  if (!simulator)
+    return simulator.takeError();
+  Expected<runtime::Device> device = runtime::Device::open();
+  if (!device)
+    return device.takeError();
+  return Backend(std::move(*device), *simulator);
+}
+
+Expected<std::string> Backend::getTarget() const {
+  // CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR and _MINOR.
+  constexpr int kMajor = 75, kMinor = 76;
+  int major = 0, minor = 0;
+  if (Error error = device.call("cuDeviceGetAttribute", &major, kMajor, 0))
+    return error;
+  if (Error error = device.call("cuDeviceGetAttribute", &minor, kMinor, 0))
+    return error;
+  const Gpu *best = nullptr;
+  for (const Gpu &gpu : getKnownGpus())
+    if (gpu.major == major &&
+        (gpu.exactVersion ? gpu.minor == minor : gpu.minor <= minor) &&
+        (!best || std::pair(best->minor, best->exactVersion) <
+                      std::pair(gpu.minor, gpu.exactVersion)))
+      best = &gpu;
+  if (!best)
+    return makeError("Kiln has no target for the {0} (sm_{1}{2}); use "
+                     "--backend sim",
+                     device.getName(), major, minor);
+  return best->name.str();
+}
+
+Expected<runtime::Bundle> Backend::compile(mlir::ModuleOp program,
+                                           BundleOptions options) const {
+  SmallString<128> folder;
+  if (std::error_code error = sys::fs::createUniqueDirectory("kiln", folder))
+    return makeError("cannot make a temporary folder: {0}; set TMPDIR",
+                     error.message());
+  scope_exit removeFolder([&] { (void)sys::fs::remove_directories(folder); });
+
+  options.directory = folder.str();
+  options.stem = "program";
+  // Entries may then have any name, such as `main` or `exp`.
+  options.prefix = "run_";
+  options.simulate = simulator.has_value();
+  options.emitShared = true;
+  FailureOr<BundleFiles> files = compileBundle(program, options);
+  if (failed(files))
+    return make_error<AlreadyReported>();
+  return runtime::Bundle::load(files->manifest);
+}
+
+Expected<runtime::RunResult> Backend::run(const runtime::Bundle &bundle,
+                                          const reference::Call &call,
+                                          runtime::RunOptions options) const {
+  Expected<runtime::Entry> entry =
+      bundle.getEntry(mlir::func::FuncOp(call.entry).getName());
+  if (!entry)
+    return entry.takeError();
+  if (entry->getInfo().dynamic)
+    options.m = call.m;
+  if (simulator) {
+    // It checks every address itself, and says which thread was at fault.
+    options.guard = false;
+    options.onWorkspace = [&](runtime::DeviceAddress address, size_t size) {
+      simulator->markUninitialized(address, size);
+    };
+  }
+  return entry->run(device, call.arguments, options);
+}
+
+} // namespace kiln::testing
