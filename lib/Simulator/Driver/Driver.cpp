@@ -56,17 +56,22 @@ static void readEnvironment(Driver &driver) {
     driver.badSetting = "KILN_SIM_FAIL must be like cuLaunchKernelEx:2 or *:7";
 }
 
-template <typename Body>
-static auto withDriver(Body body) {
-  static std::mutex mutex;
-  std::scoped_lock lock(mutex);
+static std::mutex driverMutex;
+
+static Driver &getDriver() {
   // Never destroyed: callers release their handles from exit handlers too.
   static Driver *driver = [] {
     auto *fresh = new Driver();
     readEnvironment(*fresh);
     return fresh;
   }();
-  return body(*driver);
+  return *driver;
+}
+
+template <typename Body>
+static auto withDriver(Body body) {
+  std::scoped_lock lock(driverMutex);
+  return body(getDriver());
 }
 
 Status Driver::call(const char *function,
