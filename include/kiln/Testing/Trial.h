@@ -1,0 +1,57 @@
+//===- Trial.h - Holds random programs to the numerical promise -----------===//
+
+#ifndef KILN_TESTING_TRIAL_H
+#define KILN_TESTING_TRIAL_H
+
+#include "kiln/Testing/RandomProgram.h"
+
+namespace kiln::testing {
+
+struct TrialOptions {
+  /// "sim", "gpu", or "reference", which checks only that the specified results
+  /// lie within their own bounds.
+  std::string backend = "sim";
+  std::string target = "sm_90a";
+  int sms = 4;
+};
+
+struct Verdict {
+  /// Empty if the program passed.
+  std::string failure;
+  /// The compiler refused a `kernel.overwrites`, as it may.
+  bool declined = false;
+  /// Over the fused kernels' results: all elements, those that had to be exact,
+  /// and those without a bound.
+  int64_t elements = 0, exact = 0, unbounded = 0;
+
+  /// The failure up to its first colon, such as "fused, refused".
+  llvm::StringRef getKind() const {
+    return llvm::StringRef(failure).split(':').first;
+  }
+};
+
+/// Compiles the programs as one bundle, fused and unfused, and checks that
+///  - both are within the reference's bounds;
+///  - both give the same bits, unless an op is free to order a sum;
+///  - a second run gives the same bits;
+///  - a row alone gives the same bits as in its batch, if ops keep rows apart.
+/// The work is done in a child process, so that a crash or a hang is a verdict.
+std::vector<Verdict> tryPrograms(llvm::ArrayRef<RandomProgram> programs,
+                                 const TrialOptions &options);
+
+/// Writes a bundle for a real GPU and a case for each program, whose expected
+/// results are the simulator's. They are bounded only where an approximate
+/// instruction or the tensor cores take part. Returns how many it wrote.
+llvm::Expected<int64_t> saveCases(llvm::ArrayRef<RandomProgram> programs,
+                                  const TrialOptions &options,
+                                  llvm::StringRef folder);
+
+/// Writes FOLDER/NAME.mlir and its arguments, and returns the first path.
+llvm::Expected<std::string> saveFailure(const RandomProgram &program,
+                                        const Verdict &verdict,
+                                        const TrialOptions &options,
+                                        llvm::StringRef folder);
+
+} // namespace kiln::testing
+
+#endif // KILN_TESTING_TRIAL_H

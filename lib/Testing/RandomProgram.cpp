@@ -1,0 +1,484 @@
+//===- RandomProgram.cpp - Chains and fan-outs of all ops -----------------===//
+//
+// Each statement rolls the dice at most once, or does so inside braces: the
+// order of a call's arguments is the compiler's choice, and would make a seed
+// mean different programs in different builds.
+//
+//===----------------------------------------------------------------------===//
+
+#include "kiln/Testing/RandomProgram.h"
+
+#include "FunctionWriter.h"
+#include "kiln/Dialect/Kernel/IR/KernelOps.h"
+
+using namespace mlir;
+
+namespace kiln::testing {
+namespace {
+
+using kernel::Block;
+constexpr int64_t kAll = Block::kAll;
+constexpr int64_t kDynamic = ShapedType::kDynamic;
+
+std::string format(Block block) {
+  auto side = [](int64_t n) { return n == kAll ? "all" : std::to_string(n); };
+  return "block(" + side(block.rows) + ", " + side(block.columns) + ")";
+}
+
+struct Quantized {
+  Variable *codes;
+  Variable *scales;
+};
+
+class Generator {
+public:
+  Generator(uint64_t seed, const GeneratorOptions &options)
+      : seed(seed), dice(seed), options(options) {}
+
+  RandomProgram run() {
+    hasProducts = options.products && dice.chance(30);
+    pool.push_back(writer.addArgument(chooseFirstType()));
+    for (int64_t steps = 1 + dice.below(5); steps > 0; --steps) {
+      Variable *x = dice.chance(70) ? pool.back() : dice.pick<Variable *>(pool);
+      while (!step(x))
+        ;
+    }
+    RandomProgram program{seed, "", m, dice.pick<int64_t>({0, 1, 8, 24})};
+    program.text = writer.finish(program.getName(), dice);
+    return program;
+  }
+
+private:
+  //===--------------------------------------------------------------------===//
+  // Choices
+  //===--------------------------------------------------------------------===//
+
+  int64_t chooseWidth(int64_t limit) {
+    while (true) {
+      int64_t width =
+          hasProducts
+              ? dice.pick<int64_t>({16, 32, 48, 64, 128, 144, 256, 400, 576})
+              : dice.pick<int64_t>(
+                    {1,   2,    7,    8,    24,   31,   32,    33,   64,  96,
+                     100, 127,  128,  128,  129,  200,  256,   256,  384, 576,
+                     769, 1024, 1368, 2112, 5120, 9001, 18944, 40000});
+      if (width <= std::max<int64_t>(limit, 16))
+        return width;
+    }
+  }
+
+  ValueType chooseFirstType() {
+    int64_t columns = chooseWidth(options.elements);
+    do
+      m = dice.pick<int64_t>(
+          {1, 1, 2, 3, 5, 8, 16, 17, 31, 33, 64, 127, 128, 129, 200, 257, 515});
+    while (m > 1 && m * columns > options.elements);
+    rows = m;
+    ValueType type{{dice.chance(80) ? kDynamic : m, columns}, floatType()};
+    if (type.shape[0] == kDynamic && dice.chance(4))
+      m = 0;
+    if (dice.chance(10))
+      type.shape.insert(type.shape.begin() + dice.below(2), 2);
+    return type;
+  }
+
+  StringRef floatType() {
+    return dice.pick<StringRef>({"bf16", "bf16", "bf16", "f16", "f32"});
+  }
+  StringRef codeType() { return dice.chance(80) ? "f8E4M3FN" : "f8E5M2"; }
+  StringRef scaleType() { return dice.chance(70) ? "f32" : floatType(); }
+
+  /// Mostly the same type.
+  ValueType vary(const ValueType &type) {
+    return dice.chance(75) ? type : type.with(floatType());
+  }
+
+  void maybe(std::string &syntax, int percent,
+             std::initializer_list<StringRef> choices) {
+    if (dice.chance(percent))
+      syntax += " " + dice.pick(choices).str();
+  }
+
+  std::string activation() {
+    StringRef kind = dice.pick<const char *>(kernel::kActivationNames);
+    std::string syntax = " activation(" + kind.str() + ")";
+    maybe(syntax, 25, {"limit(1.5)", "limit(7.0)"});
+    maybe(syntax, kind == "silu" ? 40 : 0, {"alpha(1.702)"});
+    maybe(syntax, 20, {"up_offset(1.0)", "up_offset(-0.3)"});
+    maybe(syntax, 30, {"round_activation"});
+    return syntax;
+  }
+
+  std::string recipe() {
+    std::string syntax;
+    maybe(syntax, 70,
+          {"formula(divide)", "formula(reciprocal)", "pow2",
+           "formula(divide) scale_rounding(bf16)"});
+    maybe(syntax, 30, {"floor(1.0e-30)", "floor(1.0e-4)", "floor(0.5)"});
+    maybe(syntax, 15, {"cap(2.0)", "cap(1200.0)"});
+    return syntax;
+  }
+
+  //===--------------------------------------------------------------------===//
+  // Operands
+  //===--------------------------------------------------------------------===//
+
+  Variable *keep(Variable *variable) { return pool.emplace_back(variable); }
+
+  Variable *elementwise(const Twine &syntax, ArrayRef<Variable *> operands) {
+    const ValueType &type = operands.back()->type;
+    return writer.addOp(syntax.str(), operands, type, type.str())[0];
+  }
+
+  Variable *cast(Variable *x, StringRef element) {
+    if (x->type.element == element)
+      return x;
+    if (x->type.element.ends_with("16") && element != "f32")
+      x = cast(x, "f32");
+    ValueType to = x->type.with(element);
+    return writer.addOp(x->type.element == "f32" ? "arith.truncf $0"
+                                                 : "arith.extf $0",
+                        x, to, x->type.str() + " to " + to.str())[0];
+  }
+
+  Variable *constant(const ValueType &type) {
+    std::string value = dice.pick({"0.0", "0.5", "1.0", "-2.0", "3.140625"});
+    if (ShapedType::isStaticShape(type.shape) && dice.chance(50))
+      return writer.addOp("arith.constant dense<" + value + ">", {}, type,
+                          type.str())[0];
+    Variable *scalar = writer.addOp("arith.constant " + value, {},
+                                    {{{}, type.element}}, type.element)[0];
+    return writer.addOp("kernel.broadcast $0", scalar, type)[0];
+  }
+
+  /// Another value of this type: an earlier one, an argument or a broadcast.
+  Variable *partner(const ValueType &type) {
+    Variable *earlier = dice.pick<Variable *>(pool);
+    if (earlier->type.shape == type.shape && dice.chance(45))
+      return cast(earlier, type.element);
+    if (dice.chance(60))
+      return writer.addArgument(type);
+    if (dice.chance(30))
+      return constant(type);
+    ValueType from = dice.pick<ValueType>({{{type.columns()}, type.element},
+                                           {{type.columns()}, type.element},
+                                           {{1, 1}, type.element},
+                                           type.withColumns(1)});
+    return writer.addOp("kernel.broadcast $0", writer.addArgument(from),
+                        type)[0];
+  }
+
+  Variable *weight(int64_t columns) {
+    Variable *w = writer.addArgument({{columns}, floatType()});
+    return dice.chance(8) ? elementwise("arith.mulf $0, $0", w) : w;
+  }
+
+  Variable *transpose(Variable *x) {
+    ArrayRef<int64_t> shape = x->type.shape;
+    return writer.addOp("kernel.transpose $0", x,
+                        {{{shape[1], shape[0]}, x->type.element}})[0];
+  }
+
+  static ValueType scalesOf(const ValueType &type, Block block) {
+    return {kernel::getScaleShape(type.shape, block), "f32"};
+  }
+
+  Quantized quantize(Variable *x, Block block) {
+    std::string syntax = "kernel.quantize $0 " + format(block) + recipe();
+    auto results = writer.addOp(
+        syntax, x, {x->type.with(codeType()), scalesOf(x->type, block)});
+    return {results[0], results[1]};
+  }
+
+  Quantized quantizedArgument(ValueType type, Block block) {
+    type.element = codeType();
+    return {writer.addArgument(type),
+            writer.addArgument(scalesOf(type, block).with(scaleType()))};
+  }
+
+  //===--------------------------------------------------------------------===//
+  // Steps
+  //===--------------------------------------------------------------------===//
+
+  /// Returns false if the chosen op does not suit `x`.
+  bool step(Variable *x) {
+    bool staticColumns = x->type.columns() != kDynamic;
+    if (hasProducts && dice.chance(50))
+      return staticColumns && x->type.columns() % 16 == 0 ? addProduct(x)
+                                                          : addGradient(x);
+    int64_t roll = dice.below(100);
+    if (roll < 20)
+      return staticColumns && addNorm(x, /*backward=*/false);
+    if (roll < 45)
+      return addQuantizer(x);
+    if (roll < 58) {
+      Variable *up = partner(vary(x->type));
+      std::string syntax = "kernel.gated_act $0, $1" + activation();
+      return keep(writer.addOp(syntax, {x, up}, vary(x->type))[0]);
+    }
+    if (roll < 79)
+      return keep(addElementwise(x));
+    if (roll < 87)
+      return x->type.shape.size() == 2 && keep(transpose(x));
+    if (!options.training)
+      return false;
+    if (roll < 92)
+      return staticColumns && addNorm(x, /*backward=*/true);
+    if (roll < 96) {
+      std::string syntax =
+          "kernel.gated_act_backward $0, $1, $2" + activation();
+      FunctionWriter::Variables operands{x, partner(x->type), partner(x->type)};
+      return keep(writer.addOp(syntax, operands, {vary(x->type), x->type})[0]);
+    }
+    Variable *sum = writer.addOp("kernel.sum_rows $0", x,
+                                 {{{x->type.columns()}, floatType()}})[0];
+    if (dice.chance(20))
+      keep(elementwise(
+          "arith.subf $0, $1",
+          {x, writer.addOp("kernel.broadcast $0", cast(sum, x->type.element),
+                           x->type)[0]}));
+    return true;
+  }
+
+  Variable *addElementwise(Variable *x) {
+    switch (dice.below(10)) {
+    case 0:
+      return cast(x, x->type.element == "f32" ? "bf16" : "f32");
+    case 1:
+    case 2:
+      return elementwise(
+          Twine(dice.pick(
+              {"arith.negf", "math.absf", "math.sqrt", "math.rsqrt", "math.exp",
+               "math.exp2", "math.log", "math.log1p", "math.tanh", "math.erf",
+               "math.sin", "math.cos", "math.floor", "math.round", "math.ceil",
+               "math.trunc", "math.roundeven", "math.atan", "math.expm1"})) +
+              " $0",
+          x);
+    case 3: {
+      std::string predicate =
+          dice.pick({"ogt", "ole", "oeq", "one", "ult", "une", "uno"});
+      Variable *other = partner(x->type);
+      Variable *mask =
+          writer.addOp("arith.cmpf " + predicate + ", $0, $1", {x, other},
+                       x->type.with("i1"), x->type.str())[0];
+      return writer.addOp("arith.select $0, $1, $2",
+                          {mask, x, partner(x->type)}, x->type,
+                          mask->type.str() + ", " + x->type.str())[0];
+    }
+    case 4:
+      return elementwise("math.fma $0, $1, $2",
+                         {x, partner(x->type), partner(x->type)});
+    default: {
+      StringRef name = dice.pick(
+          {"arith.addf", "arith.addf", "arith.addf", "arith.subf", "arith.mulf",
+           "arith.mulf", "arith.divf", "arith.maximumf", "arith.minimumf",
+           "arith.maxnumf", "arith.remf", "math.copysign", "math.powf"});
+      return elementwise(name + " $0, $1", {x, partner(x->type)});
+    }
+    }
+  }
+
+  bool addNorm(Variable *x, bool backward) {
+    bool centred = dice.chance(30);
+    int64_t columns = x->type.columns(), weights = columns;
+    ValueType statistic = x->type.with("f32");
+    statistic.shape.pop_back();
+    std::string clauses;
+    if (int64_t group = dice.pick({1, 8, 32, 64, 96, 100, 128, 128});
+        !centred && columns % group == 0 && dice.chance(50)) {
+      clauses = " group(" + std::to_string(group) + ")";
+      statistic.shape.push_back(columns / group);
+      weights = dice.chance(70) ? group : columns;
+    }
+    FunctionWriter::Variables operands{x};
+    if (backward || dice.chance(85)) {
+      operands.push_back(weight(weights));
+      maybe(clauses, centred ? 0 : 20, {"offset(1.0)"});
+    }
+    std::string name = centred ? "kernel.layer_norm" : "kernel.rms_norm";
+    size_t statistics = centred ? 2 : 1;
+
+    if (backward) {
+      operands.insert(operands.begin() + 1, partner(vary(x->type)));
+      ValueType dw = operands.back()->type.with(floatType());
+      for (size_t i = 0; i < statistics; ++i)
+        operands.push_back(writer.addArgument(statistic));
+      return keep(writer.addOp(name + "_backward $0, $1, $2, $3" +
+                                   (centred ? ", $4" : "") + clauses,
+                               operands, {vary(x->type), dw})[0]);
+    }
+    name += operands.size() == 2 ? " $0, $1" : " $0";
+    if (dice.chance(centred ? 60 : 15)) {
+      clauses += " bias($" + std::to_string(operands.size()) + ")";
+      operands.push_back(weight(weights));
+    }
+    maybe(clauses, 100, {"eps(1.0e-5)", "eps(1.0e-6)", "eps(0.25)"});
+    maybe(clauses, centred ? 0 : 30, {"round_before_weight"});
+    SmallVector<ValueType> results{vary(x->type)};
+    results.append(dice.chance(25) ? statistics : 0, statistic);
+    return keep(writer.addOp(name + clauses, operands, results)[0]);
+  }
+
+  bool addQuantizer(Variable *x) {
+    if (dice.chance(15)) {
+      std::string syntax = "kernel.quantize_static $0, $1";
+      maybe(syntax, 50, {"formula(reciprocal)"});
+      Variable *scale = writer.addArgument({{1, 1}, scaleType()});
+      Variable *q =
+          writer.addOp(syntax, {x, scale}, x->type.with(codeType()))[0];
+      return dice.chance(70) || keep(cast(q, floatType()));
+    }
+    Block block =
+        dice.pick<Block>({{1, 128},
+                          {1, 128},
+                          {1, 128},
+                          {1, 32},
+                          {1, 64},
+                          {1, kAll},
+                          {1, kAll},
+                          {128, 1},
+                          {128, 1},
+                          {128, 128},
+                          {128, 128},
+                          {kAll, 1},
+                          {kAll, kAll},
+                          {dice.pick<int64_t>({1, 32, 64, 128, kAll}),
+                           dice.pick<int64_t>({1, 32, 64, 128, kAll})}});
+    bool isMatrix = x->type.shape.size() == 2;
+    if (!isMatrix)
+      block.rows = 1;
+    bool fromArguments = dice.chance(10);
+    auto [q, s] =
+        fromArguments ? quantizedArgument(x->type, block) : quantize(x, block);
+    if (isMatrix && dice.chance(10)) {
+      q = transpose(q);
+      s = transpose(s);
+      block = block.transposed();
+    }
+    if (fromArguments || dice.chance(25))
+      keep(writer.addOp("kernel.dequantize $0, $1 " + format(block), {q, s},
+                        q->type.with(floatType()))[0]);
+    return true;
+  }
+
+  //===--------------------------------------------------------------------===//
+  // Products
+  //===--------------------------------------------------------------------===//
+
+  static Variable *align(Variable *operand, bool isLeft) {
+    operand->isAligned = true;
+    if (operand->type.element.starts_with("f8"))
+      operand->columnMajor = !isLeft;
+    return operand;
+  }
+
+  Variable *half(Variable *x) {
+    return align(x->type.element == "f32" ? cast(x, "bf16") : x, true);
+  }
+
+  Block productBlock(bool spansDepth) {
+    return {dice.pick<int64_t>({1, 1, 128, kAll}), spansDepth ? kAll : 128};
+  }
+
+  bool scaledProduct(Quantized a, Block left, Quantized b, Block right) {
+    std::string syntax = "kernel.scaled_matmul $0 scale($1) " + format(left) +
+                         ", $2 scale($3) " + format(right);
+    maybe(syntax, left.columns == kAll && right.rows == kAll ? 50 : 0,
+          {"fast_accum"});
+    ValueType y = a.codes->type.withColumns(b.codes->type.columns());
+    return keep(writer.addOp(
+        syntax,
+        {align(a.codes, true), a.scales, align(b.codes, false), b.scales},
+        y.with(floatType()))[0]);
+  }
+
+  bool addProduct(Variable *x) {
+    int64_t depth = x->type.columns();
+    int64_t width = chooseWidth(options.elements / std::max(rows, depth / 2));
+    bool spansDepth = dice.chance(30);
+    Block left = productBlock(spansDepth);
+    Block right = productBlock(spansDepth != dice.chance(10)).transposed();
+    if (x->type.shape.size() > 2)
+      left.rows = 1;
+    int64_t roll = dice.below(100);
+    if (roll < 30)
+      return addMlp(half(x), width, left, right);
+    if (dice.chance(15))
+      width += dice.pick({-15, -8, 1});
+    if (roll < 65) {
+      Quantized a = quantize(x, left);
+      if (dice.chance(80))
+        return scaledProduct(
+            a, left, quantizedArgument({{depth, width}, ""}, right), right);
+      Variable *w = writer.addArgument({{depth, width}, "bf16"});
+      return scaledProduct(a, left, quantize(w, right), right);
+    }
+    x = half(x);
+    Variable *w = writer.addArgument({{depth, width}, x->type.element});
+    return keep(writer.addOp("kernel.matmul $0, $1", {x, align(w, false)},
+                             vary(x->type.withColumns(width)))[0]) &&
+           (!dice.chance(25) || addGradient(x));
+  }
+
+  /// A product over the rows, as for a weight's gradient.
+  bool addGradient(Variable *x) {
+    if (!options.training || x->type.shape.size() != 2 ||
+        x->type.columns() == kDynamic)
+      return keep(addElementwise(x));
+    int64_t width = chooseWidth(options.elements / x->type.columns());
+    x = half(x);
+    Variable *other = writer.addArgument(x->type.withColumns(width));
+    if (dice.chance(50))
+      return keep(writer.addOp("kernel.matmul $0, $1",
+                               {align(transpose(x), true), align(other, false)},
+                               {{{x->type.columns(), width}, floatType()}})[0]);
+    Quantized a = quantize(transpose(x), {1, 128});
+    return scaledProduct(a, {1, 128}, quantize(other, {128, 1}), {128, 1});
+  }
+
+  bool addMlp(Variable *x, int64_t width, Block left, Block right) {
+    bool quantized = dice.chance(50);
+    int64_t depth = x->type.columns();
+    SmallVector<ValueType> weights(2, {{depth, width}, x->type.element});
+    if (dice.chance(50))
+      weights.push_back({{width, depth}, x->type.element});
+    std::string syntax = "kernel.gated_mlp $0";
+    FunctionWriter::Variables operands{x};
+    for (const ValueType &type : weights) {
+      syntax += ", $" + std::to_string(operands.size());
+      if (!quantized) {
+        operands.push_back(align(writer.addArgument(type), false));
+        continue;
+      }
+      auto [codes, scales] = quantizedArgument(type, right);
+      operands.push_back(align(codes, false));
+      syntax +=
+          " scale($" + std::to_string(operands.size()) + ") " + format(right);
+      operands.push_back(scales);
+    }
+    syntax += activation();
+    if (quantized)
+      syntax += " activation_" + format(left) + recipe();
+    return keep(writer.addOp(syntax, operands,
+                             x->type.withColumns(weights.back().columns()))[0]);
+  }
+
+  uint64_t seed;
+  Dice dice;
+  GeneratorOptions options;
+  FunctionWriter writer;
+  /// The float tensors of rank 2 or more that later steps may build on.
+  std::vector<Variable *> pool;
+  bool hasProducts = false;
+  int64_t m = 0;
+  /// Of the first argument, whether they are static or not.
+  int64_t rows = 0;
+};
+
+} // namespace
+
+RandomProgram generateProgram(uint64_t seed, const GeneratorOptions &options) {
+  return Generator(seed, options).run();
+}
+
+} // namespace kiln::testing

@@ -1,0 +1,199 @@
+//===- main.cpp - kernel-fuzz ---------------------------------------------===//
+
+#include "kiln/Hardware/Gpu.h"
+#include "kiln/Runtime/Support.h"
+#include "kiln/Support/Spelling.h"
+#include "kiln/Testing/Trial.h"
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/Format.h"
+#include "llvm/Support/InitLLVM.h"
+#include "llvm/Support/WithColor.h"
+
+#include <chrono>
+
+using namespace llvm;
+using namespace kiln;
+using namespace kiln::testing;
+using runtime::makeError;
+
+namespace {
+
+struct Flags {
+  cl::OptionCategory category{"Options"};
+  cl::cat in{category};
+  cl::opt<uint64_t> seed{"seed", cl::value_desc("S"), in,
+                         cl::desc("Of the first program; the next has S + 1")};
+  cl::opt<uint64_t> count{"count", cl::init(100), cl::value_desc("N"), in,
+                          cl::desc("How many programs; by default, 100")};
+  cl::opt<unsigned> seconds{"seconds", cl::value_desc("T"), in,
+                            cl::desc("Start programs for this long instead")};
+  cl::opt<std::string> backend{"backend", cl::init("sim"), in,
+                               cl::value_desc("sim|gpu|reference"),
+                               cl::desc("Where to run them; by default, sim")};
+  cl::opt<std::string> target{"target", cl::init("sm_90a"), cl::value_desc("T"),
+                              in, cl::desc("The GPU to compile for")};
+  cl::opt<unsigned> sms{
+      "sms", cl::value_desc("N"), in,
+      cl::desc("The simulated GPU's multiprocessors; by default 4, or the "
+               "card's with --save-cases")};
+  cl::opt<unsigned> elements{"elements", cl::value_desc("N"), in,
+                             cl::desc("About the most elements in a tensor")};
+  cl::opt<bool> noProducts{"no-products", in,
+                           cl::desc("Leave out matrix products")};
+  cl::opt<bool> noTraining{"no-training", in,
+                           cl::desc("Leave out the ops of backward passes")};
+  cl::opt<unsigned> batch{"batch", cl::init(10), cl::value_desc("N"), in,
+                          cl::desc("The programs in one bundle")};
+  cl::opt<std::string> failures{
+      "failures", cl::init("fuzz-failures"), cl::value_desc("DIR"), in,
+      cl::desc("Where failing programs and their arguments go")};
+  cl::opt<unsigned> maxFailures{
+      "max-failures", cl::init(5), in, cl::value_desc("N"),
+      cl::desc("Stop after this many; by default, 5")};
+  cl::opt<bool> noReduce{"no-reduce", in,
+                         cl::desc("Write failing programs as they are")};
+  cl::opt<bool> print{"print", in,
+                      cl::desc("Print the programs, and run none")};
+  cl::opt<std::string> saveCases{
+      "save-cases", cl::value_desc("DIR"), in,
+      cl::desc("Also write small cases with the simulator's results, to be "
+               "compared with a card's")};
+};
+
+class Fuzzer {
+public:
+  explicit Fuzzer(const Flags &flags) : flags(flags) {}
+
+  Error run() {
+    if (Error error = configure())
+      return error;
+    using Clock = std::chrono::steady_clock;
+    auto deadline = Clock::now() + std::chrono::seconds(flags.seconds);
+    uint64_t count = flags.seconds && !flags.count.getNumOccurrences()
+                         ? UINT64_MAX
+                         : flags.count;
+    while (tried < count && failed < flags.maxFailures &&
+           (!flags.seconds || Clock::now() < deadline)) {
+      std::vector<RandomProgram> programs;
+      while (programs.size() < flags.batch && tried < count)
+        programs.push_back(generateProgram(flags.seed + tried++, generator));
+      if (Error error = runBatch(programs))
+        return error;
+    }
+    if (flags.print)
+      return Error::success();
+
+    outs() << formatv("{0} programs from seed {1}: {2} passed, {3} failed, {4} "
+                      "could not run in place\n",
+                      tried, flags.seed.getValue(), tried - failed - declined,
+                      failed, declined)
+           << formatv("{0} result elements: {1} had to be exact, {2} had no "
+                      "bound\n",
+                      total.elements, total.exact, total.unbounded);
+    if (!flags.saveCases.empty())
+      outs() << saved << " cases are in " << flags.saveCases << "\n";
+    outs().flush();
+    return failed ? makeError("{0} program(s) failed", failed)
+                  : Error::success();
+  }
+
+private:
+  Error configure() {
+    const StringRef backends[] = {"sim", "gpu", "reference"};
+    if (!is_contained(backends, flags.backend))
+      return makeError("unknown back end '{0}'; {1}", flags.backend.getValue(),
+                       suggest(flags.backend, backends));
+    Expected<const Gpu &> gpu = findGpu(flags.target);
+    if (!gpu)
+      return gpu.takeError();
+    bool saving = !flags.saveCases.empty();
+    if (saving && flags.backend != "sim")
+      return makeError("--save-cases records the simulator's results; remove "
+                       "--backend");
+    if (!flags.batch || !flags.maxFailures)
+      return makeError("--batch and --max-failures must be at least 1");
+
+    trial = {flags.backend, flags.target};
+    generator = {!flags.noProducts, !flags.noTraining};
+    if (saving) {
+      // The order of a sum over rows depends on the number of multiprocessors.
+      trial.sms = gpu->sms;
+      generator.elements = 2000;
+    }
+    if (flags.sms)
+      trial.sms = flags.sms;
+    if (flags.elements)
+      generator.elements = flags.elements;
+    return Error::success();
+  }
+
+  Error runBatch(ArrayRef<RandomProgram> programs) {
+    if (flags.print) {
+      for (const RandomProgram &program : programs)
+        outs() << "// m = " << program.m << "\n" << program.text << "\n";
+      return Error::success();
+    }
+    std::vector<RandomProgram> passed;
+    std::vector<Verdict> verdicts = tryPrograms(programs, trial);
+    for (auto [program, verdict] : zip_equal(programs, verdicts)) {
+      total.elements += verdict.elements;
+      total.exact += verdict.exact;
+      total.unbounded += verdict.unbounded;
+      if (verdict.declined)
+        ++declined;
+      else if (verdict.failure.empty())
+        passed.push_back(program);
+      else if (Error error = report(program, verdict))
+        return error;
+    }
+    if (flags.saveCases.empty())
+      return Error::success();
+    Expected<int64_t> count = saveCases(passed, trial, flags.saveCases);
+    if (!count)
+      return count.takeError();
+    saved += *count;
+    return Error::success();
+  }
+
+  Error report(RandomProgram program, Verdict verdict) {
+    if (++failed <= flags.maxFailures && !flags.noReduce) {
+      mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
+      program = reduceProgram(program, context, [&](const RandomProgram &less) {
+        Verdict again = tryPrograms(less, trial).front();
+        if (again.getKind() != verdict.getKind())
+          return false;
+        verdict = again;
+        return true;
+      });
+    }
+    outs() << program.getName() << ": " << verdict.failure << "\n";
+    Expected<std::string> path =
+        saveFailure(program, verdict, trial, flags.failures);
+    if (path)
+      outs() << "  written to " << *path << "\n";
+    outs().flush();
+    return path.takeError();
+  }
+
+  const Flags &flags;
+  GeneratorOptions generator;
+  TrialOptions trial;
+  Verdict total;
+  uint64_t tried = 0, failed = 0, declined = 0, saved = 0;
+};
+
+} // namespace
+
+int main(int argc, char **argv) {
+  InitLLVM init(argc, argv);
+  Flags flags;
+  cl::HideUnrelatedOptions(flags.category);
+  cl::ParseCommandLineOptions(
+      argc, argv, "Checks the compiler on seeded random programs\n");
+  if (Error error = Fuzzer(flags).run()) {
+    WithColor::error(errs(), "kernel-fuzz")
+        << toString(std::move(error)) << "\n";
+    return 1;
+  }
+  return 0;
+}
