@@ -43,3 +43,9 @@ if(KILN_CUDA_HEADERS)
   target_include_directories(StubDriverAbi SYSTEM PRIVATE
     ${KILN_CUDA_HEADERS} ${PROJECT_SOURCE_DIR}/lib/Target/Stub)
 endif()
+
+add_executable(StubFailingDriver failing_driver.c)
+target_link_libraries(StubFailingDriver KilnStandInDriver)
+kiln_add_kernels(StubFailingDriver SOURCES ${inputs}/plans.mlir ${inputs}/probe.mlir
+  TARGETS sm_90a SIMULATE)
+add_test(NAME StubFailingDriver COMMAND StubFailingDriver)
