@@ -63,7 +63,6 @@ typedef struct {
 
 #define KSTUB_DRIVER_FUNCTIONS(X)                                              \
   X(cuInit, (unsigned))                                                        \
-  X(cuGetErrorName, (int, const char **))                                      \
   X(cuCtxGetCurrent, (void **))                                                \
   X(cuStreamGetCtx, (struct CUstream_st *, void **))                           \
   X(cuCtxGetId, (void *, unsigned long long *))                                \
@@ -87,6 +86,8 @@ typedef struct {
 static struct {
   int ready;
   void *library;
+  /* Even a driver that is too old has these two. */
+  int (*cuGetErrorName)(int, const char **);
   int (*cuDriverGetVersion)(int *);
 #define KSTUB_DECLARE(name, parameters) int(*name) parameters;
   KSTUB_DRIVER_FUNCTIONS(KSTUB_DECLARE)
@@ -99,8 +100,7 @@ static pthread_mutex_t kstub_lock = PTHREAD_MUTEX_INITIALIZER;
 static kiln_status kstub_driver_failed(kiln_status status, const char *who,
                                        const char *function, int result) {
   const char *name = NULL;
-  if (!kstub_driver.cuGetErrorName ||
-      kstub_driver.cuGetErrorName(result, &name) != 0 || !name)
+  if (kstub_driver.cuGetErrorName(result, &name) != 0 || !name)
     name = "an error";
   return kstub_fail(status, who, "%s failed with %s (%d)", function, name,
                     result);
@@ -135,6 +135,7 @@ static kiln_status kstub_open_driver_locked(const char *who, int needed) {
                       "driver for CUDA %d.0 or later",
                       dlerror(), needed);
 
+  KSTUB_TRY(kstub_find(who, "cuGetErrorName", &kstub_driver.cuGetErrorName));
   KSTUB_TRY(
       kstub_find(who, "cuDriverGetVersion", &kstub_driver.cuDriverGetVersion));
   result = kstub_driver.cuDriverGetVersion(&version);

@@ -81,3 +81,4 @@ constexpr bool takesTheSame(int (*)(Ours...), CUresult (*)(Theirs...)) {
       takesTheSame(decltype(kstub_driver.name)(), decltype (&(name))()));
 KSTUB_DRIVER_FUNCTIONS(SAME_SIGNATURE)
 SAME_SIGNATURE(cuDriverGetVersion, )
+SAME_SIGNATURE(cuGetErrorName, )
