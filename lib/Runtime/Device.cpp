@@ -12,6 +12,8 @@ namespace kiln::runtime {
 
 // From cuda.h.
 static constexpr int kAttributeL2CacheSize = 38;
+static constexpr int kAttributeMajor = 75;
+static constexpr int kAttributeMinor = 76;
 static constexpr unsigned kStreamNonBlocking = 1;
 static constexpr int kCaptureModeThreadLocal = 1;
 
@@ -40,9 +42,13 @@ Expected<Device> Device::open(int ordinal) {
           device.call("cuDeviceGetName", +name, int(sizeof name) - 1, card))
     return error;
   device.name = name;
-  if (Error error = device.call("cuDeviceGetAttribute", &device.cacheBytes,
-                                kAttributeL2CacheSize, card))
-    return error;
+  for (auto [value, attribute] :
+       {std::pair(&device.cacheBytes, kAttributeL2CacheSize),
+        {&device.major, kAttributeMajor},
+        {&device.minor, kAttributeMinor}})
+    if (Error error =
+            device.call("cuDeviceGetAttribute", value, attribute, card))
+      return error;
   if (Error error = device.call("cuDevicePrimaryCtxRetain", &context, card))
     return error;
   device.context = OwnedHandle(context, [driver = device, card](Handle) {

@@ -99,7 +99,11 @@ bool fromJSON(const json::Value &value, ListedBuffer &result, json::Path path) {
   for (Integer size : shape)
     info.dimensions.push_back(size.value == -1 ? Dimension{0, divisor.value}
                                                : Dimension{size.value, 0});
-  if (errorToBool(getByteSize(info.getShape(1), info.type).takeError()))
+  auto fits = [&](ArrayRef<int64_t> sizes) {
+    return !errorToBool(getByteSize(sizes, info.type).takeError());
+  };
+  if (!fits(info.getShape(1)) ||
+      !fits({info.getPlacement(1).lines, info.getPlacement(1).stride}))
     return reject(path.field("shape"),
                   "expected sizes or -1, and at most 2^48 bytes");
   return true;

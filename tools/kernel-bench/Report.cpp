@@ -112,7 +112,7 @@ void printRanking(raw_ostream &out, const Point &point, size_t top) {
       continue;
     out << (place ? ", " : " ") << name << ' ' << formatTime(timing->median);
     if (timing->differing)
-      out << format(" [%.2g%% differ by %.2g]", 100 * timing->differing,
+      out << format(" [%.3g%% differ by %.2g]", 100 * timing->differing,
                     timing->largestError);
   }
   out << '\n';

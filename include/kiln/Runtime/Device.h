@@ -42,6 +42,8 @@ public:
 
   /// The card's name, such as "NVIDIA H100 80GB HBM3".
   llvm::StringRef getName() const { return name; }
+  /// 90 for compute capability 9.0.
+  int getCapability() const { return 10 * major + minor; }
   int64_t getCacheBytes() const { return cacheBytes; }
 
   /// Calls a function of the driver by its exported name. Nothing checks the
@@ -94,7 +96,7 @@ private:
   void *library = nullptr;
   OwnedHandle context;
   std::string name;
-  int cacheBytes = 0;
+  int major = 0, minor = 0, cacheBytes = 0;
 };
 
 } // namespace kiln::runtime

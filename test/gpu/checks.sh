@@ -1,0 +1,85 @@
+# shellcheck shell=bash
+# What the GPU suite checks. `pack` defines the four words and sources this file.
+# Periods are prime, or an odd number of blocks, so that no tile lines up with them.
+
+any_rows=(1 2 7 255 256 1000 4096)
+whole_blocks=(128 512 1152 8192)
+product_rows=(1 2 8 15 16 17 32 33 48 64 65 100 128 129 192 256 300 400 512 1100 2048 4096 8193)
+
+program rms_norm examples/rms_norm.mlir
+check rms_norm 5 && same_bits 37 0 "${any_rows[@]}" 9450
+check rms_norm_wide 2 && same_bits 3 0 1 255 256 1000
+
+for width in 128 576 769; do
+  program "rms_norm_d$width" examples/rms_norm.mlir "x=?x$width" "w=$width"
+  check rms_norm 37 && same_bits 37 0 "${any_rows[@]}" 65537
+done
+program rms_norm_d131072 examples/rms_norm.mlir 'x=?x131072' w=131072
+check rms_norm_wide 1 && same_bits 3 0 1 7 300
+
+# Byte offsets pass 2^32, and then element offsets do.
+program rms_norm_d256 examples/rms_norm.mlir 'x=?x256' w=256
+check rms_norm 3 && same_bits 509 0 $((2 ** 23 + 16)) $((2 ** 24 + 16))
+
+program blockwise_quant examples/blockwise_quant.mlir
+check act_quant_lhs 5 && same_bits 37 0 "${any_rows[@]}" $((2 ** 20 + 3))
+for entry in act_quant_rhs act_quant_transposed_lhs weight_quant_rhs weight_quant_transposed_rhs; do
+  check $entry 3 && same_bits 384 0 "${whole_blocks[@]}"
+  same_bits 384 0 $((2 ** 20 + 128))
+done
+
+# More rows than a grid's second dimension can count.
+program blockwise_quant_d128 examples/blockwise_quant.mlir 'x=?x128'
+check act_quant_lhs 3 && same_bits 509 0 65536 262141
+
+for width in 576 769; do
+  program "blockwise_quant_d$width" examples/blockwise_quant.mlir "x=?x$width"
+  for entry in act_quant_{lhs,rhs,transposed_lhs} weight_quant_{rhs,transposed_rhs}; do
+    check "$entry" 131
+  done
+done
+
+program fused_quant examples/fused_quant.mlir
+check norm_quant 5 && same_bits 37 0 "${any_rows[@]}" 9450
+check add_norm_quant 5 && same_bits 37 0 "${any_rows[@]}"
+check silu_mul_quant 2 3 && same_bits 37 14336 "${any_rows[@]}"
+same_bits 3 $((2 ** 30 - 14336)) 3
+
+program awkward test/gpu/Inputs/awkward.mlir
+check strided_norm 5 3 && same_bits 37 576 "${any_rows[@]}"
+same_bits 3 $((2 ** 30 - 1536)) 3 5
+check strided_transpose 131 5
+check tensorwise 37 && same_bits 37 0 37 256 100001
+check columnwise 131 && same_bits 131 0 131 1000 100001
+check recipes 37 && same_bits 37 0 "${any_rows[@]}"
+
+program all_ops examples/all_ops.mlir
+for entry in layer_norm_static head_norm dequantize soft_cap gate_backward; do
+  check $entry 7 8 && same_bits 37 0 "${any_rows[@]}"
+done
+check norm_backward 67
+check linear_bias 5 && close 0.005 "${product_rows[@]}"
+check fp8_mlp 5 && close 0.05 "${product_rows[@]}"
+
+program swiglu examples/swiglu.mlir
+check swiglu 3 && close 0.005 "${product_rows[@]}"
+
+program fp8_linear examples/fp8_linear.mlir
+check linear_rowwise 5 && close 0.01 "${product_rows[@]}"
+check linear_tensorwise 5 && close 0.01 "${product_rows[@]:2}"
+
+program fp8_mlp_block examples/fp8_mlp_block.mlir
+check mlp_block 3 && close 0.04 "${product_rows[@]}"
+
+# The same kernels at sizes that compute-sanitizer gets through, and with ragged tiles.
+program fp8_mlp_block_small examples/fp8_mlp_block.mlir 'x=?x512' norm=512 \
+  w_gate=512x1408 s_gate=4x11 w_up=512x1408 s_up=4x11 w_down=1408x512 s_down=11x4
+check mlp_block 5 && close 0.04 "${product_rows[@]}"
+
+program products test/gpu/Inputs/products.mlir
+check ragged_bf16 5 && close 0.005 "${product_rows[@]}"
+check ragged_fp8 5 && close 0.005 "${product_rows[@]}"
+check batched_f16 0
+
+program fp8_linear_backward_small examples/fp8_linear_backward.mlir 'dy=?x384' 'x=?x256' w=384x256
+check linear_backward 300
