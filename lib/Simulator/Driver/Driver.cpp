@@ -80,9 +80,9 @@ Status Driver::call(const char *function,
     StringRef name = driver.currentCall = function;
     ++driver.calls;
     ++driver.callCounts[name];
-    if (driver.callsUntilFailure > 0 &&
-        (driver.failingCall == "*" || driver.failingCall == name) &&
-        --driver.callsUntilFailure == 0)
+    bool counts = driver.callsUntilFailure > 0 &&
+                  (driver.failingCall == "*" || driver.failingCall == name);
+    if (counts && --driver.callsUntilFailure == 0)
       return Status::Unknown;
     if (!driver.initialized && name != "cuInit" && name != "cuDriverGetVersion")
       return Status::NotInitialized;

@@ -8,6 +8,10 @@
 #include <mutex>
 #include <numeric>
 
+#if LLVM_ADDRESS_SANITIZER_BUILD
+#include <sanitizer/lsan_interface.h>
+#endif
+
 using namespace kiln::sim;
 using llvm::Twine;
 
@@ -91,6 +95,10 @@ void Machine::startCluster(uint32_t cluster) {
   }
 }
 
+// UBSan would look for a type in the bytes before the kernel's code.
+#ifdef __clang__
+__attribute__((no_sanitize("function")))
+#endif
 void Machine::runThread() {
   Machine &machine = get();
   Thread &thread = self();
@@ -127,6 +135,10 @@ void Machine::runGrid() {
 }
 
 std::optional<Fault> Machine::run() {
+#if LLVM_ADDRESS_SANITIZER_BUILD
+  // A fault abandons the fibers, and with them the pieces of its message.
+  __lsan::ScopedDisabler ignoreLeaks;
+#endif
   active = this;
   grid.reset(stacks.data() + threads.size() * stackBytes, stackBytes, runGrid);
   host.switchTo(grid);

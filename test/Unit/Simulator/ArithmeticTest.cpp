@@ -27,7 +27,7 @@ protected:
     return {getSemantics(), llvm::APInt(getBits(), code)};
   }
 
-  static uint32_t encode(APFloat value) {
+  static uint32_t encode(const APFloat &value) {
     return value.isNaN() ? (1U << (getBits() - 1)) - 1
                          : value.bitcastToAPInt().getZExtValue();
   }
