@@ -19,9 +19,9 @@ typedef struct {
   const kstub_body *bodies;
 } kstub_entry;
 
-KSTUB_OPTIONAL size_t kstub_workspace_size(const kstub_bundle *bundle,
-                                           const kstub_entry *entry,
-                                           int64_t m) {
+__attribute__((noinline)) static size_t
+kstub_workspace_size(const kstub_bundle *bundle, const kstub_entry *entry,
+                     int64_t m) {
   uint64_t most = 0;
   int i;
   if (m < 0 || !entry->has_m)
@@ -178,11 +178,11 @@ static kiln_status kstub_plan_and_launch(const kstub_bundle *bundle,
   return kstub_launch_steps(call, launch);
 }
 
-KSTUB_OPTIONAL kiln_status kstub_run(const kstub_bundle *bundle,
-                                     const kstub_entry *entry,
-                                     const kiln_launch *launch,
-                                     void *const *buffers,
-                                     const int64_t *sizes) {
+/* Not inlined, since every entry calls it twice. */
+__attribute__((noinline)) static kiln_status
+kstub_run(const kstub_bundle *bundle, const kstub_entry *entry,
+          const kiln_launch *launch, void *const *buffers,
+          const int64_t *sizes) {
   static const kiln_launch defaults = {NULL, NULL, 0, 0, 0, {0, 0, 0, 0}};
   const char *who = entry->name;
   void *current = NULL, *wanted = NULL;
