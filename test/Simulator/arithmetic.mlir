@@ -57,6 +57,17 @@ llvm.func @calls(%y: !G, %x: f32, %selector: i32, %divisor: i32) attributes {nvv
   llvm.return
 }
 
+// RUN: simulate-nvvm %t 'y=words(1) normal<1,1,0>(y,0x00800000) print(y) normal<1,1,0>(y,0x007fffff) print(y)' \
+// RUN:   | FileCheck %s --check-prefix=NORMAL
+// NORMAL:      1
+// NORMAL-NEXT: 0
+llvm.func @normal(%y: !G, %x: f32) attributes {nvvm.kernel} {
+  %is = "llvm.intr.is.fpclass"(%x) <{bit = 264 : i32}> : (f32) -> i1
+  %word = arith.extui %is : i1 to i32
+  llvm.store %word, %y : i32, !G
+  llvm.return
+}
+
 // RUN: not simulate-nvvm %t --target=sm_80 'floats<1,1,0>(0,0,0)' 2>&1 | FileCheck %s --check-prefix=FP8
 // FP8: error: the simulator cannot run 'nvvm.convert.f32x2.to.f8x2': sm_80 has no FP8
 

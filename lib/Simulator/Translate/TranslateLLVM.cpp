@@ -183,6 +183,14 @@ static bool translateFloatOp(Translator &t) {
           [&](LLVM::FPToSIOp) { return saturate(llvm::Intrinsic::fptosi_sat); })
       .Case(
           [&](LLVM::FPToUIOp) { return saturate(llvm::Intrinsic::fptoui_sat); })
+      .Case([&](LLVM::IsFPClass test) {
+        // Widening would make a subnormal f16 normal.
+        if (getOperandElement(test).isF16())
+          return t.refuse("it does not classify f16");
+        return mapLeaves(t, [&](Scalars x) {
+          return b.createIsFPClass(operand(x[0]), test.getBit());
+        });
+      })
       .Case([&](LLVM::FCmpOp compare) {
         using P = llvm::CmpInst;
         // In the order of the dialect's predicates.
