@@ -17,6 +17,7 @@ using llvm::formatv;
 ParameterNames target::nameParameters(const Entry &entry) {
   NameScope scope(NameScope::Kind::Parameters);
   std::vector<std::string> wanted;
+  wanted.reserve(entry.buffers.size());
   for (const launch::Buffer &buffer : entry.buffers)
     wanted.push_back(buffer.name.str());
   ParameterNames names;
