@@ -70,8 +70,9 @@ def run_model(folder: Path, index: int) -> Tensors:
         layer[before], layer[after] = inputs[0][0].clone(), output[0].clone()
 
     block.post_attention_layernorm.register_forward_hook(functools.partial(keep, "x", "normed"))
-    block.mlp.down_proj.register_forward_hook(functools.partial(keep, "hidden", "y"))
+    hook = block.mlp.down_proj.register_forward_hook(functools.partial(keep, "hidden", "y"))
     model.model(tokens)
+    hook.remove()
     for name in (NORM, *PROJECTIONS.values()):
         layer[f"model.layers.{index}.{name}"] = block.get_parameter(name).detach().clone()
     layer["exact"] = block.mlp.double()(layer["normed"].double()).float()
