@@ -28,6 +28,8 @@ static std::string suggestOp(MLIRContext &context, StringRef name) {
     if (kernel::isProgramOp(op))
       own.push_back(op.getStringRef());
   }
+  llvm::sort(all);
+  llvm::sort(own);
   StringRef nearest = findNearest(name, all);
   for (StringRef op : all)
     if (nearest.empty() &&

@@ -18,3 +18,16 @@ kiln_library(KilnKernelDialect
   HEADERS core
   DEPENDS KilnKernelDialectGen
   LINK KilnMLIR)
+
+# docs/ops.md is committed, and a test compares it with this copy.
+kiln_tablegen(KilnKernelOpDocGen kiln/Dialect/Kernel/IR/KernelOps.td KernelOps.md -gen-op-doc)
+set(all_ops ${PROJECT_BINARY_DIR}/include/kiln/Dialect/Kernel/IR/KernelOps.md)
+set(manual ${PROJECT_BINARY_DIR}/docs/ops.md)
+add_custom_command(OUTPUT ${manual}
+  COMMAND ${CMAKE_COMMAND} -DINPUT=${all_ops} -DOUTPUT=${manual}
+    -P ${CMAKE_CURRENT_SOURCE_DIR}/OpReference.cmake
+  DEPENDS KilnKernelOpDocGen ${all_ops} OpReference.cmake)
+add_custom_target(KilnOpReference ALL DEPENDS ${manual})
+add_custom_target(kiln-update-op-reference
+  COMMAND ${CMAKE_COMMAND} -E copy ${manual} ${PROJECT_SOURCE_DIR}/docs/ops.md
+  DEPENDS KilnOpReference)
