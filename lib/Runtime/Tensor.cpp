@@ -210,15 +210,14 @@ void fillRandom(MutableArrayRef<uint8_t> bytes, ElementType type,
     uint64_t random = mix(state += 0x9E3779B97F4A7C15);
     // A sum of three uniform numbers needs no libm, whose last bit differs
     // between machines.
-    constexpr int kRange = 1 << 21;
+    constexpr int kRange = 1 << 21, kHalf = kRange / 2;
     auto uniform = [&](int index) {
       return int(random >> (21 * index)) & (kRange - 1);
     };
     float value =
         options.positive
             ? 0.5f + float(uniform(0)) / kRange
-            : float(uniform(0) + uniform(1) + uniform(2) - 3 * kRange / 2) /
-                  (kRange / 2.0f);
+            : float(uniform(0) + uniform(1) + uniform(2) - 3 * kHalf) / kHalf;
     uint32_t bits = encode(type, value * magnitude);
     if (options.halfZeros && random >> 63)
       bits = 0;
