@@ -1,0 +1,2 @@
+kiln_library(KilnLayout Layout.cpp)
+target_compile_options(KilnLayout PRIVATE -O2)
