@@ -1,0 +1,85 @@
+//===- Pipeline.h - Schedules of fusions with products --------------------===//
+
+#ifndef KILN_SCHEDULE_PIPELINE_H
+#define KILN_SCHEDULE_PIPELINE_H
+
+#include "kiln/Hardware/Gpu.h"
+#include "kiln/Schedule/Problem.h"
+
+#include <vector>
+
+namespace kiln {
+
+/// The copy engine streams blocks of K, 128 bytes each, through a ring of
+/// stages, and warpgroups multiply them into one tile of each product.
+struct Pipeline {
+  Pair tile = {128, 128};
+  int64_t warpgroups = 1;
+  /// Makes the right operand the tensor cores' 64-row side, so that a tile may
+  /// have as few as 8 rows and the stages hold little but weights.
+  bool swapped = false;
+  /// 0 means as many as fit.
+  int64_t stages = 0;
+  /// Blocks of K in a stage.
+  int64_t depth = 1;
+  /// Neighbouring tiles that form a cluster and share the loads they have in
+  /// common.
+  Pair multicast = {1, 1};
+  /// Blocks of a cluster that take a part of K each, for one tile.
+  int64_t split = 1;
+  /// If the last wave would leave half the clusters idle, splits its K.
+  bool splitTail = false;
+  /// Tiles go down this many rows of clusters before they go across, so that a
+  /// wave shares its operands in L2. 0 means 2048 rows' worth.
+  int64_t band = 0;
+  /// Stages of weights, beyond the ring, to ask of L2 while the previous kernel
+  /// drains.
+  int64_t prefetch = 0;
+
+  int64_t getClusterSize() const { return multicast[0] * multicast[1] * split; }
+  int64_t getThreads() const { return 128 * (warpgroups + 1); }
+  int64_t getBand() const {
+    return band ? band : ceilDiv(2048, tile[0] * multicast[0]);
+  }
+  /// The accumulators of `columns` columns.
+  Layout getLayout(int64_t columns) const;
+  /// Promoted sums pass through the tensor cores this many columns at a time.
+  int64_t getPanel() const { return std::min(tile[1], int64_t{128}); }
+  bool operator==(const Pipeline &) const = default;
+};
+
+/// Whether the scales of `rhs` within a block of K differ from column to
+/// column.
+inline bool hasColumnFactors(const Multiplicand &rhs) {
+  return rhs.hasScalesAlongK() && (*rhs.scaleBlock)[0] == 1;
+}
+
+/// Whether a panel's partial sums are scaled by a number for each row.
+inline bool hasRowFactors(const Products &products, const Multiplicand &rhs) {
+  return products.lhs.hasScalesAlongK() ||
+         (rhs.hasScalesAlongK() && !hasColumnFactors(rhs));
+}
+
+/// `stages`, or the most that fit.
+int64_t getStages(const Problem &problem, const Pipeline &pipeline,
+                  const Gpu &gpu);
+
+/// The one checker, for the model's pipelines and for written ones.
+std::optional<std::string> check(const Problem &problem,
+                                 const Pipeline &pipeline, const Gpu &gpu);
+
+/// The legal pipelines that are worth ranking.
+std::vector<Pipeline> listPipelines(const Problem &problem, const Gpu &gpu);
+
+/// Predicted microseconds.
+double estimate(const Problem &problem, const Pipeline &pipeline,
+                const Gpu &gpu, int64_t m);
+
+/// The bytes of the products' operands, and their multiplications and
+/// additions.
+double countOperandBytes(const Problem &problem, int64_t m);
+double countFlops(const Problem &problem, int64_t m);
+
+} // namespace kiln
+
+#endif // KILN_SCHEDULE_PIPELINE_H

@@ -1,0 +1,123 @@
+//===- Problem.h - What the scheduler knows about a fusion ----------------===//
+//
+// A fusion computes over a matrix of points, its domain. Every tensor in it has
+// one element for each block of points: a block of 1×1 for the activations,
+// 1×128 for their scales, all×1 for a norm's weight.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef KILN_SCHEDULE_PROBLEM_H
+#define KILN_SCHEDULE_PROBLEM_H
+
+#include "kiln/Layout/Layout.h"
+#include "llvm/Support/MathExtras.h"
+
+#include <string>
+
+namespace kiln {
+
+/// The side of a block that covers its whole dimension.
+constexpr int64_t kAll = -1;
+
+constexpr int64_t ceilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+/// `size`, or if there is a divisor, size·ceil(m / divisor).
+struct Extent {
+  int64_t size = 1;
+  int64_t divisor = 0;
+
+  bool isDynamic() const { return divisor != 0; }
+  int64_t at(int64_t m) const {
+    return isDynamic() ? size * ceilDiv(m, divisor) : size;
+  }
+  bool operator==(const Extent &) const = default;
+};
+
+/// How many elements of a tensor in memory one instruction may move.
+struct Widths {
+  /// When the call's strides and m are multiples of it.
+  int64_t aligned = 1;
+  /// In any call.
+  int64_t always = 1;
+};
+
+/// A tensor that a kernel reads or writes.
+struct Access {
+  bool isStore;
+  int64_t elementBytes;
+  Pair block;
+  /// The dimension of the domain along which its elements are adjacent.
+  int contiguous;
+  Widths widths;
+};
+
+struct Reduction {
+  Pair block;
+  /// Unlike a maximum, a sum rounds differently in another order.
+  bool isSum;
+};
+
+/// One side of a product.
+struct Multiplicand {
+  /// The block of its scales: along its other dimension, and along K.
+  /// Absent for operands of 16 bits.
+  std::optional<Pair> scaleBlock;
+  bool isKMajor = true;
+
+  bool hasScalesAlongK() const {
+    return scaleBlock && (*scaleBlock)[1] != kAll;
+  }
+};
+
+/// The products of a fusion. They share their left operand.
+struct Products {
+  Extent k;
+  int64_t elementBytes;
+  Multiplicand lhs;
+  llvm::SmallVector<Multiplicand, 2> rhs;
+  /// Whether partial sums leave the tensor cores after every 128 bytes of K.
+  bool promotes = false;
+
+  int64_t getBlockElements() const { return 128 / elementBytes; }
+};
+
+struct Problem {
+  std::array<Extent, 2> extents;
+  /// The block of every tensor, in registers or in memory.
+  llvm::SmallVector<Pair> blocks;
+  /// Those whose results the kernel itself uses or stores.
+  llvm::SmallVector<Reduction> reductions;
+  /// If the kernel leaves partial results to the next one: how many, and the
+  /// block that they reduce together.
+  int64_t parts = 0;
+  Pair partialBlock = {1, 1};
+  std::optional<Products> products;
+
+  /// Not known before layouts are, and not needed to decide what fuses.
+  llvm::SmallVector<Access> accesses;
+  /// Instructions for each point, roughly.
+  double work = 0;
+
+  /// The smallest patch that holds whole blocks of every reduction.
+  Pair getGranule() const;
+  /// The length of the stretches along `dim` of which each belongs to one
+  /// thread block or cluster: kAll for a whole row, n for groups of a size that
+  /// layouts cannot express, or 0 if tiles may start anywhere.
+  int64_t getSegment(int dim) const;
+  bool sumsAlong(int dim) const;
+  bool isDynamic() const {
+    return extents[0].isDynamic() || extents[1].isDynamic() ||
+           (products && products->k.isDynamic());
+  }
+};
+
+/// "1×128", "all×1".
+std::string toString(Pair block);
+
+/// Why no skeleton holds whole granules of `problem`, if none does. Otherwise
+/// there is a legal schedule.
+std::optional<std::string> findObstacle(const Problem &problem);
+
+} // namespace kiln
+
+#endif // KILN_SCHEDULE_PROBLEM_H

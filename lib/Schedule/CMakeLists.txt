@@ -1,0 +1,10 @@
+kiln_library(KilnSchedule
+  Pipeline.cpp
+  PipelineCost.cpp
+  Problem.cpp
+  Tiling.cpp
+  TilingCost.cpp
+  Variants.cpp
+  LINK KilnHardware KilnLayout)
+# Ranking visits thousands of candidates, which a debug build would feel.
+target_compile_options(KilnSchedule PRIVATE -O2)

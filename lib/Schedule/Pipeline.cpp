@@ -1,0 +1,234 @@
+//===- Pipeline.cpp - Which pipelines are legal, and worth trying ---------===//
+
+#include "kiln/Schedule/Pipeline.h"
+
+#include "kiln/Schedule/Tiling.h"
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace kiln;
+using llvm::formatv;
+
+/// The three warps that bring scales take turns, and must not lap each other.
+static constexpr int64_t kMinStages = 3;
+static constexpr int64_t kMaxStages = 16;
+
+Layout Pipeline::getLayout(int64_t columns) const {
+  if (swapped)
+    return Layout::accumulator({columns, tile[0]}, warpgroups).transpose();
+  return Layout::accumulator({tile[0], columns}, warpgroups);
+}
+
+static int64_t getStageBytes(const Products &products, const Pipeline &p) {
+  constexpr int64_t barrierBytes = 16;
+  int64_t bytes = 128 * p.tile[0];
+  for (const Multiplicand &rhs : products.rhs) {
+    bytes += 128 * p.tile[1];
+    if (hasRowFactors(products, rhs))
+      bytes += 4 * p.tile[0] * ceilDiv(p.tile[1], p.getPanel());
+    if (hasColumnFactors(rhs))
+      bytes += 4 * p.tile[1];
+  }
+  return p.depth * bytes + barrierBytes;
+}
+
+/// What is not in the ring: the sums that other blocks send, and the partial
+/// results of the epilogue's reductions.
+static int64_t getOtherBytes(const Problem &problem, const Pipeline &p) {
+  int64_t ranks = p.splitTail ? p.getClusterSize() : p.split;
+  int64_t sums = 4 * p.tile[0] * p.tile[1] * problem.products->rhs.size();
+  int64_t bytes = 64 + sums / ranks * (ranks - 1);
+  for (const Reduction &reduction : problem.reductions) {
+    Pair block = getBlockInTile(problem, p.tile, reduction.block);
+    int64_t warps = std::min(block[p.swapped] / 16, 4 * p.warpgroups);
+    if (warps > 1)
+      bytes += (p.splitTail ? 2 : 1) * 4 * warps * (p.tile[0] / block[0]) *
+               (p.tile[1] / block[1]);
+  }
+  return bytes;
+}
+
+static int64_t getMostStages(const Problem &problem, const Pipeline &p,
+                             const Gpu &gpu) {
+  return (gpu.maxSharedBytesPerBlock - getOtherBytes(problem, p)) /
+         getStageBytes(*problem.products, p);
+}
+
+int64_t kiln::getStages(const Problem &problem, const Pipeline &pipeline,
+                        const Gpu &gpu) {
+  if (pipeline.stages)
+    return pipeline.stages;
+  return std::clamp(getMostStages(problem, pipeline, gpu), kMinStages,
+                    kMaxStages);
+}
+
+static std::optional<std::string> checkTile(const Problem &problem,
+                                            const Pipeline &p) {
+  const Products &products = *problem.products;
+  int64_t count = products.rhs.size();
+  if (p.warpgroups != 1 && p.warpgroups != 2)
+    return "there must be 1 or 2 warpgroups";
+  int64_t tall =
+      p.swapped && products.promotes ? p.getPanel() : p.tile[p.swapped];
+  int64_t wide = p.swapped ? p.tile[0] : p.tile[1] * count;
+  if (std::min(p.tile[0], p.tile[1]) < 8 ||
+      std::max(p.tile[0], p.tile[1]) > 256 || tall % (64 * p.warpgroups) != 0 ||
+      p.tile[!p.swapped] % 8 != 0 || wide > 256)
+    return formatv("a tile of {0} does not suit the tensor cores: its {1} must "
+                   "be a multiple of {2}, and the other side a multiple of 8 "
+                   "that is at most 256 over all products",
+                   toString(p.tile), p.swapped ? "columns" : "rows",
+                   64 * p.warpgroups);
+  if (products.promotes && p.tile[1] % p.getPanel() != 0)
+    return "sums are promoted 128 columns at a time, so a wider tile must "
+           "have 256";
+
+  auto checkSide = [&](const Multiplicand &side,
+                       int dim) -> std::optional<std::string> {
+    int64_t share = p.tile[dim] / p.multicast[1 - dim];
+    int64_t unit = side.isKMajor ? 8 : 64;
+    if (share % unit != 0 || p.tile[dim] % p.multicast[1 - dim] != 0)
+      return formatv("each block would load {0} {1} of an operand that comes "
+                     "in boxes of {2}",
+                     share, dim ? "columns" : "rows", unit);
+    int64_t span = dim ? p.getPanel() : p.tile[0];
+    if (side.hasScalesAlongK() && (*side.scaleBlock)[0] > 1 &&
+        (*side.scaleBlock)[0] % span != 0)
+      return formatv(
+          "a tile of {0} straddles the blocks of an operand's scales",
+          toString(p.tile));
+    return std::nullopt;
+  };
+  if (auto why = checkSide(products.lhs, 0))
+    return why;
+  for (const Multiplicand &rhs : products.rhs)
+    if (auto why = checkSide(rhs, 1))
+      return why;
+
+  constexpr int64_t mostRegisters = 200;
+  Layout layout = p.getLayout(p.tile[1]);
+  int64_t registers = layout.getNumRegisters() * count;
+  if (products.promotes) {
+    Layout panel = p.getLayout(p.getPanel());
+    registers += panel.getNumRegisters() + panel.getNumRegisters(0);
+    if (llvm::any_of(products.rhs, hasColumnFactors))
+      registers += panel.getNumRegisters(1);
+  } else {
+    // The epilogue needs room of its own.
+    registers += registers / 2;
+  }
+  if (registers > mostRegisters)
+    return formatv("a tile of {0} needs {1} registers in each thread of {2} "
+                   "warpgroups, and {3} are free",
+                   toString(p.tile), registers, p.warpgroups, mostRegisters);
+
+  Pair granule = problem.getGranule();
+  for (int dim : {0, 1})
+    if (granule[dim] == kAll && problem.extents[dim].size > p.tile[dim])
+      return formatv("a tile of {0} does not hold a granule of {1}",
+                     toString(p.tile), toString(granule));
+  return checkLayout(problem, layout);
+}
+
+static std::optional<std::string> checkSplit(const Problem &problem,
+                                             const Pipeline &p) {
+  const Products &products = *problem.products;
+  int64_t blocks = ceilDiv(products.k.size, products.getBlockElements());
+  if (p.depth > 1 && (products.k.isDynamic() || blocks % p.depth != 0))
+    return formatv("a depth of {0} does not divide the blocks of K", p.depth);
+  if (p.splitTail && (p.split > 1 || p.getClusterSize() != 2))
+    return "split_tail needs a multicast over two blocks";
+  int64_t ranks = p.splitTail ? 2 : p.split, steps = blocks / p.depth;
+  if (ranks == 1)
+    return std::nullopt;
+  if (!products.k.isDynamic() && ceilDiv(steps, ranks) * (ranks - 1) >= steps)
+    return formatv("K has {0} steps, too few for {1} blocks", steps, ranks);
+
+  std::optional<Layout> shares = p.getLayout(p.tile[1]).scatter(ranks);
+  if (!shares)
+    return formatv("a thread's sums cannot be shared among {0} blocks", ranks);
+  for (int dim : {0, 1})
+    if (problem.getGranule()[dim] != 1 &&
+        product(shares->getFactors(dim), Owner::Block) > 1)
+      return formatv("splitting K {0} ways would cut up the granule of {1}",
+                     ranks, toString(problem.getGranule()));
+  return checkLayout(problem, *shares);
+}
+
+std::optional<std::string> kiln::check(const Problem &problem,
+                                       const Pipeline &p, const Gpu &gpu) {
+  if (!gpu.hasWarpgroupMma)
+    return formatv("{0} has no wgmma", gpu.name);
+  for (int64_t count : {p.depth, p.multicast[0], p.multicast[1], p.split})
+    if (count < 1 || count > 8)
+      return "depth, multicast and split must be from 1 to 8";
+  for (int64_t count : {p.stages, p.band, p.prefetch})
+    if (count < 0 || count > 1024)
+      return "stages, band and prefetch must be from 0 to 1024";
+  if (p.getClusterSize() != std::max({p.multicast[0], p.multicast[1], p.split}))
+    return "a cluster can share rows, share columns or split K, but only one";
+  if (auto why = checkTile(problem, p))
+    return why;
+  if (auto why = checkSplit(problem, p))
+    return why;
+
+  int64_t stages = getStages(problem, p, gpu);
+  if (stages < kMinStages)
+    return formatv("{0} stages are too few; the least is {1}", stages,
+                   kMinStages);
+  if (int64_t most = getMostStages(problem, p, gpu); stages > most)
+    return formatv("{0} stages need {1} bytes of shared memory, and {2} allows "
+                   "{3}; at most {4} fit",
+                   stages,
+                   stages * getStageBytes(*problem.products, p) +
+                       getOtherBytes(problem, p),
+                   gpu.name, gpu.maxSharedBytesPerBlock,
+                   std::max<int64_t>(most, 0));
+  return std::nullopt;
+}
+
+std::vector<Pipeline> kiln::listPipelines(const Problem &problem,
+                                          const Gpu &gpu) {
+  std::vector<Pipeline> shapes;
+  for (int64_t rows : {8, 16, 32, 48, 64, 96, 128})
+    for (int64_t columns : {64, 128})
+      shapes.push_back({.tile = {rows, columns},
+                        .warpgroups = rows > 32 ? columns / 64 : 1,
+                        .swapped = true});
+  for (int64_t rows : {64, 128, 256})
+    for (int64_t columns : {32, 64, 96, 128, 192, 256})
+      shapes.push_back(
+          {.tile = {rows, columns}, .warpgroups = rows > 64 ? 2 : 1});
+
+  struct Cluster {
+    Pair multicast;
+    int64_t split;
+    bool splitTail;
+  };
+  std::vector<Pipeline> pipelines;
+  for (Pipeline p : shapes) {
+    for (Cluster cluster : {Cluster{{1, 1}, 1, false},
+                            {{2, 1}, 1, false},
+                            {{1, 2}, 1, false},
+                            {{2, 1}, 1, true},
+                            {{1, 2}, 1, true},
+                            {{1, 1}, 2, false},
+                            {{1, 1}, 4, false}}) {
+      p.multicast = cluster.multicast;
+      p.split = cluster.split;
+      p.splitTail = cluster.splitTail;
+      p.prefetch = 1;
+      if (p.swapped && (p.splitTail || p.multicast[0] > 1))
+        continue;
+      // Stages of about 40 KB keep the barriers' cost small.
+      p.depth = 1;
+      int64_t blockBytes = getStageBytes(*problem.products, p);
+      for (p.depth = 4; p.depth > 1; p.depth /= 2)
+        if (p.depth * blockBytes <= 44 * 1024 && !check(problem, p, gpu))
+          break;
+      if (!check(problem, p, gpu))
+        pipelines.push_back(p);
+    }
+  }
+  return pipelines;
+}

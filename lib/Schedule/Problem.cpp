@@ -1,0 +1,104 @@
+//===- Problem.cpp - What the scheduler knows about a fusion --------------===//
+
+#include "kiln/Schedule/Problem.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace kiln;
+
+/// The most points that one thread block holds of a patch with two long sides.
+static constexpr int64_t kMaxPatch = 128 * 128;
+/// The largest block that any skeleton's layout has as its lowest digits.
+static constexpr int64_t kMaxDigitBlock = 128;
+
+static bool needsSegment(int64_t side) {
+  return side != kAll && (side > kMaxDigitBlock || !llvm::isPowerOf2_64(side));
+}
+
+Pair Problem::getGranule() const {
+  Pair granule = {1, 1};
+  for (const Reduction &reduction : reductions)
+    for (int dim : {0, 1})
+      granule[dim] = granule[dim] == kAll || reduction.block[dim] == kAll
+                         ? kAll
+                         : std::max(granule[dim], reduction.block[dim]);
+  return granule;
+}
+
+int64_t Problem::getSegment(int dim) const {
+  if (getGranule()[dim] == kAll)
+    return kAll;
+  int64_t segment = 0;
+  for (Pair block : blocks)
+    if (needsSegment(block[dim]))
+      segment = std::max(segment, block[dim]);
+  return segment;
+}
+
+bool Problem::sumsAlong(int dim) const {
+  return llvm::any_of(reductions, [&](const Reduction &reduction) {
+    return reduction.isSum && reduction.block[dim] != 1;
+  });
+}
+
+std::string kiln::toString(Pair block) {
+  auto side = [](int64_t n) { return n == kAll ? "all" : std::to_string(n); };
+  return side(block[0]) + "×" + side(block[1]);
+}
+
+std::optional<std::string> kiln::findObstacle(const Problem &problem) {
+  constexpr int64_t unbounded = int64_t{1} << 30;
+  Pair granule = problem.getGranule(), patch;
+  for (int dim : {0, 1}) {
+    int64_t segment = problem.getSegment(dim);
+    for (Pair block : problem.blocks) {
+      int64_t side = block[dim];
+      if (segment == 0 || side == kAll || side == segment ||
+          (!needsSegment(side) && (segment == kAll || segment % side == 0)))
+        continue;
+      return llvm::formatv("groups of {0} do not line up with blocks of {1}",
+                           std::max(side, segment),
+                           segment == kAll
+                               ? "a whole row"
+                               : std::to_string(std::min(side, segment)));
+    }
+    const Extent &extent = problem.extents[dim];
+    if (granule[dim] != kAll)
+      patch[dim] = std::min(granule[dim], unbounded);
+    else
+      patch[dim] =
+          extent.isDynamic() ? unbounded : std::min(extent.size, unbounded);
+  }
+
+  if (problem.products) {
+    // A sum would round differently in each of the product's variants.
+    if (problem.parts || problem.sumsAlong(0) || problem.sumsAlong(1))
+      return "a product's tiles change with m, and this reduction's must not";
+    if (patch[0] > kMaxDigitBlock || patch[1] > kMaxDigitBlock ||
+        problem.getSegment(0) > 0 || problem.getSegment(1) > 0)
+      return llvm::formatv("a granule of {0} does not fit a product's tile of "
+                           "128×128",
+                           toString(granule));
+    return std::nullopt;
+  }
+
+  if (llvm::PowerOf2Ceil(patch[0]) * llvm::PowerOf2Ceil(patch[1]) <= kMaxPatch)
+    return std::nullopt;
+  // A single row may be looped over or spread across a cluster. So may a band
+  // that one op needs by itself, since it would be read twice in any case.
+  bool oneOpNeedsIt =
+      llvm::any_of(problem.reductions, [&](const Reduction &reduction) {
+        return reduction.block == granule;
+      });
+  if (!oneOpNeedsIt && std::min(patch[0], patch[1]) > 1)
+    return llvm::formatv("together they need a granule of {0}, and a thread "
+                         "block's registers hold {1} elements",
+                         toString(granule), kMaxPatch);
+  if (problem.parts)
+    return llvm::formatv(
+        "partial results are gathered by single thread blocks, "
+        "and a granule of {0} needs more than one",
+        toString(granule));
+  return std::nullopt;
+}

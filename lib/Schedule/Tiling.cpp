@@ -1,0 +1,245 @@
+//===- Tiling.cpp - Which tilings are legal, and which are worth trying ---===//
+
+#include "kiln/Schedule/Tiling.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace kiln;
+using llvm::formatv;
+
+/// More would not fit a thread's registers even as bf16.
+static constexpr int64_t kMaxElementsPerThread = 256;
+
+Layout Tiling::getLayout() const {
+  auto getFactors = [&](int dim) -> Factors {
+    auto below = [&](Pair counts) { return dim == 0 ? counts[1] : 1; };
+    return {{Owner::Block, cluster[dim], below(cluster)},
+            {Owner::Register, repeat[dim]},
+            {Owner::Thread, warps[dim], kWarpSize * below(warps)},
+            {Owner::Thread, lanes[dim], below(lanes)},
+            {Owner::Register, vector[dim]}};
+  };
+  return {getFactors(0), getFactors(1)};
+}
+
+bool Tiling::sumsLike(const Tiling &other, int dim) const {
+  return llvm::all_of(std::array{&Tiling::vector, &Tiling::lanes,
+                                 &Tiling::warps, &Tiling::repeat,
+                                 &Tiling::cluster},
+                      [&](Pair Tiling::*digit) {
+                        return (this->*digit)[dim] == (other.*digit)[dim];
+                      });
+}
+
+/// The length of a segment; absent if it depends on m.
+static std::optional<int64_t> getSegmentLength(const Problem &problem,
+                                               int dim) {
+  int64_t segment = problem.getSegment(dim);
+  if (segment != kAll)
+    return segment;
+  if (problem.extents[dim].isDynamic())
+    return std::nullopt;
+  return problem.extents[dim].size;
+}
+
+bool kiln::loopsAlong(const Problem &problem, const Tiling &tiling, int dim) {
+  std::optional<int64_t> length = getSegmentLength(problem, dim);
+  return !length || *length > tiling.getSide(dim);
+}
+
+Pair kiln::getBlockInTile(const Problem &problem, Pair shape, Pair block) {
+  for (int dim : {0, 1})
+    if (block[dim] == kAll || block[dim] > shape[dim] ||
+        block[dim] == problem.getSegment(dim))
+      block[dim] = shape[dim];
+  return block;
+}
+
+std::optional<std::string> kiln::checkLayout(const Problem &problem,
+                                             const Layout &layout) {
+  Pair shape = layout.getShape();
+  for (int dim : {0, 1}) {
+    int64_t segment = problem.getSegment(dim);
+    for (const Reduction &reduction : problem.reductions) {
+      int64_t side = reduction.block[dim];
+      if (side != segment && side > shape[dim])
+        return formatv("a tile of {0} does not hold a block of {1}",
+                       toString(shape), toString(reduction.block));
+    }
+    for (Pair block : problem.blocks) {
+      int64_t side = block[dim];
+      if (side != kAll && side != segment &&
+          std::max(side, shape[dim]) % std::min(side, shape[dim]) != 0)
+        return formatv("a tile of {0} does not line up with blocks of {1}",
+                       toString(shape), toString(block));
+    }
+  }
+  for (Pair block : problem.blocks)
+    if (!layout.reduce(getBlockInTile(problem, shape, block)))
+      return formatv("blocks of {0} cut the tile's warps or repeats unevenly; "
+                     "make vector times lanes a multiple of the block",
+                     toString(block));
+  return std::nullopt;
+}
+
+std::optional<std::string> kiln::check(const Problem &problem,
+                                       const Tiling &tiling, const Gpu &gpu) {
+  for (Pair digit : {tiling.vector, tiling.lanes, tiling.warps, tiling.repeat,
+                     tiling.cluster})
+    if (std::min(digit[0], digit[1]) < 1 ||
+        std::max(digit[0], digit[1]) > kMaxElementsPerThread)
+      return formatv("every count must be from 1 to {0}",
+                     kMaxElementsPerThread);
+  if (tiling.lanes[0] * tiling.lanes[1] != kWarpSize)
+    return formatv("lanes of {0} are not a warp; their product must be 32",
+                   toString(tiling.lanes));
+  if (!llvm::isPowerOf2_64(tiling.vector[0] * tiling.vector[1]))
+    return formatv("a vector of {0} is not a power of two along both sides",
+                   toString(tiling.vector));
+  if (tiling.getThreads() > kMaxThreadsPerBlock)
+    return formatv("warps of {0} are {1} threads, and a block has at most {2}",
+                   toString(tiling.warps), tiling.getThreads(),
+                   kMaxThreadsPerBlock);
+  int64_t mostResident =
+      std::min(gpu.maxBlocksPerSm, gpu.maxThreadsPerSm / tiling.getThreads());
+  if (tiling.resident < 0 || tiling.resident > mostResident)
+    return formatv("{0} blocks of {1} threads cannot share an SM of {2}; at "
+                   "most {3} can",
+                   tiling.resident, tiling.getThreads(), gpu.name,
+                   mostResident);
+  int64_t elements =
+      tiling.vector[0] * tiling.vector[1] * tiling.repeat[0] * tiling.repeat[1];
+  if (elements > kMaxElementsPerThread)
+    return formatv("each thread would hold {0} elements, and at most {1} fit",
+                   elements, kMaxElementsPerThread);
+  if (tiling.getClusterSize() > gpu.maxClusterSize)
+    return formatv("a cluster of {0} is too large for {1}, which allows {2}",
+                   tiling.getClusterSize(), gpu.name, gpu.maxClusterSize);
+
+  bool loops[2];
+  for (int dim : {0, 1})
+    loops[dim] = loopsAlong(problem, tiling, dim);
+  if (loops[0] && loops[1])
+    return formatv("a tile of {0} holds the granule of {1} along neither side",
+                   toString({tiling.getSide(0), tiling.getSide(1)}),
+                   toString(problem.getGranule()));
+  for (int dim : {0, 1}) {
+    if (tiling.cluster[dim] > 1 &&
+        (problem.getSegment(dim) == 0 || problem.parts || loops[1 - dim] ||
+         tiling.cluster[1 - dim] > 1))
+      return "a cluster can only share out one long row or column";
+    if (loops[dim] && problem.parts && problem.getGranule()[dim] != 1)
+      return formatv("with partial results, the tile must hold a whole granule "
+                     "of {0}",
+                     toString(problem.getGranule()));
+  }
+  if (tiling.getClusterSize() > 1) {
+    int dim = tiling.cluster[0] > 1 ? 0 : 1;
+    int64_t own = tiling.getSide(dim) / tiling.cluster[dim];
+    for (Pair block : problem.blocks)
+      if (block[dim] != problem.getSegment(dim) && block[dim] > own)
+        return formatv("blocks of {0} would straddle the cluster's members",
+                       toString(block));
+  }
+  return checkLayout(problem, tiling.getLayout());
+}
+
+namespace {
+/// A tiling's digits along one dimension.
+struct Side {
+  int64_t vector, lanes, warps, repeat, cluster;
+
+  int64_t getElements() const { return vector * repeat; }
+};
+} // namespace
+
+/// The vectors along `dim` that fill an access of some tensor, or half of one.
+static llvm::SmallVector<int64_t> listVectors(const Problem &problem, int dim,
+                                              bool aligned) {
+  int64_t narrowest = kMaxAccessBytes, widest = 1;
+  for (const Access &access : problem.accesses) {
+    if (access.contiguous != dim || access.block[dim] != 1 ||
+        (access.block[1 - dim] != 1 && problem.extents[1 - dim] != Extent()))
+      continue;
+    int64_t width = aligned ? access.widths.aligned : access.widths.always;
+    narrowest = std::min(narrowest, width);
+    widest = std::max(widest, width);
+  }
+  llvm::SmallVector<int64_t> vectors;
+  for (int64_t v = widest;
+       v >= std::max(std::min(narrowest, widest) / 2, int64_t{1}); v /= 2)
+    vectors.push_back(v);
+  return vectors;
+}
+
+static llvm::SmallVector<Side> listSides(const Problem &problem, int dim,
+                                         const Gpu &gpu, bool aligned,
+                                         int64_t lanes) {
+  constexpr int64_t mostWarps = 16, mostElements = 64, mostInLoop = 32;
+  const Extent &extent = problem.extents[dim];
+  std::optional<int64_t> segment = getSegmentLength(problem, dim);
+  llvm::SmallVector<Side> sides;
+  for (int64_t vector : listVectors(problem, dim, aligned)) {
+    for (int64_t warps = 1; warps <= mostWarps; ++warps) {
+      int64_t width = vector * lanes * warps;
+      // Either the tile is cut to the length of a row, or a power of two.
+      int64_t length = segment == 0 && !extent.isDynamic()
+                           ? extent.size
+                           : segment.value_or(0);
+      int64_t mostBlocks = segment == 0 ? 1 : gpu.maxClusterSize;
+      for (int64_t blocks = 1; blocks <= mostBlocks; blocks *= 2) {
+        int64_t fit = ceilDiv(length, width * blocks);
+        bool fits = length > 0 && fit * vector <= mostElements;
+        // Some warp or block would have nothing to do.
+        bool idles = (warps > 1 || blocks > 1) && fit == 1 &&
+                     length <= (blocks > 1 ? width * blocks / 2
+                                           : width - vector * lanes);
+        if (fits && !idles)
+          sides.push_back({vector, lanes, warps, fit, blocks});
+        if (!llvm::isPowerOf2_64(warps) || (fits && segment != 0))
+          continue;
+        for (int64_t repeat = 1; repeat * vector <= mostInLoop; repeat *= 2)
+          if (length == 0 || repeat < fit)
+            sides.push_back({vector, lanes, warps, repeat, blocks});
+      }
+    }
+  }
+  return sides;
+}
+
+std::vector<Tiling> kiln::listTilings(const Problem &problem, const Gpu &gpu,
+                                      bool aligned) {
+  constexpr int64_t mostWarps = 16, mostElements = 128;
+  bool hasWeights = !problem.reductions.empty() &&
+                    llvm::any_of(problem.accesses, [](const Access &access) {
+                      return !access.isStore && access.block != Pair{1, 1} &&
+                             (access.block[0] == 1 || access.block[1] == 1);
+                    });
+  Pair granule = problem.getGranule();
+
+  std::vector<Tiling> tilings;
+  for (int64_t lanes = 1; lanes <= kWarpSize; lanes *= 2) {
+    auto rows = listSides(problem, 0, gpu, aligned, kWarpSize / lanes);
+    for (Side column : listSides(problem, 1, gpu, aligned, lanes)) {
+      for (Side row : rows) {
+        Tiling tiling = {{row.vector, column.vector},
+                         {row.lanes, column.lanes},
+                         {row.warps, column.warps},
+                         {row.repeat, column.repeat},
+                         {row.cluster, column.cluster}};
+        if (row.warps * column.warps > mostWarps ||
+            row.getElements() * column.getElements() > mostElements ||
+            (granule[0] <= 128 && granule[0] > tiling.getSide(0)) ||
+            (granule[1] <= 128 && granule[1] > tiling.getSide(1)) ||
+            check(problem, tiling, gpu))
+          continue;
+        tilings.push_back(tiling);
+        tiling.lateWeights = true;
+        if (hasWeights)
+          tilings.push_back(tiling);
+      }
+    }
+  }
+  return tilings;
+}

@@ -1,0 +1,155 @@
+//===- Variants.cpp - Which schedule runs for which m ---------------------===//
+
+#include "kiln/Schedule/Variants.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/SmallVectorExtras.h"
+
+#include <cmath>
+#include <map>
+
+using namespace kiln;
+
+std::optional<std::string>
+kiln::check(const Problem &problem, const Schedule &schedule, const Gpu &gpu) {
+  if (problem.products.has_value() !=
+      std::holds_alternative<Pipeline>(schedule))
+    return problem.products
+               ? "a fusion with products takes a #kernel.pipeline"
+               : "a fusion without products takes a #kernel.tiling";
+  return std::visit([&](auto &s) { return check(problem, s, gpu); }, schedule);
+}
+
+std::optional<std::string> kiln::checkSameSums(const Problem &problem,
+                                               const Schedule &a,
+                                               const Schedule &b) {
+  for (int dim : {0, 1})
+    if (problem.sumsAlong(dim) &&
+        !std::get<Tiling>(a).sumsLike(std::get<Tiling>(b), dim))
+      return "all variants of a sum must tile its dimension alike, so that a "
+             "row has the same bits at any m";
+  return std::nullopt;
+}
+
+double kiln::estimate(const Problem &problem, const Schedule &schedule,
+                      const Gpu &gpu, int64_t m, bool aligned) {
+  if (const auto *tiling = std::get_if<Tiling>(&schedule))
+    return estimate(problem, *tiling, gpu, m, aligned);
+  return estimate(problem, std::get<Pipeline>(schedule), gpu, m);
+}
+
+static std::vector<Schedule> list(const Problem &problem, const Gpu &gpu,
+                                  bool aligned) {
+  auto widen = [](const auto &all) {
+    return std::vector<Schedule>(all.begin(), all.end());
+  };
+  return problem.products ? widen(listPipelines(problem, gpu))
+                          : widen(listTilings(problem, gpu, aligned));
+}
+
+std::vector<Schedule> kiln::rankSchedules(const Problem &problem,
+                                          const Gpu &gpu, int64_t m) {
+  std::multimap<double, Schedule> timed;
+  for (const Schedule &schedule : list(problem, gpu, /*aligned=*/true))
+    timed.emplace(estimate(problem, schedule, gpu, m), schedule);
+  auto schedules = llvm::make_second_range(timed);
+  return {schedules.begin(), schedules.end()};
+}
+
+namespace {
+/// An m at which schedules are compared. It stands for those since the last.
+struct Sample {
+  int64_t m;
+  double weight;
+};
+} // namespace
+
+static llvm::SmallVector<Sample> getSamples(const Problem &problem) {
+  if (!problem.isDynamic())
+    return {{1, 1}};
+  llvm::SmallVector<Sample> samples;
+  if (problem.products) {
+    // A product's time is a staircase, with a step at every tile of rows.
+    for (int64_t m : {8, 16, 32, 48, 64, 96})
+      samples.push_back({m, 1});
+    for (int64_t m = 128; m <= 4096; m += 128)
+      samples.push_back({m, std::min(1.0, 512.0 / m)});
+    samples.push_back({16384, 2});
+    return samples;
+  }
+  // Past a gigabyte or so, nothing changes. That is where bandwidth shows.
+  constexpr double enough = 4e8;
+  for (int64_t m = 1; m < (1 << 24) && countBytes(problem, m) < enough; m *= 4)
+    samples.push_back({m, countBytes(problem, m) < enough / 16 ? 1.0 : 4.0});
+  samples.push_back({samples.empty() ? 1 : samples.back().m * 4, 8});
+  return samples;
+}
+
+/// Picks schedules one at a time, each the one that helps most, while that is
+/// worth another kernel. Then each sample goes to the fastest of them.
+static llvm::SmallVector<Variant> cover(const Problem &problem, const Gpu &gpu,
+                                        const std::vector<Schedule> &schedules,
+                                        size_t mostKernels, bool aligned) {
+  constexpr double leastGain = 0.05, worthASwitch = 0.005;
+  llvm::SmallVector<Sample> samples = getSamples(problem);
+  std::vector<llvm::SmallVector<double>> logTimes;
+  for (const Schedule &schedule : schedules)
+    logTimes.push_back(llvm::map_to_vector(samples, [&](Sample sample) {
+      return std::log(estimate(problem, schedule, gpu, sample.m, aligned));
+    }));
+
+  llvm::SmallVector<size_t> chosen;
+  llvm::SmallVector<double> best(samples.size(), 100);
+  while (chosen.size() < mostKernels) {
+    std::optional<size_t> pick;
+    double mostGain = leastGain;
+    for (auto [i, times] : llvm::enumerate(logTimes)) {
+      double gain = 0;
+      for (auto [sample, time, bestTime] : llvm::zip(samples, times, best))
+        gain += sample.weight * std::max(bestTime - time, 0.0);
+      if (gain > mostGain &&
+          (chosen.empty() ||
+           !checkSameSums(problem, schedules[chosen[0]], schedules[i]))) {
+        mostGain = gain;
+        pick = i;
+      }
+    }
+    if (!pick)
+      break;
+    chosen.push_back(*pick);
+    for (auto [bestTime, time] : llvm::zip(best, logTimes[*pick]))
+      bestTime = std::min(bestTime, time);
+  }
+
+  llvm::SmallVector<Variant> variants;
+  std::optional<size_t> current;
+  for (size_t s = samples.size(); !chosen.empty() && s-- > 0;) {
+    if (current && logTimes[*current][s] <= best[s] + worthASwitch)
+      continue;
+    int64_t maxM = current ? samples[s].m : 0;
+    current = *llvm::find_if(
+        chosen, [&](size_t i) { return logTimes[i][s] == best[s]; });
+    variants.insert(variants.begin(), {schedules[*current], maxM});
+  }
+  return variants;
+}
+
+Variants kiln::chooseVariants(const Problem &problem, const Gpu &gpu) {
+  Variants variants;
+  variants.list = cover(problem, gpu, list(problem, gpu, /*aligned=*/true),
+                        problem.products ? 8 : 2, /*aligned=*/true);
+  bool canBeUnaligned =
+      llvm::any_of(problem.accesses, [](const Access &access) {
+        return access.widths.aligned != access.widths.always;
+      });
+  if (variants.list.empty() || !canBeUnaligned)
+    return variants;
+
+  const Schedule &largest = variants.list.back().schedule;
+  variants.fallback = largest;
+  if (!problem.products && !problem.sumsAlong(0) && !problem.sumsAlong(1))
+    for (Variant variant :
+         cover(problem, gpu, list(problem, gpu, /*aligned=*/false), 1, false))
+      variants.fallback = variant.schedule;
+  return variants;
+}
