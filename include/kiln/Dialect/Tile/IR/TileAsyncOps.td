@@ -1,0 +1,196 @@
+//===- TileAsyncOps.td - Roles, rings, the copy engine, tensor cores ------===//
+
+#ifndef KILN_DIALECT_TILE_IR_TILEASYNCOPS_TD
+#define KILN_DIALECT_TILE_IR_TILEASYNCOPS_TD
+
+include "kiln/Dialect/Tile/IR/TileBase.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Tile_RolesOp : Tile_Op<"roles", [NoTerminator, SingleBlock]> {
+  let summary = "Runs three programs at once, on different warps";
+  let description = [{
+    All warpgroups but the last run `compute`, whose argument is the
+    warpgroup's index. One thread of the last runs `copy`. Each of its three
+    other warps runs `feed` by itself, and the argument tells them apart; they
+    take turns, so that only one of them commits any one stage.
+  }];
+  let regions = (region SizedRegion<1>:$compute, SizedRegion<1>:$copy,
+                        SizedRegion<1>:$feed);
+  let assemblyFormat =
+      "`compute` $compute `copy` $copy `feed` $feed attr-dict";
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    static constexpr int64_t kWarpgroupSize = 128;
+    static constexpr int64_t kFeedWarps = 3;
+  }];
+}
+
+//===----------------------------------------------------------------------===//
+// Rings
+//===----------------------------------------------------------------------===//
+
+def Tile_RingOp : Tile_Op<"ring", [HasParent<"KernelOp">]> {
+  let summary = "Declares `stages` copies of `buffers` in shared memory";
+  let description = [{
+    Writers acquire a stage, fill it and commit it; readers wait for it and
+    release it. `--tile-allocate` derives the rest from the uses: where each
+    buffer and barrier lies, how many bytes the copy engine brings to a stage,
+    and whether it is shared with the other blocks of the cluster.
+  }];
+  let arguments = (ins I64Attr:$stages, TypeArrayAttr:$buffers,
+                       OptionalAttr<DenseI64ArrayAttr>:$offsets,
+                       OptionalAttr<I64Attr>:$barriers,
+                       OptionalAttr<I64Attr>:$copied_bytes,
+                       UnitAttr:$multicast);
+  let results = (outs Tile_RingType:$result);
+  let assemblyFormat = "$stages `of` $buffers attr-dict";
+}
+
+def Tile_FirstOp : Tile_Op<"first", [Pure]> {
+  let summary = "The first place in a ring";
+  let results = (outs Tile_CursorType:$result);
+  let assemblyFormat = "attr-dict";
+}
+
+class Tile_StageOp<string mnemonic, list<Trait> traits = []>
+    : Tile_Op<mnemonic, traits # [PredOpTrait<"ring comes from a tile.ring",
+          CPred<"::mlir::isa_and_nonnull<RingOp>(getRing().getDefiningOp())">>]> {
+  dag stage = (ins Tile_RingType:$ring, Tile_CursorType:$cursor);
+  let arguments = stage;
+  let assemblyFormat = "$ring `[` $cursor `]` attr-dict";
+}
+
+def Tile_NextOp : Tile_StageOp<"next", [Pure]> {
+  let summary = "The following place";
+  let results = (outs Tile_CursorType:$result);
+}
+
+def Tile_AcquireOp : Tile_StageOp<"acquire"> {
+  let summary = "Waits until the stage's readers have released it";
+}
+
+def Tile_CommitOp : Tile_StageOp<"commit"> {
+  let summary = "Says that this role has written, or asked for, its share";
+}
+
+def Tile_WaitOp : Tile_StageOp<"wait"> {
+  let summary = "Waits until the stage is whole";
+}
+
+def Tile_ReleaseOp : Tile_StageOp<"release"> {
+  let summary = "Says that this role no longer reads the stage";
+}
+
+def Tile_BufferOp : Tile_StageOp<"buffer", [Pure]> {
+  let summary = "Consecutive rows of one buffer of a stage";
+  let arguments = !con(stage, (ins I64Attr:$index, I64Attr:$first_row));
+  let results = (outs Tile_SharedType:$result);
+  let assemblyFormat = [{
+    $ring `[` $cursor `]` `[` $index `]` `from` $first_row attr-dict
+    `:` qualified(type($result))
+  }];
+  let hasVerifier = 1;
+}
+
+def Tile_CopyOp : Tile_Op<"copy"> {
+  let summary = "Has the copy engine fill part of a stage";
+  let description = [{
+    The coordinates are those of the tensor map, the contiguous one first.
+    Elements outside the map are zero. `multicast` fills the same part in every
+    block of the cluster. `streaming` data is the first to leave L2.
+  }];
+  let arguments = (ins Tile_TensorMapType:$map, I32:$inner, I32:$outer,
+                       Tile_SharedType:$buffer, Tile_RingType:$ring,
+                       Tile_CursorType:$cursor, UnitAttr:$multicast,
+                       UnitAttr:$streaming);
+  let assemblyFormat = [{
+    $map `[` $inner `,` $outer `]` `to` $buffer `of` $ring `[` $cursor `]`
+    attr-dict `:` qualified(type($buffer))
+  }];
+  let hasVerifier = 1;
+}
+
+def Tile_PrefetchBoxOp : Tile_Op<"prefetch_box"> {
+  let summary = "Asks L2 for what a `tile.copy` will read";
+  let arguments = (ins Tile_TensorMapType:$map, I32:$inner, I32:$outer);
+  let assemblyFormat = "$map `[` $inner `,` $outer `]` attr-dict";
+}
+
+def Tile_WriteOp : Tile_Op<"write", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Stores a tile to a plain buffer of the same shape";
+  let arguments = (ins Tile_Tile:$tile, Tile_SharedType:$buffer);
+  let assemblyFormat = [{
+    $tile `,` $buffer attr-dict `:` type($tile) `,` qualified(type($buffer))
+  }];
+  let hasVerifier = 1;
+}
+
+def Tile_ReadOp : Tile_Op<"read", [MemoryEffects<[MemRead]>]> {
+  let summary = "Loads a tile from a plain buffer of the same shape";
+  let arguments = (ins Tile_SharedType:$buffer);
+  let results = (outs Tile_Tile:$tile);
+  let assemblyFormat = [{
+    $buffer attr-dict `:` qualified(type($buffer)) `to` type($tile)
+  }];
+  let hasVerifier = 1;
+}
+
+//===----------------------------------------------------------------------===//
+// Tensor cores
+//===----------------------------------------------------------------------===//
+
+def Tile_MmaOp : Tile_Op<"mma", [AllTypesMatch<["sums", "result"]>]> {
+  let summary = "Starts to compute sums + lhs · rhsᵀ";
+  let description = [{
+    The result must pass through `tile.mma_wait` before anything but another
+    `tile.mma` uses it. With `overwrite`, `sums` only lends its registers.
+    `swapped` gives `rhs` to the tensor cores as their 64-row side, so that
+    `lhs` may have as few as 8 rows.
+  }];
+  let arguments = (ins Tile_Tile:$sums, Tile_SharedType:$lhs,
+                       Tile_SharedType:$rhs, I32:$warpgroup,
+                       UnitAttr:$overwrite, UnitAttr:$swapped);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = [{
+    $sums `,` $lhs `,` $rhs `in` $warpgroup attr-dict `:` type($sums) `,`
+    qualified(type($lhs)) `,` qualified(type($rhs))
+  }];
+  let hasVerifier = 1;
+}
+
+def Tile_MmaWaitOp : Tile_Op<"mma_wait"> {
+  let summary = "Waits until at most `pending` products are unfinished";
+  let description = [{ The results are the operands, now safe to read. }];
+  let arguments = (ins I64Attr:$pending, Variadic<Tile_Tile>:$sums);
+  let results = (outs Variadic<Tile_Tile>:$results);
+  let assemblyFormat =
+      "$pending `(` $sums `)` attr-dict `:` functional-type($sums, $results)";
+}
+
+//===----------------------------------------------------------------------===//
+// What --tile-allocate adds
+//===----------------------------------------------------------------------===//
+
+def Tile_InitBarriersOp : Tile_Op<"init_barriers"> {
+  let summary = "Has one thread set up the transaction barriers";
+  let description = [{
+    A barrier with `bytes` is used once, and completes when they have come.
+  }];
+  let arguments = (ins DenseI64ArrayAttr:$offsets, DenseI64ArrayAttr:$arrivals,
+                       DenseI64ArrayAttr:$bytes);
+  let assemblyFormat = "attr-dict";
+}
+
+def Tile_ArriveOp : Tile_Op<"arrive"> {
+  let summary = "Tells the cluster that this thread has come so far";
+  let assemblyFormat = "attr-dict";
+}
+
+def Tile_JoinOp : Tile_Op<"join"> {
+  let summary = "Waits for the block's threads, or the cluster's arrivals";
+  let arguments = (ins Tile_Scope:$scope);
+  let assemblyFormat = "$scope attr-dict";
+}
+
+#endif // KILN_DIALECT_TILE_IR_TILEASYNCOPS_TD

@@ -1,0 +1,250 @@
+//===- TileOps.td - Kernels, and ops on tiles in registers ----------------===//
+
+#ifndef KILN_DIALECT_TILE_IR_TILEOPS_TD
+#define KILN_DIALECT_TILE_IR_TILEOPS_TD
+
+include "kiln/Dialect/Tile/IR/TileBase.td"
+include "mlir/IR/SymbolInterfaces.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+//===----------------------------------------------------------------------===//
+// Kernels
+//===----------------------------------------------------------------------===//
+
+def Tile_KernelOp : Tile_Op<"kernel",
+    [IsolatedFromAbove, NoTerminator, SingleBlock, Symbol]> {
+  let summary = "A kernel; the arguments of its block are its parameters";
+  let description = [{
+    `resident` is the number of blocks that must fit on one SM at once, which
+    bounds the registers. `--tile-allocate` sets `shared_bytes`.
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name, I64Attr:$threads,
+                       DefaultValuedAttr<I64Attr, "1">:$cluster,
+                       OptionalAttr<I64Attr>:$resident,
+                       OptionalAttr<I64Attr>:$shared_bytes);
+  let regions = (region SizedRegion<1>:$bodyRegion);
+  let assemblyFormat = "$sym_name attr-dict-with-keyword $bodyRegion";
+}
+
+def Tile_IdOp : Tile_Op<"id", [Pure]> {
+  let summary = "The block's index, the number of blocks, or the cluster rank";
+  let arguments = (ins Tile_Id:$kind);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$kind attr-dict";
+}
+
+def Tile_AwaitPredecessorOp : Tile_Op<"await_predecessor"> {
+  let summary = "Under dependent launch, waits until the previous kernel ends";
+  let assemblyFormat = "attr-dict";
+}
+
+def Tile_AdmitSuccessorOp : Tile_Op<"admit_successor"> {
+  let summary = "Under dependent launch, lets the next kernel start";
+  let assemblyFormat = "attr-dict";
+}
+
+//===----------------------------------------------------------------------===//
+// Global memory
+//===----------------------------------------------------------------------===//
+
+class Tile_AccessOp<string mnemonic, list<Trait> traits = []>
+    : Tile_Op<mnemonic, traits> {
+  // The tile starts at element [row, column] of a matrix whose dimension
+  // `contiguous` is packed and whose other dimension has `stride` elements.
+  // Only its first `rows` by `columns` elements, at least one, exist. Along
+  // `contiguous`, their addresses and their count are multiples of `vector`.
+  dag window = (ins Tile_PointerType:$pointer, I64:$stride, I64:$row,
+                    I64:$column, I32:$rows, I32:$columns,
+                    I64Attr:$contiguous, I64Attr:$vector);
+  string windowFormat = [{
+    $pointer `[` $row `,` $column `]` `stride` $stride
+    `within` `[` $rows `,` $columns `]` attr-dict
+  }];
+  let hasVerifier = 1;
+}
+
+def Tile_LoadOp : Tile_AccessOp<"load", [MemoryEffects<[MemRead]>]> {
+  let summary = "Reads a tile from global memory";
+  let description = [{
+    Elements that do not exist get unspecified values. With `period`, the
+    matrix repeats after that many elements along `contiguous`.
+  }];
+  let arguments = !con(window, (ins OptionalAttr<I64Attr>:$period));
+  let results = (outs Tile_Tile:$tile);
+  let assemblyFormat = windowFormat # "`:` type($tile)";
+}
+
+def Tile_StoreOp : Tile_AccessOp<"store", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Writes a tile to global memory";
+  let description = [{
+    Of threads that hold copies of an element, the first writes it.
+  }];
+  let arguments = !con((ins Tile_Tile:$tile), window);
+  let assemblyFormat = "$tile `,` " # windowFormat # "`:` type($tile)";
+}
+
+def Tile_PrefetchOp : Tile_Op<"prefetch"> {
+  let summary = "Asks L2 for the elements that a load will read";
+  let arguments = (ins Tile_PointerType:$pointer, I64:$stride, I64:$row,
+                       I64:$column, I32:$rows, I32:$columns,
+                       I64Attr:$contiguous, TypeAttrOf<Tile_Tile>:$tile);
+  let assemblyFormat = [{
+    $pointer `[` $row `,` $column `]` `stride` $stride
+    `within` `[` $rows `,` $columns `]` attr-dict `:` $tile
+  }];
+}
+
+//===----------------------------------------------------------------------===//
+// Across elements
+//===----------------------------------------------------------------------===//
+
+def Tile_MaskOp : Tile_Op<"mask", [Pure, AllTypesMatch<["source", "result"]>]> {
+  let summary = "Zeroes all but the first rows and columns";
+  let description = [{ Zero is the identity of both combiners. }];
+  let arguments = (ins Tile_Tile:$source, I32:$rows, I32:$columns);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = [{
+    $source `within` `[` $rows `,` $columns `]` attr-dict `:` type($source)
+  }];
+}
+
+class Tile_CombineOp<string mnemonic> : Tile_Op<mnemonic, [Pure,
+    OptionalTypesMatchWith<"factor is like source", "source", "factor",
+                           "$_self">]> {
+  // `absmax` is the largest magnitude, or NaN. With `factor`, `add` sums the
+  // products. The order of a sum depends on the layout alone.
+  dag operandsToCombine = (ins Tile_Combiner:$combiner, Tile_Tile:$source,
+                               Optional<Tile_Tile>:$factor);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = [{
+    $combiner $source (`times` $factor^)? attr-dict
+    `:` type($source) `to` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def Tile_ReduceOp : Tile_CombineOp<"reduce"> {
+  let summary = "Combines each block of a tile into one f32";
+  let description = [{
+    The block is the ratio of the two shapes. Where it spans warps,
+    `--tile-allocate` sets `scratch`; where it spans blocks, also `barrier`.
+  }];
+  let arguments = !con(operandsToCombine, (ins OptionalAttr<I64Attr>:$scratch,
+                                               OptionalAttr<I64Attr>:$barrier));
+  let extraClassDeclaration = [{
+    /// The digits that the reduction removes, by what it takes to remove them.
+    struct Digits {
+      Factors lanes, warps, blocks;
+      /// The partial results that meet in shared memory, for each result.
+      int64_t getNumPartials() const { return product(warps) * product(blocks); }
+    };
+    Digits getDigits();
+  }];
+}
+
+def Tile_FoldOp : Tile_CombineOp<"fold"> {
+  let summary = "Combines each thread's own registers along some dimensions";
+  let description = [{
+    The first step of a reduction over whole dimensions. It lets a loop carry
+    a few registers and leave the communication until its end.
+  }];
+  let arguments = operandsToCombine;
+}
+
+class Tile_UnaryOp<string mnemonic> : Tile_Op<mnemonic, [Pure]> {
+  let arguments = (ins Tile_Tile:$source);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source) `to` type($result)";
+  let hasVerifier = 1;
+}
+
+def Tile_BroadcastOp : Tile_UnaryOp<"broadcast"> {
+  let summary = "Repeats each element over a block; no data moves";
+}
+
+def Tile_ConvertLayoutOp : Tile_UnaryOp<"convert_layout"> {
+  let summary = "Lengthens or shortens the runs along a row, by shuffles";
+}
+
+def Tile_ExtractOp : Tile_UnaryOp<"extract"> {
+  let summary = "The `index`th of equal ranges of columns; no data moves";
+  let arguments = (ins Tile_Tile:$source, I64Attr:$index);
+}
+
+def Tile_ConcatenateOp : Tile_Op<"concatenate", [Pure, SameTypeOperands]> {
+  let summary = "Puts tiles side by side; no data moves";
+  let arguments = (ins Variadic<Tile_Tile>:$sources);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat =
+      "$sources attr-dict `:` type($sources) `to` type($result)";
+  let hasVerifier = 1;
+}
+
+def Tile_ReduceScatterOp : Tile_Op<"reduce_scatter"> {
+  let summary = "Sums a tile over the cluster and leaves each block a share";
+  let description = [{
+    The addends are taken in a fixed order. It runs at most once in
+    a kernel. `--tile-allocate` sets `scratch` and `barrier`.
+  }];
+  let arguments = (ins Tile_Tile:$source, OptionalAttr<I64Attr>:$scratch,
+                       OptionalAttr<I64Attr>:$barrier);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source) `to` type($result)";
+  let hasVerifier = 1;
+}
+
+//===----------------------------------------------------------------------===//
+// Elementwise ops that `arith` and `math` lack
+//===----------------------------------------------------------------------===//
+
+def Tile_ApproximateOp
+    : Tile_Op<"approximate", [Pure, SameOperandsAndResultType]> {
+  let summary = "The special function unit's result, within 2 ulp";
+  let description = [{ `exp2` and `reciprocal` flush subnormals to zero. }];
+  let arguments = (ins Tile_Function:$function, Tile_Tile:$source);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = "$function $source attr-dict `:` type($source)";
+}
+
+def Tile_SaturateOp : Tile_UnaryOp<"saturate"> {
+  let summary = "Rounds f32 to the nearest even FP8, saturating";
+}
+
+def Tile_QuotientOp : Tile_Op<"quotient", [Pure, SameOperandsAndResultType]> {
+  let summary = "A division whose result goes to `tile.saturate`";
+  let description = [{
+    It saturates to the same code as the IEEE quotient, in a time that does not
+    depend on the dividend. `bounded` promises that no quotient exceeds 2^17.
+  }];
+  let arguments = (ins Tile_Tile:$dividend, Tile_Tile:$divisor,
+                       UnitAttr:$bounded);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = "$dividend `,` $divisor attr-dict `:` type($result)";
+}
+
+def Tile_PinOp : Tile_Op<"pin", [SameOperandsAndResultType]> {
+  let summary = "An identity that nothing is moved across";
+  let arguments = (ins Tile_Tile:$source);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source)";
+}
+
+def Tile_SplatOp : Tile_Op<"splat", [Pure, TypesMatchWith<
+    "scalar is an element of the result", "result", "scalar",
+    "::mlir::cast<::mlir::ShapedType>($_self).getElementType()">]> {
+  let summary = "One f32 in every register";
+  let arguments = (ins F32:$scalar);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = "$scalar attr-dict `:` type($result)";
+}
+
+def Tile_UndefinedOp : Tile_Op<"undefined", [Pure]> {
+  let summary = "Registers with any contents";
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = "attr-dict `:` type($result)";
+}
+
+include "kiln/Dialect/Tile/IR/TileAsyncOps.td"
+
+#endif // KILN_DIALECT_TILE_IR_TILEOPS_TD

@@ -1,0 +1,218 @@
+//===- TileOps.cpp - What the tile ops require ----------------------------===//
+
+#include "kiln/Dialect/Tile/IR/Tile.h"
+
+#include "kiln/Hardware/Gpu.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace kiln;
+using namespace kiln::tile;
+
+static LogicalResult require(Operation *op, bool condition, const Twine &what) {
+  if (condition)
+    return success();
+  return op->emitOpError("requires ") << what;
+}
+
+template <typename Op>
+static LogicalResult verifyAccess(Op op) {
+  if (op.getContiguous() > 1)
+    return op.emitOpError("requires `contiguous` to be 0 or 1");
+  int64_t vector = op.getVector();
+  int64_t run = getLayout(op.getTile()).getRun(op.getContiguous());
+  int64_t bits = op.getTile().getType().getElementTypeBitWidth();
+  return require(op,
+                 llvm::isPowerOf2_64(vector) && run % vector == 0 &&
+                     vector * bits <= 8 * kMaxAccessBytes,
+                 "a vector of at most 16 bytes that is a power of two and "
+                 "divides the layout's run of " +
+                     Twine(run));
+}
+
+LogicalResult LoadOp::verify() { return verifyAccess(*this); }
+LogicalResult StoreOp::verify() { return verifyAccess(*this); }
+
+static bool isReductionOf(Type small, Type large) {
+  return getLayout(large).reduce(getBlock(large, small)) == getLayout(small);
+}
+
+template <typename Op>
+static LogicalResult verifyCombination(Op op) {
+  Type element = getElementTypeOrSelf(op.getSource());
+  bool valid = op.getCombiner() == Combiner::Add
+                   ? element.isF32()
+                   : !op.getFactor() &&
+                         isa<Float32Type, Float16Type, BFloat16Type>(element);
+  return require(op, valid && getElementTypeOrSelf(op.getType()).isF32(),
+                 "an f32 result, f32 addends, and no factor for absmax");
+}
+
+LogicalResult ReduceOp::verify() {
+  if (!isReductionOf(getType(), getSource().getType()))
+    return emitOpError("requires the result's layout to be the source's "
+                       "without its lowest digits");
+  return verifyCombination(*this);
+}
+
+ReduceOp::Digits ReduceOp::getDigits() {
+  Digits digits;
+  Pair block = getBlock(getSource().getType(), getType());
+  for (int dim : {0, 1}) {
+    Factors removed = getLayout(getSource()).split(dim, block[dim])->second;
+    for (Factor factor : removed) {
+      if (factor.owner == Owner::Block)
+        digits.blocks.push_back(factor);
+      if (factor.owner != Owner::Thread)
+        continue;
+      auto [warps, lanes] = *splitAtWarp(factor);
+      if (warps.size > 1)
+        digits.warps.push_back(warps);
+      if (lanes.size > 1)
+        digits.lanes.push_back(lanes);
+    }
+  }
+  return digits;
+}
+
+LogicalResult FoldOp::verify() {
+  Layout expected = getLayout(getSource());
+  for (int dim : {0, 1})
+    if (getLayout(getType()).getNumRegisters(dim) == 1)
+      expected = expected.foldRegisters(dim);
+  if (expected != getLayout(getType()))
+    return emitOpError("requires the result's layout to be the source's "
+                       "without the registers of whole dimensions");
+  return verifyCombination(*this);
+}
+
+static bool keepsElementType(Operation *op) {
+  return getElementTypeOrSelf(op->getOperand(0)) ==
+         getElementTypeOrSelf(op->getResult(0));
+}
+
+LogicalResult BroadcastOp::verify() {
+  return require(*this,
+                 keepsElementType(*this) &&
+                     isReductionOf(getSource().getType(), getType()),
+                 "the source to be the result without its lowest digits");
+}
+
+LogicalResult ConvertLayoutOp::verify() {
+  const Layout &from = getLayout(getSource()), &to = getLayout(getType());
+  return require(*this,
+                 keepsElementType(*this) &&
+                     (from.widen(1, to.getRun(1)) == to ||
+                      to.widen(1, from.getRun(1)) == from),
+                 "layouts that trade one digit of lanes for one of registers");
+}
+
+LogicalResult ExtractOp::verify() {
+  int64_t count = getBlock(getSource().getType(), getType())[1];
+  return require(
+      *this,
+      keepsElementType(*this) && getIndex() < static_cast<uint64_t>(count) &&
+          getLayout(getSource()).part(1, count) == getLayout(getType()),
+      "a range of columns that differs only in its registers");
+}
+
+LogicalResult ConcatenateOp::verify() {
+  return require(*this,
+                 keepsElementType(*this) &&
+                     getLayout(getType()).part(1, getSources().size()) ==
+                         getLayout(getSources().front()),
+                 "ranges of columns that differ only in their registers");
+}
+
+LogicalResult ReduceScatterOp::verify() {
+  auto kernel = (*this)->getParentOfType<KernelOp>();
+  return require(
+      *this,
+      kernel && getType().getElementType().isF32() && keepsElementType(*this) &&
+          getLayout(getSource()).scatter(kernel.getCluster()) ==
+              getLayout(getType()),
+      "f32, with the highest registers given to the cluster's ranks");
+}
+
+LogicalResult SaturateOp::verify() {
+  return require(
+      *this,
+      getLayout(getSource()) == getLayout(getType()) &&
+          getElementTypeOrSelf(getSource()).isF32() &&
+          isa<Float8E4M3FNType, Float8E5M2Type>(getType().getElementType()),
+      "f32 and FP8 tiles of one layout");
+}
+
+LogicalResult RolesOp::verify() {
+  auto kernel = (*this)->getParentOfType<KernelOp>();
+  auto takesIndex = [](Region &region) {
+    return region.getNumArguments() == 1 &&
+           region.getArgument(0).getType().isInteger(32);
+  };
+  return require(*this,
+                 kernel && kernel.getThreads() % kWarpgroupSize == 0 &&
+                     kernel.getThreads() > kWarpgroupSize &&
+                     takesIndex(getCompute()) && takesIndex(getFeed()) &&
+                     getCopy().args_empty(),
+                 "a kernel of two or more warpgroups, and an i32 argument on "
+                 "`compute` and `feed`");
+}
+
+LogicalResult BufferOp::verify() {
+  ArrayAttr buffers = getRing().getDefiningOp<RingOp>().getBuffers();
+  SharedType whole;
+  if (getIndex() < buffers.size())
+    whole =
+        dyn_cast<SharedType>(cast<TypeAttr>(buffers[getIndex()]).getValue());
+  return require(*this,
+                 whole && whole.getRowBytes() == getType().getRowBytes() &&
+                     static_cast<int64_t>(getFirstRow()) +
+                             getType().getRows() <=
+                         whole.getRows(),
+                 "rows that lie within one of the ring's buffers");
+}
+
+LogicalResult CopyOp::verify() {
+  auto buffer = getBuffer().getDefiningOp<BufferOp>();
+  return require(*this,
+                 buffer && buffer.getRing() == getRing() &&
+                     buffer.getCursor() == getCursor(),
+                 "a tile.buffer of the same stage");
+}
+
+template <typename Op>
+static LogicalResult verifyPlainAccess(Op op) {
+  SharedType buffer = op.getBuffer().getType();
+  return require(op,
+                 buffer.getArrangement() == Arrangement::Plain &&
+                     buffer.getElementType().isF32() &&
+                     getElementTypeOrSelf(op.getTile()).isF32() &&
+                     getLayout(op.getTile()).getShape() ==
+                         Pair{buffer.getRows(), buffer.getColumns()},
+                 "a plain f32 buffer of the tile's shape");
+}
+
+LogicalResult WriteOp::verify() { return verifyPlainAccess(*this); }
+LogicalResult ReadOp::verify() { return verifyPlainAccess(*this); }
+
+LogicalResult MmaOp::verify() {
+  if (!(*this)->getParentOfType<RolesOp>())
+    return emitOpError("requires a role");
+  SharedType tall = getLhs().getType(), wide = getRhs().getType();
+  Layout layout = getLayout(getType());
+  if (getSwapped()) {
+    std::swap(tall, wide);
+    layout = layout.transpose();
+  }
+  int64_t warpgroups = getNumThreads(*this) / RolesOp::kWarpgroupSize;
+  for (SharedType operand : {tall, wide})
+    if (operand.getArrangement() == Arrangement::Plain ||
+        operand.getRowBytes() != 128)
+      return emitOpError("requires swizzled operands with 128 bytes of K");
+  Pair shape = {tall.getRows(), wide.getRows()};
+  return require(*this,
+                 warpgroups > 0 && shape[0] % (64 * warpgroups) == 0 &&
+                     shape[1] % 8 == 0 && shape[1] <= 256 &&
+                     layout == Layout::accumulator(shape, warpgroups),
+                 "sums in the accumulator layout of its operands' shape");
+}

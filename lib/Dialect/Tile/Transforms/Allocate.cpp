@@ -1,0 +1,184 @@
+//===- Allocate.cpp - Place shared memory and derive the barriers ---------===//
+
+#include "kiln/Dialect/Tile/IR/Tile.h"
+#include "kiln/Dialect/Tile/Transforms/Passes.h"
+#include "kiln/Hardware/Gpu.h"
+#include "mlir/IR/Builders.h"
+#include "mlir/Interfaces/LoopLikeInterface.h"
+#include "llvm/ADT/SetVector.h"
+
+namespace kiln::tile {
+#define GEN_PASS_DEF_TILEALLOCATE
+#include "kiln/Dialect/Tile/Transforms/Passes.h.inc"
+} // namespace kiln::tile
+
+using namespace mlir;
+using namespace kiln;
+using namespace kiln::tile;
+
+namespace {
+
+constexpr int64_t kBarrierBytes = 8;
+/// The 128-byte swizzle repeats after eight rows.
+constexpr int64_t kSwizzleAlignment = 1024;
+
+/// The region of `tile.roles` that holds `op`.
+Region *getRole(Operation *op) {
+  Region *region = op->getParentRegion();
+  while (region && !isa<RolesOp>(region->getParentOp()))
+    region = region->getParentRegion();
+  return region;
+}
+
+/// Nothing shares memory with anything else: reductions need little, and a
+/// ring lives as long as its kernel.
+class Allocator {
+public:
+  explicit Allocator(KernelOp kernel) : kernel(kernel) {}
+
+  LogicalResult run() {
+    for (RingOp ring : kernel.getOps<RingOp>())
+      place(ring);
+    WalkResult result = kernel.walk([&](Operation *op) -> WalkResult {
+      if (auto reduce = dyn_cast<ReduceOp>(op))
+        return place(reduce);
+      if (auto scatter = dyn_cast<ReduceScatterOp>(op))
+        return place(scatter);
+      return WalkResult::advance();
+    });
+    if (result.wasInterrupted())
+      return failure();
+    kernel.setSharedBytes(size);
+    synchronize();
+    return success();
+  }
+
+private:
+  int64_t allocate(int64_t bytes, int64_t alignment) {
+    int64_t offset = llvm::alignTo(size, alignment);
+    size = offset + bytes;
+    return offset;
+  }
+
+  int64_t addBarrier(Operation *user, int64_t count, int64_t expectedBytes) {
+    Operation *top = kernel.getBody()->findAncestorOpInBlock(*user);
+    if (!firstUser || top->isBeforeInBlock(firstUser))
+      firstUser = top;
+    offsets.push_back(allocate(kBarrierBytes, kBarrierBytes));
+    arrivals.push_back(count);
+    bytes.push_back(expectedBytes);
+    return offsets.back();
+  }
+
+  /// A buffer's stages lie together. The barriers that say "full" come first,
+  /// then those that say "empty".
+  void place(RingOp ring) {
+    auto types = llvm::to_vector(ring.getBuffers().getAsValueRange<TypeAttr>());
+    SmallVector<int64_t> places;
+    for (Type type : types) {
+      auto buffer = cast<SharedType>(type);
+      bool plain = buffer.getArrangement() == Arrangement::Plain;
+      places.push_back(allocate(ring.getStages() * buffer.getBytes(),
+                                plain ? kMaxAccessBytes : kSwizzleAlignment));
+    }
+    ring.setOffsets(places);
+
+    llvm::SetVector<int64_t> copied;
+    llvm::SetVector<Region *> writers;
+    int64_t readingWarps = 0;
+    for (Operation *user : ring->getUsers()) {
+      if (auto copy = dyn_cast<CopyOp>(user)) {
+        copied.insert(copy.getBuffer().getDefiningOp<BufferOp>().getIndex());
+        ring.setMulticast(ring.getMulticast() || copy.getMulticast());
+      } else if (isa<CommitOp>(user)) {
+        writers.insert(getRole(user));
+      } else if (isa<ReleaseOp>(user)) {
+        readingWarps = getNumThreads(user) / kWarpSize;
+      }
+    }
+    int64_t copiedBytes = 0;
+    for (int64_t index : copied)
+      copiedBytes += cast<SharedType>(types[index]).getBytes();
+    ring.setCopiedBytes(copiedBytes);
+
+    // A multicast overwrites the stage in every block, so it must wait for
+    // the readers of all of them.
+    if (ring.getMulticast()) {
+      readingWarps *= kernel.getCluster();
+      signalsUntilTheEnd = true;
+    }
+    ring.setBarriers(llvm::alignTo(size, kBarrierBytes));
+    for (int64_t count : {static_cast<int64_t>(writers.size()), readingWarps})
+      for (uint64_t stage = 0; stage < ring.getStages(); ++stage)
+        addBarrier(ring, count, 0);
+  }
+
+  template <typename Op>
+  LogicalResult placeExchange(Op op, int64_t expectedBytes) {
+    for (Operation *parent = op->getParentOp(); parent != kernel;
+         parent = parent->getParentOp())
+      if (isa<LoopLikeOpInterface>(parent))
+        return op.emitOpError("spans the cluster, so it cannot be in a loop");
+    op.setBarrier(addBarrier(op, 1, expectedBytes));
+    return success();
+  }
+
+  LogicalResult place(ReduceOp op) {
+    ReduceOp::Digits digits = op.getDigits();
+    if (digits.getNumPartials() == 1)
+      return success();
+    int64_t results = op.getType().getNumElements();
+    int64_t needed = results * digits.getNumPartials() * sizeof(float);
+    op.setScratch(allocate(needed, kMaxAccessBytes));
+    if (digits.blocks.empty())
+      return success();
+    if (product(digits.blocks) != static_cast<int64_t>(kernel.getCluster()))
+      return op.emitOpError("must span all of the cluster or none of it");
+    return placeExchange(op, needed);
+  }
+
+  LogicalResult place(ReduceScatterOp op) {
+    int64_t share = getLayout(op.getType()).getNumRegisters() *
+                    getNumThreads(op) * sizeof(float);
+    int64_t needed = share * (kernel.getCluster() - 1);
+    op.setScratch(allocate(needed, kMaxAccessBytes));
+    return placeExchange(op, needed);
+  }
+
+  /// Joining the cluster is put off until a barrier is needed, so that the
+  /// loads before that point overlap the wait for the other blocks to start.
+  void synchronize() {
+    if (offsets.empty())
+      return;
+    Location loc = kernel.getLoc();
+    bool cluster = kernel.getCluster() > 1;
+    auto builder = OpBuilder::atBlockBegin(kernel.getBody());
+    InitBarriersOp::create(builder, loc, offsets, arrivals, bytes);
+    if (cluster)
+      ArriveOp::create(builder, loc);
+    builder.setInsertionPoint(firstUser);
+    JoinOp::create(builder, loc, cluster ? Scope::Cluster : Scope::Block);
+    if (signalsUntilTheEnd) {
+      builder.setInsertionPointToEnd(kernel.getBody());
+      ArriveOp::create(builder, loc);
+      JoinOp::create(builder, loc, Scope::Cluster);
+    }
+  }
+
+  KernelOp kernel;
+  int64_t size = 0;
+  SmallVector<int64_t> offsets, arrivals, bytes;
+  Operation *firstUser = nullptr;
+  bool signalsUntilTheEnd = false;
+};
+
+struct TileAllocatePass : tile::impl::TileAllocateBase<TileAllocatePass> {
+  void runOnOperation() override {
+    getOperation()->walk([&](KernelOp kernel) {
+      if (!kernel.getSharedBytes() && failed(Allocator(kernel).run()))
+        signalPassFailure();
+    });
+  }
+};
+
+} // namespace
