@@ -1,3 +1,53 @@
 //===- FusionOps.cpp - Launch boundaries ----------------------------------===//
 
 #include "kiln/Dialect/Kernel/IR/KernelOps.h"
+
+using namespace mlir;
+using namespace kiln::kernel;
+
+LogicalResult FusionOp::verifyRegions() {
+  if (!llvm::equal(getBody()->getArgumentTypes(), getInputs().getTypes()))
+    return emitOpError("needs a block argument of each operand's type");
+  if (!llvm::equal(getBody()->getTerminator()->getOperandTypes(),
+                   getResultTypes()))
+    return emitOpError("must yield a value of each result's type");
+  if (getLayouts().size() != getNumResults())
+    return emitOpError("needs one layout for each result");
+  if (getSchedules() && getSchedules()->empty())
+    return emitOpError("needs at least one schedule in `schedules`");
+  return success();
+}
+
+LogicalResult CopyOp::verify() {
+  if (getInput().getType() != getType())
+    return emitOpError("must keep the type");
+  return success();
+}
+
+/// One warp reads all partial maxima, four to a lane.
+static LogicalResult verifyMaxima(Operation *op, RankedTensorType type) {
+  if (type.getRank() != 2 || !type.hasStaticShape() ||
+      type.getDimSize(0) != 1 || type.getDimSize(1) % 128 != 0 ||
+      type.getDimSize(1) == 0)
+    return op->emitOpError("needs maxima of shape [1, P], P a multiple of 128");
+  return success();
+}
+
+LogicalResult PartialAmaxOp::verify() { return verifyMaxima(*this, getType()); }
+
+LogicalResult QuantizeByOp::verify() {
+  if (getOutput().getType().getShape() != getInput().getType().getShape())
+    return emitOpError("must keep the shape");
+  return verifyMaxima(*this, getPartials().getType());
+}
+
+LogicalResult PartialSumsOp::verify() {
+  if (!getX() != !getRstd() || (getMean() && !getX()))
+    return emitOpError("takes x and rstd together, and a mean only with them");
+  RankedTensorType input = getInput().getType();
+  if (getType().getRank() != 2 || !getType().hasStaticShape() ||
+      input.getRank() < 2 || input.getShape().back() <= 0 ||
+      getType().getNumElements() % input.getShape().back() != 0)
+    return emitOpError("needs a result that holds whole rows of the input");
+  return success();
+}

@@ -1,1 +1,86 @@
 //===- KernelFusionOps.td - Launch boundaries ------------*- tablegen -*-===//
+
+#ifndef KILN_DIALECT_KERNEL_IR_KERNELFUSIONOPS_TD
+#define KILN_DIALECT_KERNEL_IR_KERNELFUSIONOPS_TD
+
+def Kernel_Schedule : AnyAttrOf<[Kernel_TilingAttr, Kernel_PipelineAttr]>;
+
+def Kernel_FusionOp : Kernel_Op<"fusion",
+    [IsolatedFromAbove, Pure, SingleBlockImplicitTerminator<"YieldOp">]> {
+  let summary = "The ops of one kernel launch";
+  let description = [{
+    `--kernel-fuse` makes these. Only the operands and results are in memory.
+
+    | Attribute | Meaning |
+    |---|---|
+    | `layouts` | how each result lies in memory |
+    | `divisor` | the `?` of the largest tensors inside is ceil(m / divisor) |
+    | `schedules` | the variants; a call runs the first whose `max_m` it keeps to |
+    | `fallback` | the variant for calls whose strides or m rule out wide accesses |
+  }];
+  let arguments = (ins Variadic<AnyRankedTensor>:$inputs,
+      TypedArrayAttrBase<Kernel_LayoutAttr, "layouts">:$layouts,
+      DefaultValuedAttr<ConfinedAttr<Kernel_Count, [IntPositive]>, "1">:$divisor,
+      OptionalAttr<TypedArrayAttrBase<Kernel_Schedule, "schedules">>:$schedules,
+      OptionalAttr<Kernel_Schedule>:$fallback);
+  let results = (outs Variadic<AnyRankedTensor>:$outputs);
+  let regions = (region SizedRegion<1>:$bodyRegion);
+  let assemblyFormat = [{
+    `(` $inputs `)` attr-dict-with-keyword $bodyRegion
+    `:` functional-type($inputs, $outputs)
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def Kernel_YieldOp : Kernel_Op<"yield",
+    [HasParent<"FusionOp">, Pure, ReturnLike, Terminator]> {
+  let summary = "Internal: the results of a fusion";
+  let arguments = (ins Variadic<AnyRankedTensor>:$values);
+  let builders = [OpBuilder<(ins), [{ /* No values. */ }]>];
+  let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
+}
+
+// The ops below are the steps into which `--kernel-fuse` cuts what no single
+// launch can do. They are internal, and may change in any release.
+
+class Kernel_StepOp<string mnemonic, list<Trait> traits = []>
+    : Kernel_Op<mnemonic, !listconcat([Pure], traits)> {
+  let assemblyFormat =
+      "operands attr-dict `:` functional-type(operands, results)";
+  let hasVerifier = 1;
+}
+
+def Kernel_CopyOp : Kernel_StepOp<"copy"> {
+  let summary = "Internal: the same values, in a buffer of their own";
+  let arguments = (ins AnyRankedTensor:$input);
+  let results = (outs AnyRankedTensor:$output);
+}
+
+def Kernel_PartialAmaxOp : Kernel_StepOp<"partial_amax"> {
+  let summary = "Internal: [1, P] values whose largest is the input's amax";
+  let arguments = (ins Kernel_Floats:$input);
+  let results = (outs Kernel_Singles:$output);
+}
+
+def Kernel_QuantizeByOp : Kernel_StepOp<"quantize_by"> {
+  let summary = "Internal: tensorwise `quantize`, given a `partial_amax`";
+  let arguments = (ins Kernel_Floats:$input, Kernel_Singles:$partials,
+                       Kernel_RecipeAttr:$recipe);
+  let results = (outs Kernel_Codes:$output, Kernel_Singles:$scales);
+}
+
+def Kernel_PartialSumsOp
+    : Kernel_StepOp<"partial_sums", [AttrSizedOperandSegments]> {
+  let summary = "Internal: a few rows whose sum is that of the input's rows";
+  let description = [{
+    With `x`, each element is first multiplied by (x − mean)·rstd. A result
+    narrower than the input holds each of its rows in several of its own.
+  }];
+  let arguments = (ins Kernel_Floats:$input, Optional<Kernel_Floats>:$x,
+                       Optional<Kernel_Singles>:$rstd,
+                       Optional<Kernel_Singles>:$mean,
+                       OptionalAttr<Kernel_Count>:$group);
+  let results = (outs Kernel_Singles:$output);
+}
+
+#endif // KILN_DIALECT_KERNEL_IR_KERNELFUSIONOPS_TD

@@ -1,0 +1,92 @@
+//===- Domain.h - Laying a set of ops over one matrix of points -----------===//
+
+#ifndef KILN_DIALECT_KERNEL_ANALYSIS_DOMAIN_H
+#define KILN_DIALECT_KERNEL_ANALYSIS_DOMAIN_H
+
+#include "kiln/Dialect/Kernel/Analysis/Footprint.h"
+#include "llvm/ADT/MapVector.h"
+#include "llvm/Support/Error.h"
+
+namespace kiln::kernel {
+
+/// The d for which a value's `?` is ceil(m/d); 0 if that is not known.
+using DivisorOf = llvm::function_ref<int64_t(mlir::Value)>;
+
+/// A tensor that an op reads once the free ops before it are looked through.
+struct Source {
+  mlir::Value value;
+  Placement placement;
+};
+
+/// The two operands of a product, and their scales, which may be null.
+struct ProductOperands {
+  explicit ProductOperands(mlir::Operation *product);
+
+  std::array<MatrixSource, 2> values, scales;
+  /// Along the operand's other dimension, and along K.
+  std::array<std::optional<Pair>, 2> blocks;
+  bool promotes = false;
+};
+
+/// Where every tensor of some ops lies when one kernel computes them all.
+/// Transposes and broadcasts dissolve into the placements.
+class Domain {
+public:
+  /// `ops` are in program order, and none is free. The error says why they
+  /// have no common domain.
+  static llvm::Expected<Domain> analyze(llvm::ArrayRef<mlir::Operation *> ops,
+                                        DivisorOf divisorOf);
+
+  const std::array<Extent, 2> &getExtents() const { return extents; }
+  auto getOps() const { return llvm::make_first_range(members); }
+  llvm::SmallVector<mlir::Operation *> getProducts() const;
+
+  /// Where a tensor that lies at `local` over the points of `op` lies here.
+  Placement place(mlir::Operation *op, Placement local) const;
+  std::optional<Placement> getPlacement(mlir::OpOperand &operand) const;
+  Placement getPlacement(mlir::OpResult result) const;
+  /// For an operand of a free op whose result lies at `result`.
+  std::optional<Placement> getPlacement(mlir::OpOperand &operand,
+                                        Placement result) const;
+  /// What `op` reads tile by tile; constants aside.
+  llvm::ArrayRef<Source> getSources(mlir::Operation *op) const {
+    return members.find(op)->second.sources;
+  }
+  /// The number of parts, if the result of `op` is partial.
+  int64_t getParts(mlir::Operation *op) const {
+    return members.find(op)->second.footprint.parts;
+  }
+
+  /// Says that the dynamic extent, if there is one, is ceil(m / divisor).
+  void setDivisor(int64_t divisor);
+  int64_t getDivisor() const;
+  /// Swaps the rows and columns of the points.
+  void transpose();
+
+  /// Without `accesses`, which depend on layouts.
+  Problem getProblem() const;
+
+private:
+  struct Member {
+    Footprint footprint;
+    /// Where the op's own points lie.
+    std::optional<Placement> frame = {};
+    llvm::SmallVector<Source> sources = {};
+  };
+  friend class DomainBuilder;
+
+  Placement normalize(Placement placement) const;
+  Placement compose(Placement frame, Placement local) const;
+
+  std::array<Extent, 2> extents;
+  /// Of the products, if there are any.
+  Extent k;
+  llvm::MapVector<mlir::Operation *, Member> members;
+};
+
+/// The values that `value` is made from by free ops alone; constants aside.
+llvm::SmallVector<mlir::Value> lookThroughFreeOps(mlir::ValueRange values);
+
+} // namespace kiln::kernel
+
+#endif // KILN_DIALECT_KERNEL_ANALYSIS_DOMAIN_H

@@ -1,0 +1,81 @@
+//===- Plan.h - A fusion's domain, and how it meets memory ----------------===//
+
+#ifndef KILN_DIALECT_KERNEL_ANALYSIS_PLAN_H
+#define KILN_DIALECT_KERNEL_ANALYSIS_PLAN_H
+
+#include "kiln/Dialect/Kernel/Analysis/Domain.h"
+#include "kiln/Dialect/Kernel/IR/KernelOps.h"
+#include "kiln/Schedule/Variants.h"
+
+namespace kiln::kernel {
+
+/// On an argument of a fused function: its `?` is ceil(m / divisor).
+constexpr llvm::StringLiteral kDivisorAttrName = "kernel.divisor";
+
+/// The layout of a function's argument or of a fusion's result.
+BufferLayout getBufferLayout(mlir::Value buffer);
+
+/// Elements from one line of `buffer` to the next, unless the call decides.
+std::optional<int64_t> getLeadingDimension(mlir::RankedTensorType type,
+                                           BufferLayout layout);
+
+/// A buffer as a matrix of blocks of the domain.
+struct Port {
+  /// An operand or a result of the fusion.
+  mlir::Value buffer;
+  Placement placement;
+  /// The dimension of the domain along which its elements are adjacent.
+  int contiguous = 1;
+  /// Along the other; absent if it is a leading dimension that the call
+  /// decides.
+  std::optional<int64_t> stride = 0;
+  Widths widths = {};
+
+  mlir::Type getElementType() const;
+};
+
+/// All that scheduling and lowering ask about a fusion. Unless it has products,
+/// its domain is turned so that columns are adjacent in its main input.
+class Plan {
+public:
+  /// Reports a fusion that no kernel can compute.
+  static mlir::FailureOr<Plan> analyze(FusionOp fusion);
+
+  FusionOp getFusion() const { return fusion; }
+  const Domain &getDomain() const { return domain; }
+  const Problem &getProblem() const { return problem; }
+
+  /// The operand of the fusion behind an argument of its block.
+  mlir::Value getBuffer(mlir::Value argument) const;
+  Port getPort(mlir::Value buffer, Placement placement) const;
+  llvm::ArrayRef<Port> getLoads() const { return loads; }
+  /// One for each result; a partial one has the placement of its total.
+  llvm::ArrayRef<Port> getStores() const { return stores; }
+  /// Whether `port` has an element of its own for each point.
+  bool hasEveryPoint(const Port &port) const;
+  /// The op that computes a result.
+  mlir::Operation *getProducer(const Port &store) const;
+
+  /// Whether K is contiguous in the left (0) or right (1) operand of a product.
+  bool isKMajor(MatrixSource operand, int side) const;
+
+private:
+  Plan(FusionOp fusion, Domain domain)
+      : fusion(fusion), domain(std::move(domain)) {}
+  mlir::LogicalResult findPorts();
+
+  FusionOp fusion;
+  Domain domain;
+  Problem problem;
+  llvm::SmallVector<Port> loads, stores;
+};
+
+// Schedules as attributes.
+
+Variant getVariant(mlir::Attribute schedule);
+mlir::Attribute getScheduleAttr(mlir::MLIRContext *context,
+                                const Variant &variant);
+
+} // namespace kiln::kernel
+
+#endif // KILN_DIALECT_KERNEL_ANALYSIS_PLAN_H

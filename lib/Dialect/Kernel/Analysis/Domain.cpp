@@ -1,0 +1,441 @@
+//===- Domain.cpp - Laying a set of ops over one matrix of points ---------===//
+
+#include "kiln/Dialect/Kernel/Analysis/Domain.h"
+
+#include "kiln/Dialect/Kernel/IR/KernelOps.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/SetVector.h"
+
+#include <set>
+
+using namespace mlir;
+using namespace kiln;
+using namespace kiln::kernel;
+using llvm::createStringError;
+
+static ArrayRef<int64_t> getShape(Value value) {
+  auto type = dyn_cast<ShapedType>(value.getType());
+  return type ? type.getShape() : ArrayRef<int64_t>();
+}
+
+/// The product of `sizes`, of which a `?` is ceil(m / divisor).
+static Extent multiply(ArrayRef<int64_t> sizes, int64_t divisor) {
+  Extent extent;
+  for (int64_t size : sizes) {
+    if (ShapedType::isDynamic(size))
+      extent.divisor = std::max<int64_t>(divisor, 1);
+    else
+      extent.size *= size;
+  }
+  return extent;
+}
+
+/// Leading dimensions fold into rows.
+static std::array<Extent, 2> getMatrix(Value value, int64_t divisor) {
+  ArrayRef<int64_t> shape = getShape(value);
+  size_t leading = shape.empty() ? 0 : shape.size() - 1;
+  return {multiply(shape.take_front(leading), divisor),
+          multiply(shape.drop_front(leading), divisor)};
+}
+
+SmallVector<Value> kernel::lookThroughFreeOps(ValueRange values) {
+  llvm::SetVector<Value> seen(values.begin(), values.end());
+  SmallVector<Value> found;
+  for (size_t i = 0; i < seen.size(); ++i) {
+    Operation *op = seen[i].getDefiningOp();
+    if (op && isFree(op))
+      seen.insert_range(op->getOperands());
+    else
+      found.push_back(seen[i]);
+  }
+  return found;
+}
+
+ProductOperands::ProductOperands(Operation *product) {
+  auto scaled = dyn_cast<ScaledMatmulOp>(product);
+  if (!scaled) {
+    values = {skipTransposes(product->getOperand(0)),
+              skipTransposes(product->getOperand(1))};
+    return;
+  }
+  values = {skipTransposes(scaled.getLhs()), skipTransposes(scaled.getRhs())};
+  scales = {skipTransposes(scaled.getLhsScale()),
+            skipTransposes(scaled.getRhsScale())};
+  blocks = {Pair{scaled.getLhsBlock().rows, scaled.getLhsBlock().columns},
+            Pair{scaled.getRhsBlock().columns, scaled.getRhsBlock().rows}};
+  promotes = !scaled.getFastAccum();
+}
+
+//===----------------------------------------------------------------------===//
+// Placements
+//===----------------------------------------------------------------------===//
+
+/// A block that reaches across its dimension is all of it.
+Placement Domain::normalize(Placement placement) const {
+  for (int dim : {0, 1})
+    if (!extents[dim].isDynamic() && placement.block[dim] >= extents[dim].size)
+      placement.block[dim] = kAll;
+  return placement;
+}
+
+Placement Domain::compose(Placement frame, Placement local) const {
+  if (local.isFull())
+    return frame;
+  return normalize(frame.transposed ? local.flip() : local);
+}
+
+Placement Domain::place(Operation *op, Placement local) const {
+  return compose(*members.find(op)->second.frame, local);
+}
+
+std::optional<Placement> Domain::getPlacement(OpOperand &operand) const {
+  const Member &member = members.find(operand.getOwner())->second;
+  if (auto local = member.footprint.operands[operand.getOperandNumber()])
+    return compose(*member.frame, *local);
+  return std::nullopt;
+}
+
+Placement Domain::getPlacement(OpResult result) const {
+  const Member &member = members.find(result.getOwner())->second;
+  return compose(*member.frame,
+                 member.footprint.results[result.getResultNumber()]);
+}
+
+std::optional<Placement> Domain::getPlacement(OpOperand &operand,
+                                              Placement result) const {
+  Extent size = multiply(getShape(operand.get()), 1);
+  if (size == Extent())
+    return Placement{.block = {kAll, kAll}, .isScale = result.isScale};
+  Operation *op = operand.getOwner();
+  Value output = op->getResult(0);
+  auto broadcast = dyn_cast<BroadcastOp>(op);
+  if (!isa<TransposeOp>(op) &&
+      (!broadcast || size == multiply(getShape(output), 1)))
+    return result;
+
+  // The statistics of a batch are a matrix that lies along one dimension.
+  if (result.isVector() && !llvm::is_contained(getMatrix(output, 1), Extent()))
+    return std::nullopt;
+  if (!broadcast)
+    result.transposed = !result.transposed;
+  else
+    result.block[broadcast.hasOneRow() == result.transposed] = kAll;
+  return result;
+}
+
+void Domain::setDivisor(int64_t divisor) {
+  for (Extent *extent : {&extents[0], &extents[1], &k})
+    if (extent->isDynamic())
+      extent->divisor = divisor;
+}
+
+int64_t Domain::getDivisor() const {
+  return std::max(
+      {extents[0].divisor, extents[1].divisor, k.divisor, int64_t{1}});
+}
+
+void Domain::transpose() {
+  std::swap(extents[0], extents[1]);
+  for (auto &[op, member] : members) {
+    member.frame = member.frame->flip();
+    for (Source &source : member.sources)
+      source.placement = source.placement.flip();
+  }
+}
+
+SmallVector<Operation *> Domain::getProducts() const {
+  return llvm::filter_to_vector(getOps(), isProduct);
+}
+
+Problem Domain::getProblem() const {
+  Problem problem;
+  problem.extents = extents;
+  auto addBlock = [&](Pair block) {
+    if (!llvm::is_contained(problem.blocks, block))
+      problem.blocks.push_back(block);
+  };
+  for (const auto &[op, member] : members) {
+    for (const Source &source : member.sources)
+      addBlock(source.placement.block);
+    for (OpResult result : op->getResults())
+      addBlock(getPlacement(result).block);
+    for (Reduction reduction : member.footprint.reductions) {
+      reduction.block = place(op, {reduction.block}).block;
+      problem.reductions.push_back(reduction);
+      addBlock(reduction.block);
+    }
+    if (member.footprint.parts) {
+      Placement partial = member.footprint.results[0];
+      problem.parts = member.footprint.parts;
+      problem.partialBlock =
+          (member.frame->transposed ? partial.flip() : partial).block;
+    }
+    if (member.frame->isFull())
+      problem.work += member.footprint.work;
+  }
+
+  for (Operation *product : getProducts()) {
+    ProductOperands operands(product);
+    if (!problem.products) {
+      Type element = getElementTypeOrSelf(operands.values[0].value);
+      problem.products = Products{k,
+                                  element.getIntOrFloatBitWidth() / 8,
+                                  {operands.blocks[0]},
+                                  {},
+                                  operands.promotes};
+    }
+    problem.products->rhs.push_back({operands.blocks[1]});
+    // Scales that span K are applied to the finished sums.
+    for (int dim : {0, 1}) {
+      if (!operands.blocks[dim] || (*operands.blocks[dim])[1] != kAll)
+        continue;
+      Pair block = {kAll, kAll};
+      block[dim] = (*operands.blocks[dim])[0];
+      addBlock(normalize({block}).block);
+    }
+  }
+  return problem;
+}
+
+//===----------------------------------------------------------------------===//
+// Analysis
+//===----------------------------------------------------------------------===//
+
+namespace kiln::kernel {
+
+/// Starts from the op with the most points, and gives each neighbour in turn
+/// the frame that agrees with the ops already placed.
+class DomainBuilder {
+public:
+  DomainBuilder(ArrayRef<Operation *> ops, DivisorOf divisorOf)
+      : divisorOf(divisorOf) {
+    for (Operation *op : ops)
+      domain.members.insert({op, {getFootprint(op)}});
+  }
+
+  llvm::Expected<Domain> build() {
+    if (llvm::Error error = link())
+      return error;
+    Operation *root =
+        *llvm::max_element(domain.getOps(), [&](Operation *a, Operation *b) {
+          return getRank(a) < getRank(b);
+        });
+    Value points = domain.members[root].footprint.points;
+    domain.extents = getMatrix(points, divisorOf(points));
+
+    llvm::SetVector<Operation *> order;
+    auto rest = domain.getOps().begin();
+    order.insert(root);
+    for (size_t i = 0; i < domain.members.size(); ++i) {
+      while (i == order.size())
+        order.insert(*rest++);
+      if (!chooseFrame(order[i]))
+        return createStringError("their tensors do not line up point by point");
+      order.insert_range(neighbours[order[i]]);
+    }
+    if (llvm::Error error = checkProducts())
+      return error;
+    if (llvm::Error error = checkPartials())
+      return error;
+    return std::move(domain);
+  }
+
+private:
+  std::tuple<bool, double, bool> getRank(Operation *op) {
+    const Footprint &footprint = domain.members[op].footprint;
+    Extent size =
+        multiply(getShape(footprint.points), divisorOf(footprint.points));
+    double points = static_cast<double>(size.size) *
+                    (size.isDynamic() ? 0x1p40 / size.divisor : 1);
+    return {isProduct(op), points, !footprint.isPointwise};
+  }
+
+  Domain::Member *getProducer(Value value) {
+    auto *entry = domain.members.find(value.getDefiningOp());
+    return entry == domain.members.end() ? nullptr : &entry->second;
+  }
+
+  llvm::Error link() {
+    for (auto &[op, member] : domain.members) {
+      for (auto [operand, local] :
+           llvm::zip(op->getOperands(), member.footprint.operands)) {
+        for (Value source : lookThroughFreeOps(operand)) {
+          Domain::Member *producer = getProducer(source);
+          if (!producer)
+            continue;
+          if (producer->footprint.parts)
+            return createStringError("a reduction over all rows is not "
+                                     "complete until its launch ends");
+          if (!local)
+            return createStringError("a product would compute its operand "
+                                     "again for every tile");
+          neighbours[op].push_back(source.getDefiningOp());
+          neighbours[source.getDefiningOp()].push_back(op);
+        }
+      }
+    }
+    return llvm::Error::success();
+  }
+
+  /// Whether `value` has one element for each block of `placement`.
+  bool fits(Value value, Placement placement) {
+    int64_t divisor = divisorOf(value);
+    if (placement.period)
+      return multiply(getShape(value), divisor) == Extent{placement.period};
+    std::array<Extent, 2> view;
+    for (int dim : {0, 1}) {
+      Extent extent = domain.extents[dim];
+      int64_t side = placement.block[dim];
+      if (side == kAll)
+        extent = {};
+      else if (extent.isDynamic())
+        extent.divisor *= side;
+      else
+        extent.size = ceilDiv(extent.size, side);
+      if (!divisor && extent.isDynamic())
+        extent.divisor = 1;
+      view[dim != placement.transposed] = extent;
+    }
+    if (!placement.isVector())
+      return getMatrix(value, divisor) == view;
+    return multiply(getShape(value), divisor) == view[view[0] == Extent()];
+  }
+
+  std::optional<SmallVector<Source>> trace(Operation *op) {
+    SmallVector<Source> pending, sources;
+    for (OpOperand &operand : llvm::reverse(op->getOpOperands()))
+      if (std::optional<Placement> placement = domain.getPlacement(operand))
+        pending.push_back({operand.get(), *placement});
+
+    std::set<std::tuple<void *, Pair, bool>> seen;
+    while (!pending.empty()) {
+      auto [value, placement] = pending.pop_back_val();
+      if (!seen.emplace(value.getAsOpaquePointer(), placement.block,
+                        placement.transposed)
+               .second)
+        continue;
+      Operation *producer = value.getDefiningOp();
+      if (!producer || !isFree(producer)) {
+        sources.push_back({value, placement});
+        continue;
+      }
+      for (OpOperand &operand : producer->getOpOperands()) {
+        std::optional<Placement> inner =
+            domain.getPlacement(operand, placement);
+        if (!inner)
+          return std::nullopt;
+        pending.push_back({operand.get(), *inner});
+      }
+    }
+    return sources;
+  }
+
+  /// Whether `op` finds the results of placed ops where it needs them.
+  bool agreesWithProducers(Operation *op) {
+    return llvm::all_of(domain.members[op].sources, [&](const Source &source) {
+      Domain::Member *producer = getProducer(source.value);
+      return !producer || !producer->frame ||
+             source.placement.matches(
+                 domain.getPlacement(cast<OpResult>(source.value)));
+    });
+  }
+
+  /// With `op` at `frame`: how many of its loads others make too.
+  std::optional<int64_t> tryFrame(Operation *op, Placement frame) {
+    Domain::Member &member = domain.members[op];
+    member.frame = frame;
+    std::optional<SmallVector<Source>> sources = trace(op);
+    if (!sources || !fits(member.footprint.points, frame))
+      return std::nullopt;
+    member.sources = std::move(*sources);
+    if (!agreesWithProducers(op) ||
+        !llvm::all_of(neighbours[op], [&](Operation *neighbour) {
+          return agreesWithProducers(neighbour);
+        }))
+      return std::nullopt;
+    return llvm::count_if(member.sources, [&](const Source &source) {
+      auto load = loads.find(source.value);
+      return load != loads.end() && load->second.matches(source.placement);
+    });
+  }
+
+  bool chooseFrame(Operation *op) {
+    SmallVector<Placement> frames = {domain.normalize({})};
+    if (domain.members[op].footprint.isPointwise) {
+      for (Operation *neighbour : neighbours[op]) {
+        if (!domain.members[neighbour].frame)
+          continue;
+        for (const Source &source : domain.getSources(neighbour))
+          if (source.value.getDefiningOp() == op)
+            frames.push_back(source.placement);
+        for (OpResult result : neighbour->getResults())
+          frames.push_back(domain.getPlacement(result));
+      }
+    }
+
+    std::optional<Placement> best;
+    int64_t mostShared = -1;
+    for (Placement frame : frames) {
+      for (int turn = 0; turn < (isProduct(op) ? 1 : 2); ++turn) {
+        if (std::optional<int64_t> shared = tryFrame(op, frame);
+            shared > mostShared) {
+          mostShared = *shared;
+          best = frame;
+        }
+        frame.transposed = !frame.transposed;
+      }
+    }
+    if (!best)
+      return false;
+    (void)tryFrame(op, *best);
+    for (const Source &source : domain.getSources(op))
+      loads.try_emplace(source.value, source.placement);
+    return true;
+  }
+
+  llvm::Error checkProducts() {
+    SmallVector<Operation *> products = domain.getProducts();
+    if (products.empty())
+      return llvm::Error::success();
+    Value lhs = products[0]->getOperand(0);
+    domain.k = getMatrix(lhs, divisorOf(lhs))[1];
+    if (products.size() > 2)
+      return createStringError("a tile's registers hold at most two products");
+
+    ProductOperands first(products.front()), last(products.back());
+    if (first.values[0] != last.values[0] ||
+        first.scales[0] != last.scales[0] || first.blocks[0] != last.blocks[0])
+      return createStringError("the products do not share their left operand");
+    if (first.promotes != last.promotes ||
+        getElementTypeOrSelf(first.values[1].value) !=
+            getElementTypeOrSelf(last.values[1].value))
+      return createStringError("the products differ in type or accumulation");
+    return llvm::Error::success();
+  }
+
+  llvm::Error checkPartials() {
+    std::set<std::tuple<int64_t, Pair, bool>> kinds;
+    for (auto &[op, member] : domain.members) {
+      if (!member.footprint.parts)
+        continue;
+      Pair block = member.footprint.results[0].block;
+      kinds.emplace(member.footprint.parts, block,
+                    block[0] != block[1] && member.frame->transposed);
+    }
+    if (kinds.size() > 1)
+      return createStringError("their partial results need different grids");
+    return llvm::Error::success();
+  }
+
+  DivisorOf divisorOf;
+  Domain domain;
+  DenseMap<Operation *, SmallVector<Operation *>> neighbours;
+  DenseMap<Value, Placement> loads;
+};
+
+} // namespace kiln::kernel
+
+llvm::Expected<Domain> Domain::analyze(ArrayRef<Operation *> ops,
+                                       DivisorOf divisorOf) {
+  return DomainBuilder(ops, divisorOf).build();
+}

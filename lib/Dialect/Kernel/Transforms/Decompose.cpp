@@ -1,0 +1,156 @@
+//===- Decompose.cpp - Cutting up what no single launch can do ------------===//
+
+#include "Fusion.h"
+
+#include "kiln/Dialect/Kernel/IR/KernelOps.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace kiln;
+using namespace kiln::kernel;
+
+namespace {
+
+class Decomposer {
+public:
+  Decomposer(Operation *op, const Gpu &gpu, ValueFacts &facts)
+      : b(op->getLoc(), op), gpu(gpu), facts(facts) {}
+
+  void visit(Operation *op) {
+    Operation *before = op->getPrevNode();
+    TypeSwitch<Operation *>(op)
+        .Case<GatedMlpOp, QuantizeOp, SumRowsOp, RmsNormBackwardOp,
+              LayerNormBackwardOp>([&](auto op) { cut(op); });
+
+    // A written schedule goes to each part that can take its kind.
+    Attribute schedule = op->getAttr(KernelDialect::kScheduleAttrName);
+    if (schedule && isa<GatedMlpOp>(op))
+      for (Operation *part = op->getPrevNode(); part != before;
+           part = part->getPrevNode())
+        if (isProduct(part))
+          part->setAttr(KernelDialect::kScheduleAttrName, schedule);
+  }
+
+private:
+  RankedTensorType getFloats(ArrayRef<int64_t> shape) {
+    return RankedTensorType::get(shape, b.getF32Type());
+  }
+
+  /// Records that the `?` of `value` is that of `like`, in blocks of `side`.
+  Value like(Value value, Value like, int64_t side = 1) {
+    if (!cast<ShapedType>(value.getType()).hasStaticShape())
+      facts.divisors[value] = facts.divisors.lookup(like) * side;
+    return value;
+  }
+
+  /// The scale of a whole tensor takes two launches: maxima of its parts, which
+  /// fuse into the producer, and the cast, whose every block finds the largest.
+  std::pair<Value, Value> quantize(Value x, Type code, kernel::Block block,
+                                   Recipe recipe) {
+    auto type = cast<RankedTensorType>(x.getType());
+    Type codes = type.clone(code);
+    Type scales = getFloats(getScaleShape(type.getShape(), block));
+    Operation *op;
+    if (block == kernel::Block{kAll, kAll}) {
+      int64_t parts = llvm::alignDown(4 * gpu.sms, 128);
+      Value maxima = PartialAmaxOp::create(b, getFloats({1, parts}), x);
+      op = QuantizeByOp::create(b, codes, scales, x, maxima, recipe);
+    } else {
+      op = QuantizeOp::create(b, codes, scales, x, block, recipe);
+    }
+    bool dynamicColumns = ShapedType::isDynamic(type.getShape().back());
+    return {
+        like(op->getResult(0), x),
+        like(op->getResult(1), x, dynamicColumns ? block.columns : block.rows)};
+  }
+
+  void cut(QuantizeOp op) {
+    if (op.getBlock() != kernel::Block{kAll, kAll})
+      return;
+    auto [codes, scales] =
+        quantize(op.getInput(), getElementTypeOrSelf(op.getOutput()),
+                 op.getBlock(), op.getRecipe());
+    op->replaceAllUsesWith(ValueRange{codes, scales});
+  }
+
+  void cut(GatedMlpOp op) {
+    // Both of the first two products read one quantized copy of x.
+    DenseMap<Value, std::pair<Value, Value>> quantized;
+    auto multiply = [&](Value x, ScaledOperand weight) {
+      auto type = cast<RankedTensorType>(x.getType());
+      SmallVector<int64_t> shape(type.getShape());
+      shape.back() = cast<ShapedType>(weight.value.getType()).getDimSize(1);
+      Value sized = ShapedType::isDynamic(shape.back()) ? weight.value : x;
+      if (!weight.scale)
+        return like(MatmulOp::create(b, type.clone(shape), x, weight.value),
+                    sized);
+      kernel::Block block = *op.getActivationBlock();
+      if (!quantized.contains(x))
+        quantized[x] =
+            quantize(x, b.getType<Float8E4M3FNType>(), block, op.getRecipe());
+      auto [codes, scales] = quantized[x];
+      return like(ScaledMatmulOp::create(b, type.clone(shape), codes, scales,
+                                         weight.value, weight.scale, block,
+                                         weight.block, op.getFastAccum()),
+                  sized);
+    };
+    Value gate = multiply(op.getInput(), op.getGate());
+    Value up = multiply(op.getInput(), op.getUp());
+    Value y = like(
+        GatedActOp::create(b, gate.getType(), gate, up, op.getActivation()),
+        gate);
+    op.getOutput().replaceAllUsesWith(
+        op.getDownWeight() ? multiply(y, op.getDown()) : y);
+  }
+
+  /// A sum over rows takes two launches too. A fixed number of thread blocks
+  /// each add up their own rows, so the order never varies and nothing is
+  /// atomic.
+  void sumInParts(Value total, Value input, Value x = {}, Value rstd = {},
+                  Value mean = {}, IntegerAttr group = {}) {
+    if (total.use_empty())
+      return;
+    int64_t columns = cast<ShapedType>(input.getType()).getShape().back();
+    int64_t width = cast<ShapedType>(total.getType()).getNumElements();
+    Value parts = PartialSumsOp::create(
+        b, getFloats({2 * gpu.sms * (columns / width), width}), input, x, rstd,
+        mean, group);
+    total.replaceAllUsesWith(SumRowsOp::create(b, total.getType(), parts));
+  }
+
+  void cut(SumRowsOp op) {
+    if (op.getType().hasStaticShape())
+      sumInParts(op, op.getInput());
+  }
+
+  void cut(RmsNormBackwardOp op) {
+    sumInParts(op.getWeightGrad(), op.getOutputGrad(), op.getInput(),
+               op.getRstd(), {}, op.getGroupAttr());
+  }
+
+  void cut(LayerNormBackwardOp op) {
+    sumInParts(op.getWeightGrad(), op.getOutputGrad(), op.getInput(),
+               op.getRstd(), op.getMean());
+  }
+
+  ImplicitLocOpBuilder b;
+  const Gpu &gpu;
+  ValueFacts &facts;
+};
+
+} // namespace
+
+void kernel::decompose(func::FuncOp function, const Gpu &gpu,
+                       ValueFacts &facts) {
+  mlir::Block &body = function.front();
+  for (Operation &op : llvm::make_early_inc_range(body))
+    Decomposer(&op, gpu, facts).visit(&op);
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body))) {
+    if (!isOpTriviallyDead(&op))
+      continue;
+    for (Value result : op.getResults())
+      facts.divisors.erase(result);
+    op.erase();
+  }
+}

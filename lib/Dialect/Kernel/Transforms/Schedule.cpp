@@ -1,0 +1,122 @@
+//===- Schedule.cpp - Giving each fusion its schedules --------------------===//
+
+#include "kiln/Dialect/Kernel/Analysis/Plan.h"
+#include "kiln/Dialect/Kernel/Transforms/Passes.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/Threading.h"
+#include "llvm/Support/FormatVariadic.h"
+
+namespace kiln::kernel {
+#define GEN_PASS_DEF_KERNELSCHEDULE
+#include "kiln/Dialect/Kernel/Transforms/Passes.h.inc"
+} // namespace kiln::kernel
+
+using namespace mlir;
+using namespace kiln;
+using namespace kiln::kernel;
+
+static LogicalResult checkSchedules(FusionOp fusion, const Problem &problem,
+                                    const Gpu &gpu) {
+  SmallVector<Attribute> all(fusion.getSchedulesAttr().getValue());
+  int64_t previous = 0;
+  for (auto [i, attribute] : llvm::enumerate(all)) {
+    int64_t maxM = getVariant(attribute).maxM;
+    if (i + 1 == all.size() ? maxM != 0 : maxM <= previous)
+      return emitError(fusion.getLoc(), "the schedules' max_m must rise, and "
+                                        "the last, for any m, must have none");
+    previous = maxM;
+  }
+  if (fusion.getFallback())
+    all.push_back(*fusion.getFallback());
+  for (Attribute attribute : all) {
+    Schedule schedule = getVariant(attribute).schedule;
+    std::optional<std::string> why = check(problem, schedule, gpu);
+    if (!why)
+      why = checkSameSums(problem, getVariant(all.front()).schedule, schedule);
+    if (why)
+      return emitError(fusion.getLoc()) << attribute << " is illegal: " << *why;
+  }
+  return success();
+}
+
+static void explainSchedules(FusionOp fusion, const Problem &problem,
+                             const Gpu &gpu) {
+  constexpr int64_t largeM = 4096;
+  int64_t firstM = 0;
+  for (Attribute attribute : fusion.getSchedulesAttr()) {
+    Variant variant = getVariant(attribute);
+    int64_t m = variant.maxM ? variant.maxM : std::max(largeM, 2 * firstM);
+    double bytes = countBytes(problem, m) + countOperandBytes(problem, m);
+    double limit = bytes / gpu.memoryBytesPerMicrosecond;
+    if (problem.products)
+      limit = std::max(
+          limit,
+          countFlops(problem, m) * problem.products->elementBytes /
+              (4 * gpu.mmaPerCycle * gpu.sms * gpu.cyclesPerMicrosecond));
+
+    InFlightDiagnostic remark = emitRemark(fusion.getLoc());
+    remark << "'" << fusion->getParentOfType<func::FuncOp>().getName() << "'";
+    if (problem.isDynamic())
+      remark << ", m from " << firstM << (variant.maxM ? " to " : "")
+             << (variant.maxM ? std::to_string(variant.maxM) : "");
+    remark << ": " << getScheduleAttr(fusion.getContext(), {variant.schedule})
+           << "; ";
+    if (problem.isDynamic())
+      remark << "at m = " << m << " ";
+    remark << llvm::formatv("it moves {0:f2} MB in a predicted {1:f1} µs, "
+                            "against a limit of {2:f1} µs",
+                            bytes / 1e6,
+                            estimate(problem, variant.schedule, gpu, m), limit)
+                  .str();
+    firstM = variant.maxM + 1;
+  }
+}
+
+static LogicalResult schedule(FusionOp fusion, const Gpu &gpu, bool explain) {
+  FailureOr<Plan> plan = Plan::analyze(fusion);
+  if (failed(plan))
+    return failure();
+  const Problem &problem = plan->getProblem();
+  MLIRContext *context = fusion.getContext();
+
+  if (!fusion.getSchedules()) {
+    Variants variants = chooseVariants(problem, gpu);
+    if (variants.list.empty())
+      return emitError(fusion.getLoc())
+             << "no schedule fits these ops on " << gpu.name
+             << "; compile with --no-fuse";
+    fusion.setSchedulesAttr(ArrayAttr::get(
+        context,
+        llvm::map_to_vector(variants.list, [&](const Variant &variant) {
+          return getScheduleAttr(context, variant);
+        })));
+    if (variants.fallback)
+      fusion.setFallbackAttr(getScheduleAttr(context, {*variants.fallback}));
+  }
+  if (failed(checkSchedules(fusion, problem, gpu)))
+    return failure();
+  if (explain)
+    explainSchedules(fusion, problem, gpu);
+  return success();
+}
+
+namespace {
+struct KernelSchedulePass
+    : kernel::impl::KernelScheduleBase<KernelSchedulePass> {
+  using KernelScheduleBase::KernelScheduleBase;
+
+  void runOnOperation() override {
+    llvm::Expected<const Gpu &> gpu = findGpu(target);
+    if (!gpu) {
+      emitError(getOperation().getLoc(), llvm::toString(gpu.takeError()));
+      return signalPassFailure();
+    }
+    SmallVector<FusionOp> fusions;
+    getOperation().walk([&](FusionOp fusion) { fusions.push_back(fusion); });
+    if (failed(failableParallelForEach(
+            &getContext(), fusions,
+            [&](FusionOp fusion) { return schedule(fusion, *gpu, explain); })))
+      signalPassFailure();
+  }
+};
+} // namespace
