@@ -1,2 +1,6 @@
+add_subdirectory(Kernel/Analysis)
 add_subdirectory(Kernel/IR)
+add_subdirectory(Kernel/Transforms)
 add_subdirectory(Launch)
+add_subdirectory(Tile/IR)
+add_subdirectory(Tile/Transforms)

@@ -1,4 +1,5 @@
 kiln_library(KilnPipelines
   Pipelines.cpp
   HEADERS gpu
-  LINK KilnKernelDialect KilnLaunchDialect)
+  LINK KilnFrontend KilnKernelToTile KilnKernelTransforms KilnLaunchToEmitC
+       KilnTileToNVVM KilnTileTransforms)

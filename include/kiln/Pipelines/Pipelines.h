@@ -16,6 +16,10 @@ struct LoweringOptions {
   std::string target = "sm_90a";
   /// When false, every op of the program gets a launch of its own.
   bool fuse = true;
+  /// Gives each decision as a remark.
+  bool explain = false;
+  /// The path of a tuning file, if there is one.
+  std::string tuning = {};
 };
 
 /// From a program to one `launch.entry` per public function, beside a

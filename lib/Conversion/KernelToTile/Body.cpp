@@ -1,0 +1,230 @@
+//===- Body.cpp - A fusion's ops, on one tile -----------------------------===//
+
+#include "Body.h"
+
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace kiln;
+using namespace kiln::lowering;
+using kernel::Placement;
+using kernel::Port;
+
+Layout Body::getLayout(Pair block) const {
+  return *layout.reduce(
+      getBlockInTile(plan.getProblem(), layout.getShape(), block));
+}
+
+/// The part of a buffer that belongs to the tile at hand.
+struct Body::Access {
+  Layout layout;
+  /// `layout`, or one with longer runs if those make for wider accesses.
+  Layout inMemory;
+  Value pointer, stride;
+  Window window;
+};
+
+Body::Access Body::getAccess(const Port &port) {
+  Layout own = getLayout(port.placement.block);
+  Access access = {own, own, kernel.getPointer(port.buffer),
+                   port.stride ? Index::get(b, *port.stride, 64)
+                               : kernel.getLeadingDimension(port.buffer),
+                   window};
+  for (int dim : {0, 1}) {
+    int64_t side = port.placement.block[dim];
+    Index &origin = access.window.origin[dim], &size = access.window.size[dim];
+    origin = side == kAll ? origin.like(0) : origin / side;
+    size = own.getShape()[dim] == 1 ? size.like(1) : size.ceilDiv(side);
+    if (port.placement.period && side == 1)
+      origin = origin % port.placement.period;
+  }
+
+  // The tensor cores leave four lanes with less than a sector between them.
+  int64_t runBytes =
+      own.getRun(1) * port.getElementType().getIntOrFloatBitWidth() / 8;
+  if (plan.getProblem().products && port.placement.isFull() &&
+      port.contiguous == 1 && runBytes < 8)
+    for (int64_t run = port.widths.aligned;
+         run > own.getRun(1) && access.inMemory == own; run /= 2)
+      access.inMemory = own.widen(1, run).value_or(own);
+  return access;
+}
+
+static Tile convert(lowering::Builder &b, Tile tile, const Layout &layout) {
+  if (tile.getLayout() == layout)
+    return tile;
+  return {b, tile::ConvertLayoutOp::create(
+                 b, tile::getTileType(layout, tile.getElementType()), tile)};
+}
+
+Tile Body::load(const Port &port) {
+  auto [own, inMemory, pointer, stride, part] = getAccess(port);
+  int64_t period = port.placement.period;
+  bool repeats = period && period < own.getShape()[port.contiguous];
+  Value tile = tile::LoadOp::create(
+      b, tile::getTileType(inMemory, port.getElementType()), pointer, stride,
+      part.origin[0], part.origin[1], part.size[0], part.size[1],
+      port.contiguous,
+      kernel.chooseWidth(port, inMemory.getRun(port.contiguous)),
+      repeats ? b.getI64IntegerAttr(period) : IntegerAttr());
+  return {b, tile};
+}
+
+void Body::store(const Port &port, Tile tile) {
+  auto [own, inMemory, pointer, stride, part] = getAccess(port);
+  // Of the tiles and cluster members that have an element, the first writes it.
+  Index isFirst = Index::always(b);
+  for (int dim : {0, 1}) {
+    int64_t side = port.placement.block[dim];
+    if (side == kAll)
+      isFirst = isFirst & window.origin[dim].equals(0);
+    else if (side > layout.getShape()[dim])
+      isFirst = isFirst & (window.origin[dim] % side).equals(0);
+  }
+  auto countBlocks = [](const Layout &layout) {
+    return product(layout.getFactors(0), Owner::Block) *
+           product(layout.getFactors(1), Owner::Block);
+  };
+  if (countBlocks(layout) > 1 && countBlocks(own) == 1)
+    isFirst = isFirst & kernel.getId(tile::Id::Rank).equals(0);
+
+  tile = convert(b, tile.broadcast(own), inMemory);
+  isFirst.branch([&] {
+    tile::StoreOp::create(
+        b, tile, pointer, stride, part.origin[0], part.origin[1], part.size[0],
+        part.size[1], port.contiguous,
+        kernel.chooseWidth(port, inMemory.getRun(port.contiguous)));
+  });
+}
+
+void Body::loadInputs(bool weightsToo) {
+  for (bool large : {true, false})
+    for (const Port &port : plan.getLoads())
+      if (plan.hasEveryPoint(port) == large && (large || weightsToo))
+        placed[port.buffer].emplace_back(port.placement, load(port));
+}
+
+void Body::prefetchInputs() {
+  for (const Port &port : plan.getLoads()) {
+    if (!plan.hasEveryPoint(port))
+      continue;
+    auto [own, inMemory, pointer, stride, part] = getAccess(port);
+    tile::PrefetchOp::create(
+        b, pointer, stride, part.origin[0], part.origin[1], part.size[0],
+        part.size[1], port.contiguous,
+        tile::getTileType(inMemory, port.getElementType()));
+  }
+}
+
+Tile Body::get(OpOperand &operand) {
+  return get(operand.get(), *getDomain().getPlacement(operand));
+}
+
+Tile Body::get(Value value, Placement placement) {
+  if (Tile result = results.lookup(value))
+    return result;
+  bool isInput = isa<BlockArgument>(value);
+  Value key = isInput ? plan.getBuffer(value) : value;
+  auto *known = llvm::find_if(placed[key], [&](const auto &entry) {
+    return entry.first.matches(placement);
+  });
+  Tile tile;
+  if (known != placed[key].end()) {
+    tile = known->second;
+  } else {
+    tile = isInput ? load(plan.getPort(key, placement))
+                   : lowerFree(cast<OpResult>(value), placement);
+    placed[key].emplace_back(placement, tile);
+  }
+  return isInput ? convert(b, tile, getLayout(placement.block)) : tile;
+}
+
+Tile Body::lowerFree(OpResult result, Placement placement) {
+  Operation *op = result.getOwner();
+  if (auto constant = dyn_cast<arith::ConstantOp>(op)) {
+    TypedAttr value = constant.getValue();
+    if (auto splat = dyn_cast<SplatElementsAttr>(value))
+      value = splat.getSplatValue<TypedAttr>();
+    return Tile::constant(b, value);
+  }
+  SmallVector<Tile> operands;
+  for (OpOperand &operand : op->getOpOperands())
+    operands.push_back(
+        get(operand.get(), *getDomain().getPlacement(operand, placement)));
+  if (isa<kernel::TransposeOp, kernel::BroadcastOp>(op))
+    return operands.front();
+  return applyElementwise(b, op, operands)[result.getResultNumber()];
+}
+
+Tile Body::getWhole(Value value) {
+  constexpr int64_t width = 4;
+  int64_t count = cast<ShapedType>(value.getType()).getNumElements();
+  Layout spread({}, {{Owner::Register, count / (width * kWarpSize)},
+                     {Owner::Thread, kWarpSize},
+                     {Owner::Register, width}});
+  Index zero = Index::get(b, 0, 64);
+  return {b, tile::LoadOp::create(b, tile::getTileType(spread, b.getF32Type()),
+                                  kernel.getPointer(plan.getBuffer(value)),
+                                  zero, zero, zero, Index::get(b, 1),
+                                  Index::get(b, count), /*contiguous=*/1, width,
+                                  IntegerAttr())};
+}
+
+Terms Body::getTerms(tile::Combiner combiner, Tile source, Tile factor,
+                     Pair block) {
+  // Padding matters only where it shares a block with real points.
+  std::array<Index, 2> size = window.size;
+  bool isWhole = true;
+  for (int dim : {0, 1}) {
+    if (block[dim] == 1)
+      size[dim] = size[dim].like(layout.getShape()[dim]);
+    isWhole &= size[dim].getConstant() == layout.getShape()[dim];
+  }
+  auto mask = [&](Tile tile) -> Value {
+    Value full = tile.broadcast(layout);
+    return isWhole ? full : tile::MaskOp::create(b, full, size[0], size[1]);
+  };
+  Terms terms = {combiner, mask(source), {}, block};
+  if (factor)
+    terms.factor = Value(factor) == source ? terms.source : mask(factor);
+  return terms;
+}
+
+Tile Body::reduce(const Terms &terms) {
+  if (Value taken = onReduction ? onReduction(terms) : Value())
+    return {b, taken};
+  return {b, tile::ReduceOp::create(
+                 b, tile::getTileType(getLayout(terms.block), b.getF32Type()),
+                 terms.combiner, terms.source, terms.factor, IntegerAttr(),
+                 IntegerAttr())};
+}
+
+Tile Body::count(Pair block, int dim) {
+  Extent extent =
+      block[dim] == kAll ? getDomain().getExtents()[dim] : Extent{block[dim]};
+  if (!extent.isDynamic())
+    return Tile::constant(b, static_cast<float>(extent.size));
+  Value scalar =
+      arith::UIToFPOp::create(b, b.getF32Type(), kernel.getExtent(extent));
+  return {b, tile::SplatOp::create(b, tile::getTileType({}, b.getF32Type()),
+                                   scalar)};
+}
+
+void Body::run() {
+  Location outer = b.getLoc();
+  Operation *yield = plan.getFusion().getBody()->getTerminator();
+  for (Operation *op : getDomain().getOps()) {
+    b.setLoc(op->getLoc());
+    for (auto [result, tile] :
+         llvm::zip(op->getResults(), applyFormula(*this, op))) {
+      if (!tile)
+        continue;
+      results[result] = tile;
+      for (auto [value, port] :
+           llvm::zip(yield->getOperands(), plan.getStores()))
+        if (value == result && (!storeFilter || storeFilter(port)))
+          store(port, tile);
+    }
+  }
+  b.setLoc(outer);
+}

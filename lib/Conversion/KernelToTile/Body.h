@@ -1,0 +1,102 @@
+//===- Body.h - A fusion's ops, on one tile -------------------------------===//
+//
+// A skeleton says which tile is at hand and how it is laid out. From there on,
+// all skeletons share this code: a new op or recipe is one formula.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef KILN_CONVERSION_KERNELTOTILE_BODY_H
+#define KILN_CONVERSION_KERNELTOTILE_BODY_H
+
+#include "KernelBuilder.h"
+#include "Tile.h"
+
+namespace kiln::lowering {
+
+/// One tile of the domain.
+struct Window {
+  /// Of its first point, in i64.
+  std::array<Index, 2> origin;
+  /// How many of its rows and columns exist, in i32; at least one.
+  std::array<Index, 2> size;
+};
+
+/// A reduction, with padding already zeroed.
+struct Terms {
+  tile::Combiner combiner;
+  mlir::Value source;
+  /// May be null.
+  mlir::Value factor;
+  /// In the domain.
+  Pair block;
+};
+
+class Body {
+public:
+  Body(KernelBuilder &kernel, Layout layout, Window window)
+      : kernel(kernel), b(kernel.b), plan(kernel.plan),
+        layout(std::move(layout)), window(window) {}
+
+  /// May take a reduction over, and return its result. Otherwise null.
+  std::function<mlir::Value(const Terms &)> onReduction;
+  /// Gets the terms of each op that has a partial result.
+  std::function<void(mlir::Operation *, const Terms &)> onPartial;
+  /// If set, only the results that it accepts are stored.
+  std::function<bool(const kernel::Port &)> storeFilter;
+  /// The sums of each product.
+  llvm::DenseMap<mlir::Operation *, mlir::Value> sums;
+
+  /// Starts the loads before anything waits for one. Weights may be left for
+  /// where they are used.
+  void loadInputs(bool weightsToo);
+  /// Asks L2 for the large inputs.
+  void prefetchInputs();
+  /// Computes and stores. A result may be given an input's buffer, so
+  /// `loadInputs` must come first.
+  void run();
+
+  /// The layout of a tensor with this block of the domain.
+  Layout getLayout(Pair block) const;
+  void store(const kernel::Port &port, Tile tile);
+
+  // For the formulas.
+
+  Builder &getBuilder() { return b; }
+  const kernel::Domain &getDomain() const { return plan.getDomain(); }
+  Tile get(mlir::OpOperand &operand);
+  Tile get(mlir::Value value, kernel::Placement placement);
+  /// Every element of a [1, P] operand, spread over each warp.
+  Tile getWhole(mlir::Value value);
+  Terms getTerms(tile::Combiner combiner, Tile source, Tile factor, Pair block);
+  Tile reduce(const Terms &terms);
+  /// How many points a block has along `dim`.
+  Tile count(Pair block, int dim);
+
+private:
+  struct Access;
+  Access getAccess(const kernel::Port &port);
+  Tile load(const kernel::Port &port);
+  Tile lowerFree(mlir::OpResult result, kernel::Placement placement);
+
+  KernelBuilder &kernel;
+  Builder &b;
+  const kernel::Plan &plan;
+  Layout layout;
+  Window window;
+  llvm::DenseMap<mlir::Value, Tile> results;
+  llvm::DenseMap<mlir::Value,
+                 llvm::SmallVector<std::pair<kernel::Placement, Tile>, 1>>
+      placed;
+};
+
+/// The results of an op, each in its own element type. Null for a result that
+/// is partial.
+llvm::SmallVector<Tile> applyFormula(Body &body, mlir::Operation *op);
+
+/// The same for an op of `arith` or `math`, given its operands.
+llvm::SmallVector<Tile> applyElementwise(Builder &b, mlir::Operation *op,
+                                         llvm::ArrayRef<Tile> operands);
+
+} // namespace kiln::lowering
+
+#endif // KILN_CONVERSION_KERNELTOTILE_BODY_H

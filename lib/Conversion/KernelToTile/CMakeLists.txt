@@ -1,0 +1,14 @@
+kiln_library(KilnKernelToTile
+  Activations.cpp
+  Body.cpp
+  Formulas.cpp
+  KernelBuilder.cpp
+  KernelToTile.cpp
+  PipelineConsumer.cpp
+  PipelineProducers.cpp
+  PipelineSkeleton.cpp
+  Tile.cpp
+  TiledSkeleton.cpp
+  HEADERS core
+  DEPENDS KilnConversionGen
+  LINK KilnKernelAnalysis KilnLaunchDialect KilnTileDialect)

@@ -1,0 +1,305 @@
+//===- Formulas.cpp - What each op computes -------------------------------===//
+//
+// The only arithmetic in the compiler. A formula knows nothing of threads,
+// loops or memory, and so works in every skeleton.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Activations.h"
+#include "Body.h"
+
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace kiln;
+using namespace kiln::lowering;
+using namespace kiln::kernel;
+using tile::Combiner;
+
+namespace {
+
+/// Results are in f32 until `applyFormula` rounds them.
+using Results = SmallVector<Tile>;
+
+class Formulas {
+public:
+  Formulas(Body &body, Operation *op)
+      : body(body), b(body.getBuilder()), op(op) {}
+
+  //===--------------------------------------------------------------------===//
+  // Norms
+  //===--------------------------------------------------------------------===//
+
+  Results apply(RmsNormOp norm) {
+    Tile x = in(norm.getInputMutable());
+    Tile r = rsqrt(mean(x, x, norm.getGroup()) + norm.getEps());
+    Tile h = x * r;
+    if (norm.getRoundBeforeWeight())
+      h = h.round(getElementTypeOrSelf(norm.getInput()));
+    return {affine(h, weight(norm.getWeightMutable(), norm.getOffset()),
+                   in(norm.getBiasMutable())),
+            r};
+  }
+
+  Results apply(LayerNormOp norm) {
+    Tile x = in(norm.getInputMutable());
+    Tile mu = mean(x), centred = x - mu;
+    Tile r = rsqrt(mean(centred, centred) + norm.getEps());
+    return {affine(centred * r, in(norm.getWeightMutable()),
+                   in(norm.getBiasMutable())),
+            mu, r};
+  }
+
+  Results apply(RmsNormBackwardOp norm) {
+    Tile r = in(norm.getRstdMutable()), h = in(norm.getInputMutable()) * r;
+    Tile g = in(norm.getOutputGradMutable()) *
+             weight(norm.getWeightMutable(), norm.getOffset());
+    return {r * h.fma(-mean(g, h, norm.getGroup()), g), Tile()};
+  }
+
+  Results apply(LayerNormBackwardOp norm) {
+    Tile r = in(norm.getRstdMutable());
+    Tile h = (in(norm.getInputMutable()) - in(norm.getMeanMutable())) * r;
+    Tile g = in(norm.getOutputGradMutable()) * in(norm.getWeightMutable());
+    Tile centred = g - mean(g);
+    return {r * h.fma(-mean(g, h), centred), Tile()};
+  }
+
+  //===--------------------------------------------------------------------===//
+  // Gated activations
+  //===--------------------------------------------------------------------===//
+
+  Results apply(GatedActOp gated) {
+    Activation activation = gated.getActivation();
+    Tile a =
+        activate(activation, limitGate(activation, in(gated.getGateMutable())))
+            .value;
+    if (activation.roundActivation)
+      a = a.round(getElementTypeOrSelf(gated.getType()));
+    return {a * limitUp(activation, in(gated.getUpMutable()))};
+  }
+
+  Results apply(GatedActBackwardOp gated) {
+    Activation activation = gated.getActivation();
+    Tile dy = in(gated.getOutputGradMutable());
+    Tile g = in(gated.getGateMutable()), u = in(gated.getUpMutable());
+    Activated a = activate(activation, limitGate(activation, g));
+    Results grads = {dy * limitUp(activation, u) * a.slope, dy * a.value};
+    if (activation.hasLimit())
+      for (auto [grad, x] : llvm::zip(grads, Results{g, u.abs()}))
+        grad =
+            grad *
+            indicate(x.compare(arith::CmpFPredicate::OLE, activation.limit), x);
+    return grads;
+  }
+
+  //===--------------------------------------------------------------------===//
+  // Quantization
+  //===--------------------------------------------------------------------===//
+
+  Results apply(QuantizeOp quantize) {
+    Tile x = raw(quantize.getInputMutable());
+    Pair block = place({quantize.getBlock().rows, quantize.getBlock().columns});
+    Tile amax = body.reduce(body.getTerms(Combiner::AbsMax, x, {}, block));
+    return scaleAndCast(x.widen(), amax, quantize.getRecipe());
+  }
+
+  Results apply(PartialAmaxOp partial) {
+    body.onPartial(op, body.getTerms(Combiner::AbsMax,
+                                     raw(partial.getInputMutable()), {},
+                                     {kAll, kAll}));
+    return {Tile()};
+  }
+
+  Results apply(QuantizeByOp quantize) {
+    Value amax = tile::ReduceOp::create(
+        b, tile::getTileType({}, b.getF32Type()), Combiner::AbsMax,
+        body.getWhole(quantize.getPartials()), Value(), IntegerAttr(),
+        IntegerAttr());
+    return scaleAndCast(in(quantize.getInputMutable()), {b, amax},
+                        quantize.getRecipe());
+  }
+
+  Results apply(QuantizeStaticOp quantize) {
+    Tile x = in(quantize.getInputMutable()), s = in(quantize.getScaleMutable());
+    return {quantize.getReciprocal() ? x * invert(s)
+                                     : quotient(x, s, /*bounded=*/false)};
+  }
+
+  Results apply(DequantizeOp codes) {
+    return {in(codes.getInputMutable()) * in(codes.getScalesMutable())};
+  }
+
+  //===--------------------------------------------------------------------===//
+  // Sums and products
+  //===--------------------------------------------------------------------===//
+
+  Results apply(SumRowsOp sums) {
+    return {body.reduce(body.getTerms(Combiner::Add, in(sums.getInputMutable()),
+                                      {}, place({kAll, 1})))};
+  }
+
+  Results apply(PartialSumsOp sums) {
+    Tile h = in(sums.getXMutable());
+    if (sums.getMean())
+      h = h - in(sums.getMeanMutable());
+    if (h)
+      h = h * in(sums.getRstdMutable());
+    body.onPartial(op, body.getTerms(Combiner::Add, in(sums.getInputMutable()),
+                                     h, place({kAll, 1})));
+    return {Tile()};
+  }
+
+  Results apply(MatmulOp) { return {{b, body.sums.at(op)}}; }
+
+  /// The skeleton has applied the scales that change along K.
+  Results apply(ScaledMatmulOp) {
+    Tile y(b, body.sums.at(op));
+    ProductOperands operands(op);
+    for (int dim : {0, 1}) {
+      auto [side, alongK] = *operands.blocks[dim];
+      if (alongK != kAll)
+        continue;
+      Placement placement = {.block = {kAll, kAll}, .isScale = true};
+      placement.block[dim] = side;
+      placement = body.getDomain().place(op, placement);
+      y = y * body.get(operands.scales[dim].value, placement).widen();
+    }
+    return {y};
+  }
+
+  Results apply(CopyOp copy) { return {raw(copy.getInputMutable())}; }
+
+private:
+  /// An operand as it is stored.
+  Tile raw(OpOperand &operand) { return body.get(operand); }
+  /// In f32; null if the op lacks it.
+  Tile in(const MutableOperandRange &operand) {
+    return operand.empty() ? Tile() : raw(operand[0]).widen();
+  }
+
+  Pair place(Pair block) { return body.getDomain().place(op, {block}).block; }
+
+  /// Of x, or of x·y, over each row or group.
+  Tile mean(Tile x, Tile y = {}, std::optional<int64_t> group = {}) {
+    Pair block = place({1, group.value_or(kAll)});
+    Tile sum = body.reduce(body.getTerms(Combiner::Add, x, y, block));
+    Tile count = body.count(block, !body.getDomain().place(op, {}).transposed);
+    // A plain mean is subtracted from x, so that of equal values must be exact.
+    return y ? sum * invert(count) : sum / count;
+  }
+
+  static Tile invert(Tile x) { return x.like(1.0F) / x; }
+  static Tile rsqrt(Tile x) { return x.approximate(tile::Function::Rsqrt); }
+
+  Tile weight(const MutableOperandRange &operand, float offset) {
+    Tile w = in(operand);
+    return w && offset != 0 ? w + offset : w;
+  }
+
+  static Tile affine(Tile h, Tile w, Tile bias) {
+    if (w && bias)
+      return h.fma(w, bias);
+    return w ? h * w : bias ? h + bias : h;
+  }
+
+  static Tile limitGate(const Activation &activation, Tile g) {
+    return activation.hasLimit() ? g.min(activation.limit) : g;
+  }
+
+  static Tile limitUp(const Activation &activation, Tile u) {
+    if (activation.hasLimit())
+      u = u.min(activation.limit).max(-activation.limit);
+    return activation.upOffset != 0 ? u + activation.upOffset : u;
+  }
+
+  Tile quotient(Tile x, Tile s, bool bounded) {
+    Values both = Tile::align({x, s});
+    return {b, tile::QuotientOp::create(b, both[0], both[1], bounded)};
+  }
+
+  /// Any mantissa bit carries into the exponent.
+  Tile roundUpToPowerOfTwo(Tile s) {
+    Tile bits = s.bitcast(b.getI32Type());
+    bits = bits.apply<arith::AddIOp>(bits.bits(0x007F'FFFF))
+               .apply<arith::AndIOp>(bits.bits(0xFF80'0000));
+    return s.isNaN().select(s, bits.bitcast(b.getF32Type()));
+  }
+
+  Results scaleAndCast(Tile x, Tile amax, Recipe recipe) {
+    auto code = cast<FloatType>(getElementTypeOrSelf(op->getResult(0)));
+    Tile largest =
+        x.like(APFloat::getLargest(code.getFloatSemantics()).convertToFloat());
+    Tile a = amax.max(recipe.floor);
+    if (recipe.cap != kUnbounded)
+      a = a.min(recipe.cap);
+
+    if (recipe.formula == Formula::Multiply) {
+      Tile m = largest / a;
+      return {x * m, invert(m)};
+    }
+    Tile s = a / largest;
+    if (recipe.pow2)
+      s = roundUpToPowerOfTwo(s);
+    if (recipe.roundScaleToBF16)
+      s = s.round(b.getBF16Type());
+    // The reciprocal of a power of two is exact.
+    if (recipe.formula == Formula::Reciprocal || recipe.pow2)
+      return {x * invert(s), s};
+    return {quotient(x, s, /*bounded=*/recipe.cap == kUnbounded), s};
+  }
+
+  Body &body;
+  lowering::Builder &b;
+  Operation *op;
+};
+
+} // namespace
+
+static Results round(Operation *op, Results results) {
+  results.resize(op->getNumResults());
+  for (auto [result, type] : llvm::zip(results, op->getResultTypes()))
+    if (result)
+      result = result.narrow(getElementTypeOrSelf(type));
+  return results;
+}
+
+Results lowering::applyElementwise(lowering::Builder &b, Operation *op,
+                                   ArrayRef<Tile> operands) {
+  if (isa<arith::SelectOp>(op))
+    return {operands[0].select(operands[1], operands[2])};
+  Results wide =
+      llvm::map_to_vector(operands, [](Tile x) { return x.widen(); });
+  if (isa<arith::ExtFOp, arith::TruncFOp>(op))
+    return round(op, wide);
+
+  Values aligned = Tile::align(wide);
+  SmallVector<Type> types;
+  for (Type type : op->getResultTypes()) {
+    Type element = getElementTypeOrSelf(type);
+    types.push_back(
+        tile::getTileType(tile::getLayout(aligned.front()),
+                          element.isInteger() ? element : b.getF32Type()));
+  }
+  Operation *scalar = b.create(b.getLoc(), op->getName().getIdentifier(),
+                               aligned, types, op->getAttrs());
+  return round(op, llvm::map_to_vector(scalar->getResults(),
+                                       [&](Value x) { return Tile(b, x); }));
+}
+
+Results lowering::applyFormula(Body &body, Operation *op) {
+  return TypeSwitch<Operation *, Results>(op)
+      .Case<RmsNormOp, LayerNormOp, RmsNormBackwardOp, LayerNormBackwardOp,
+            GatedActOp, GatedActBackwardOp, QuantizeOp, PartialAmaxOp,
+            QuantizeByOp, QuantizeStaticOp, DequantizeOp, SumRowsOp,
+            PartialSumsOp, MatmulOp, ScaledMatmulOp, CopyOp>([&](auto known) {
+        return round(op, Formulas(body, op).apply(known));
+      })
+      .Default([&](Operation *) {
+        Results operands;
+        for (OpOperand &operand : op->getOpOperands())
+          operands.push_back(body.get(operand));
+        return applyElementwise(body.getBuilder(), op, operands);
+      });
+}

@@ -1,0 +1,117 @@
+//===- KernelBuilder.cpp - A kernel, and what the host passes it ----------===//
+
+#include "KernelBuilder.h"
+
+#include "mlir/IR/Iterators.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace kiln;
+using namespace kiln::lowering;
+
+Index Host::getExtent(Extent extent) {
+  if (!extent.isDynamic())
+    return Index::get(b, extent.size, 64);
+  return getM().ceilDiv(extent.divisor) * extent.size;
+}
+
+KernelBuilder::KernelBuilder(const kernel::Plan &plan, const Gpu &gpu,
+                             bool aligned)
+    : plan(plan), gpu(gpu),
+      b(plan.getFusion().getLoc(), plan.getFusion().getContext()),
+      aligned(aligned) {
+  kernel = tile::KernelOp::create(b, "kernel", kWarpSize, /*cluster=*/1,
+                                  IntegerAttr(), IntegerAttr());
+  b.createBlock(&kernel.getBodyRegion());
+}
+
+Value KernelBuilder::addParameter(Type type, HostValue value) {
+  arguments.push_back(std::move(value));
+  return kernel.getBody()->addArgument(type, kernel.getLoc());
+}
+
+Value KernelBuilder::getPointer(Value buffer) {
+  Value &pointer = pointers[buffer];
+  if (!pointer)
+    pointer = addParameter(b.getType<tile::PointerType>(),
+                           [=](Host &host) { return host.getAddress(buffer); });
+  return pointer;
+}
+
+Index KernelBuilder::getLeadingDimension(Value buffer) {
+  if (std::optional<int64_t> known =
+          kernel::getLeadingDimension(cast<RankedTensorType>(buffer.getType()),
+                                      kernel::getBufferLayout(buffer)))
+    return Index::get(b, *known, 64);
+  Value &parameter = leadingDimensions[buffer];
+  if (!parameter)
+    parameter = addParameter(b.getI64Type(), [=](Host &host) {
+      return host.getLeadingDimension(buffer);
+    });
+  return {b, parameter};
+}
+
+Index KernelBuilder::getExtent(Extent extent) {
+  if (!extent.isDynamic())
+    return Index::get(b, extent.size, 64);
+  Value &parameter = extents[{extent.size, extent.divisor}];
+  if (!parameter)
+    parameter = addParameter(
+        b.getI64Type(), [=](Host &host) { return host.getExtent(extent); });
+  return {b, parameter};
+}
+
+int64_t KernelBuilder::chooseWidth(const kernel::Port &port, int64_t run) {
+  int64_t width =
+      std::gcd(run, aligned ? port.widths.aligned : port.widths.always);
+  if (width <= port.widths.always)
+    return width;
+  if (!port.stride) {
+    int64_t &multiple = strideMultiples[port.buffer];
+    multiple = std::max(multiple, width);
+  }
+  std::pair requirement = {plan.getProblem().extents[port.contiguous], width};
+  if (requirement.first.isDynamic() &&
+      !llvm::is_contained(extentMultiples, requirement))
+    extentMultiples.push_back(requirement);
+  return width;
+}
+
+void KernelBuilder::awaitPredecessor() {
+  if (gpu.hasDependentLaunch)
+    tile::AwaitPredecessorOp::create(b);
+}
+
+void KernelBuilder::admitSuccessor() {
+  if (gpu.hasDependentLaunch)
+    tile::AdmitSuccessorOp::create(b);
+}
+
+void KernelBuilder::removeDeadCode() {
+  kernel.getBody()->walk<WalkOrder::PostOrder, ReverseIterator>(
+      [](Operation *op) {
+        if (isOpTriviallyDead(op))
+          op->erase();
+      });
+}
+
+Index KernelBuilder::accepts(Host &host) const {
+  Index all = Index::always(host.b);
+  for (auto [buffer, multiple] : strideMultiples)
+    all = all & (host.getLeadingDimension(buffer) % multiple).equals(0);
+  for (auto [extent, multiple] : extentMultiples)
+    all = all & (host.getExtent(extent) % multiple).equals(0);
+  return all;
+}
+
+void KernelBuilder::launch(Host &host, bool dependent) {
+  auto module = cast<SymbolOpInterface>(kernel->getParentOp());
+  auto callee = SymbolRefAttr::get(
+      module.getNameAttr(), FlatSymbolRefAttr::get(kernel.getNameAttr()));
+  Value blocks = grid(host);
+  Values values = llvm::map_to_vector(
+      arguments, [&](const HostValue &value) { return value(host); });
+  launch::KernelOp::create(host.b, callee, blocks, values,
+                           dependent && gpu.hasDependentLaunch);
+}

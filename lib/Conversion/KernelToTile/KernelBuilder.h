@@ -1,0 +1,99 @@
+//===- KernelBuilder.h - A kernel, and what the host passes it ------------===//
+
+#ifndef KILN_CONVERSION_KERNELTOTILE_KERNELBUILDER_H
+#define KILN_CONVERSION_KERNELTOTILE_KERNELBUILDER_H
+
+#include "Index.h"
+#include "kiln/Dialect/Kernel/Analysis/Plan.h"
+#include "kiln/Dialect/Launch/IR/LaunchDialect.h"
+#include "kiln/Dialect/Tile/IR/Tile.h"
+
+#include <functional>
+#include <map>
+
+namespace kiln::lowering {
+
+/// The body of a `launch.entry`, in the making.
+struct Host {
+  Builder b;
+  launch::EntryOp entry;
+  /// The number of each argument and each fusion's result among its buffers.
+  llvm::DenseMap<mlir::Value, unsigned> buffers;
+
+  Index getM() { return {b, entry.getM()}; }
+  Index getSms() { return {b, entry.getSms()}; }
+  Index getExtent(Extent extent);
+  mlir::Value getAddress(mlir::Value buffer) {
+    return launch::AddressOp::create(b, buffers.at(buffer));
+  }
+  Index getLeadingDimension(mlir::Value buffer) {
+    return {b, launch::LeadingDimensionOp::create(b, buffers.at(buffer))};
+  }
+};
+
+/// Builds a `tile.kernel`. Whatever its body asks for becomes a parameter,
+/// together with the way to compute it, so the two sides cannot disagree.
+class KernelBuilder {
+public:
+  using HostValue = std::function<mlir::Value(Host &)>;
+
+  /// The kernel is not yet in a module. Unless `aligned`, it may assume nothing
+  /// about strides and m.
+  KernelBuilder(const kernel::Plan &plan, const Gpu &gpu, bool aligned);
+
+  const kernel::Plan &plan;
+  const Gpu &gpu;
+  /// Stands in the kernel's body.
+  Builder b;
+  tile::KernelOp kernel;
+
+  mlir::Value addParameter(mlir::Type type, HostValue value);
+  mlir::Value getPointer(mlir::Value buffer);
+  Index getLeadingDimension(mlir::Value buffer);
+  Index getExtent(Extent extent);
+  Index getId(tile::Id kind) { return {b, tile::IdOp::create(b, kind)}; }
+
+  /// The elements that one instruction moves of `port`, given the `run` of
+  /// them that a thread holds. Notes what that takes of a call.
+  int64_t chooseWidth(const kernel::Port &port, int64_t run);
+  void setGrid(HostValue blocks) { grid = std::move(blocks); }
+
+  void awaitPredecessor();
+  void admitSuccessor();
+
+  /// Drops what the formulas built and nothing used.
+  void removeDeadCode();
+
+  /// Whether a call's strides and m allow this kernel.
+  Index accepts(Host &host) const;
+  void launch(Host &host, bool dependent);
+
+private:
+  bool aligned;
+  HostValue grid;
+  llvm::SmallVector<HostValue> arguments;
+  llvm::DenseMap<mlir::Value, mlir::Value> pointers, leadingDimensions;
+  std::map<std::pair<int64_t, int64_t>, mlir::Value> extents;
+  /// Numbers of which something must be a multiple.
+  llvm::MapVector<mlir::Value, int64_t> strideMultiples;
+  llvm::SmallVector<std::pair<Extent, int64_t>> extentMultiples;
+};
+
+/// What a product's kernel may assume about its place in the call.
+struct PipelineContext {
+  /// Whether the right operands are complete before the
+  /// previous kernel is, so that they may be loaded while that one drains.
+  bool weightsAreReady = false;
+  /// The largest m that the kernel serves; 0 for any.
+  int64_t maxM = 0;
+};
+
+// The skeletons. They decide where data lives; Body decides what is computed.
+
+void buildKernel(KernelBuilder &kernel, const Tiling &tiling);
+void buildKernel(KernelBuilder &kernel, const Pipeline &pipeline,
+                 PipelineContext context);
+
+} // namespace kiln::lowering
+
+#endif // KILN_CONVERSION_KERNELTOTILE_KERNELBUILDER_H

@@ -1,0 +1,318 @@
+//===- KernelToTile.cpp - From fusions to kernels and their launches ------===//
+
+#include "kiln/Conversion/Passes.h"
+
+#include "KernelBuilder.h"
+#include "kiln/Dialect/Kernel/IR/Signature.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/Iterators.h"
+#include "llvm/ADT/StringSet.h"
+
+#include <list>
+
+namespace kiln {
+#define GEN_PASS_DEF_CONVERTKERNELTOTILE
+#include "kiln/Conversion/Passes.h.inc"
+} // namespace kiln
+
+using namespace mlir;
+using namespace kiln;
+using namespace kiln::lowering;
+using kernel::FusionOp;
+using kernel::Plan;
+using kernel::Port;
+
+namespace {
+
+/// Turns one function into a `launch.entry` and its kernels.
+class EntryBuilder {
+public:
+  EntryBuilder(func::FuncOp function, SymbolTable &kernels, const Gpu &gpu)
+      : function(function), kernels(kernels), gpu(gpu),
+        host{lowering::Builder(function.getLoc(), function),
+             {},
+             DenseMap<Value, unsigned>()} {}
+
+  LogicalResult build() {
+    for (Operation &op : function.front().without_terminator()) {
+      auto fusion = dyn_cast<FusionOp>(op);
+      if (!fusion || !fusion.getSchedules())
+        return op.emitError("run --kernel-fuse and --kernel-schedule first");
+      FailureOr<Plan> plan = Plan::analyze(fusion);
+      if (failed(plan))
+        return failure();
+      plans.push_back(std::move(*plan));
+    }
+    if (failed(declareBuffers()))
+      return failure();
+    for (unsigned i = 0; i < function.getNumResults(); ++i)
+      if (failed(checkOverwrite(i)))
+        return failure();
+    describeAccesses();
+
+    host.entry = launch::EntryOp::create(host.b, function.getName(), buffers);
+    host.b.setInsertionPointToStart(host.entry.getBody());
+    countFlops();
+    for (size_t i = 0; i < plans.size(); ++i)
+      buildLaunch(i);
+    host.entry.getBody()->walk<WalkOrder::PostOrder, ReverseIterator>(
+        [](Operation *op) {
+          if (isOpTriviallyDead(op))
+            op->erase();
+        });
+    return success();
+  }
+
+private:
+  //===--------------------------------------------------------------------===//
+  // Buffers
+  //===--------------------------------------------------------------------===//
+
+  launch::Buffer &declare(Value value, launch::Role role, StringRef name) {
+    kernel::BufferLayout layout = kernel::getBufferLayout(value);
+    names.insert(name);
+    host.buffers[value] = buffers.size();
+    return buffers.emplace_back(
+        launch::Buffer{.role = role,
+                       .name = host.b.getStringAttr(name),
+                       .type = cast<RankedTensorType>(value.getType()),
+                       .colMajor = layout.columnMajor,
+                       .pad = layout.pad,
+                       .strided = layout.strided});
+  }
+
+  LogicalResult declareBuffers() {
+    for (BlockArgument argument : function.getArguments()) {
+      unsigned i = argument.getArgNumber();
+      launch::Buffer &buffer =
+          declare(argument, launch::Role::Argument,
+                  kernel::getArgumentInfo(function, i).name);
+      if (auto divisor = function.getArgAttrOfType<IntegerAttr>(
+              i, kernel::kDivisorAttrName))
+        buffer.divisor = divisor.getInt();
+    }
+    Operation *terminator = function.front().getTerminator();
+    for (auto [i, value] : llvm::enumerate(terminator->getOperands())) {
+      kernel::BufferInfo info = kernel::getResultInfo(function, i);
+      if (host.buffers.contains(value) ||
+          kernel::getBufferLayout(value) != info.layout)
+        return terminator->emitError(
+            "each result must be written by a fusion, "
+            "in its own buffer and its declared layout");
+      StringAttr overwritten =
+          info.overwrites ? buffers[*info.overwrites].name : StringAttr();
+      declare(value, launch::Role::Result, info.name).overwrites = overwritten;
+    }
+
+    unsigned temporaries = 0;
+    for (const Plan &plan : plans) {
+      for (const Port &port : plan.getStores()) {
+        while (!host.buffers.contains(port.buffer))
+          if (std::string name = "t" + std::to_string(temporaries++);
+              !names.contains(name))
+            declare(port.buffer, launch::Role::Workspace, name);
+        for (auto [extent, side] :
+             llvm::zip(plan.getProblem().extents, port.placement.block))
+          if (extent.isDynamic() && side != kAll)
+            buffers[host.buffers[port.buffer]].divisor = extent.divisor * side;
+      }
+    }
+    return success();
+  }
+
+  /// A buffer that is only ever read as scales needs no more than its own
+  /// alignment, and one that the copy engine reads needs aligned lines.
+  void describeAccesses() {
+    llvm::DenseMap<Value, bool> isScale;
+    auto note = [&](Value buffer, bool scale) {
+      isScale.try_emplace(buffer, true).first->second &= scale;
+    };
+    for (const Plan &plan : plans) {
+      for (const Port &port :
+           llvm::concat<const Port>(plan.getLoads(), plan.getStores()))
+        note(port.buffer, port.placement.isScale);
+      for (Operation *product : plan.getDomain().getProducts()) {
+        kernel::ProductOperands operands(product);
+        for (int side : {0, 1}) {
+          Value matrix = plan.getBuffer(operands.values[side].value);
+          note(matrix, false);
+          buffers[host.buffers[matrix]].leadingAlign = kMaxAccessBytes;
+          if (operands.scales[side].value)
+            note(plan.getBuffer(operands.scales[side].value), true);
+        }
+      }
+    }
+    for (auto [value, scale] : isScale)
+      if (launch::Buffer &buffer = buffers[host.buffers[value]]; scale)
+        buffer.align = buffer.getElementBytes();
+  }
+
+  /// In place is safe if each thread reads just the elements that it later
+  /// writes, and nothing reads the argument afterwards.
+  LogicalResult checkOverwrite(unsigned number) {
+    kernel::BufferInfo info = kernel::getResultInfo(function, number);
+    if (!info.overwrites)
+      return success();
+    Value argument = function.getArgument(*info.overwrites);
+    auto result =
+        cast<OpResult>(function.front().getTerminator()->getOperand(number));
+    auto refuse = [&](Location loc, StringRef why) {
+      return emitError(loc)
+             << "'" << info.name << "' cannot overwrite '"
+             << buffers[*info.overwrites].name.getValue() << "', because "
+             << why << "; remove kernel.overwrites and give it a "
+             << "buffer of its own";
+    };
+    for (Operation *reader : argument.getUsers())
+      if (result.getOwner()->isBeforeInBlock(reader))
+        return refuse(reader->getLoc(), "a later launch still reads it here");
+
+    const Plan &plan = *llvm::find_if(plans, [&](const Plan &p) {
+      return p.getFusion() == result.getOwner();
+    });
+    for (Operation *product : plan.getDomain().getProducts())
+      for (Value operand : product->getOperands())
+        if (plan.getBuffer(kernel::skipTransposes(operand).value) == argument)
+          return refuse(product->getLoc(),
+                        "every tile of this product reads it");
+    kernel::Placement written =
+        plan.getStores()[result.getResultNumber()].placement;
+    for (const Port &load : plan.getLoads())
+      if (load.buffer == argument &&
+          (!load.placement.matches(written) || !plan.hasEveryPoint(load)))
+        return refuse(result.getLoc(), "its elements are read by other threads "
+                                       "than those that write them");
+    return success();
+  }
+
+  void countFlops() {
+    double fixed = 0, perRow = 0;
+    for (const Plan &plan : plans) {
+      fixed += kiln::countFlops(plan.getProblem(), 0);
+      perRow += kiln::countFlops(plan.getProblem(), 1) -
+                kiln::countFlops(plan.getProblem(), 0);
+    }
+    if (fixed + perRow > 0 && fixed + perRow < 0x1p62) {
+      host.entry.setFlops(static_cast<int64_t>(fixed));
+      host.entry.setFlopsPerRow(static_cast<int64_t>(perRow));
+    }
+  }
+
+  //===--------------------------------------------------------------------===//
+  // Launches
+  //===--------------------------------------------------------------------===//
+
+  /// Every kernel waits for its predecessor before it admits its successor. So
+  /// when launch i starts, all that came before launch i − 1 is complete, if
+  /// that launch was made: it is, whenever this one has rows to compute.
+  bool areWeightsReady(size_t i) const {
+    const Plan &plan = plans[i];
+    if (i == 0 || !gpu.hasDependentLaunch ||
+        (plans[i - 1].getProblem().isDynamic() &&
+         !plan.getProblem().isDynamic()))
+      return false;
+    return llvm::none_of(
+        plan.getDomain().getProducts(), [&](Operation *product) {
+          Value weights =
+              plan.getBuffer(kernel::ProductOperands(product).values[1].value);
+          return weights.getDefiningOp() == plans[i - 1].getFusion();
+        });
+  }
+
+  KernelBuilder &buildKernel(size_t i, const Variant &variant, bool aligned,
+                             const Twine &suffix) {
+    KernelBuilder &builder = built.emplace_back(plans[i], gpu, aligned);
+    if (const auto *tiling = std::get_if<Tiling>(&variant.schedule))
+      lowering::buildKernel(builder, *tiling);
+    else
+      lowering::buildKernel(builder, std::get<Pipeline>(variant.schedule),
+                            {areWeightsReady(i), variant.maxM});
+    builder.removeDeadCode();
+    builder.kernel.setName(
+        (function.getName() + "_" + Twine(i) + "_" + suffix).str());
+    kernels.insert(builder.kernel);
+    return builder;
+  }
+
+  void buildLaunch(size_t i) {
+    FusionOp fusion = plans[i].getFusion();
+    host.b.setLoc(fusion.getLoc());
+    auto variants =
+        llvm::map_to_vector(fusion.getSchedulesAttr(), kernel::getVariant);
+
+    // A schedule may serve several ranges; its kernel is built for the last.
+    SmallVector<KernelBuilder *> builders(variants.size());
+    for (size_t v = 0; v < variants.size(); ++v) {
+      if (builders[v])
+        continue;
+      auto same =
+          llvm::filter_to_vector(llvm::seq(variants.size()), [&](size_t other) {
+            return variants[other].schedule == variants[v].schedule;
+          });
+      KernelBuilder &builder =
+          buildKernel(i, variants[same.back()], true, Twine(v));
+      for (size_t other : same)
+        builders[other] = &builder;
+    }
+
+    KernelBuilder *fallback = nullptr;
+    auto launchFallback = [&] {
+      Attribute schedule = fusion.getFallback().value_or(
+          fusion.getSchedulesAttr().getValue().back());
+      if (!fallback)
+        fallback = &buildKernel(i, {kernel::getVariant(schedule).schedule},
+                                false, "any");
+      fallback->launch(host, i > 0);
+    };
+    std::function<void(size_t)> choose = [&](size_t v) {
+      Index serves = variants[v].maxM ? host.getM() <= variants[v].maxM
+                                      : Index::always(host.b);
+      serves.branch(
+          [&] {
+            builders[v]->accepts(host).branch(
+                [&] { builders[v]->launch(host, i > 0); }, launchFallback);
+          },
+          [&] { choose(v + 1); });
+    };
+    choose(0);
+  }
+
+  func::FuncOp function;
+  SymbolTable &kernels;
+  const Gpu &gpu;
+  Host host;
+  std::vector<Plan> plans;
+  SmallVector<launch::Buffer> buffers;
+  llvm::StringSet<> names;
+  std::list<KernelBuilder> built;
+};
+
+struct ConvertKernelToTilePass
+    : kiln::impl::ConvertKernelToTileBase<ConvertKernelToTilePass> {
+  using ConvertKernelToTileBase::ConvertKernelToTileBase;
+
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    SmallVector<func::FuncOp> functions(module.getOps<func::FuncOp>());
+    if (functions.empty())
+      return;
+    llvm::Expected<const Gpu &> gpu = findGpu(target);
+    if (!gpu) {
+      emitError(module.getLoc(), llvm::toString(gpu.takeError()));
+      return signalPassFailure();
+    }
+
+    OpBuilder builder(&getContext());
+    auto device = gpu::GPUModuleOp::create(builder, module.getLoc(), "kernels");
+    SymbolTable(module).insert(device, module.getBody()->begin());
+    SymbolTable kernels(device);
+    for (func::FuncOp function : functions) {
+      if (failed(EntryBuilder(function, kernels, *gpu).build()))
+        return signalPassFailure();
+      function.erase();
+    }
+  }
+};
+
+} // namespace

@@ -1,0 +1,211 @@
+//===- PipelineConsumer.cpp - The role that multiplies --------------------===//
+
+#include "PipelineSkeleton.h"
+
+using namespace mlir;
+using namespace kiln;
+using namespace kiln::lowering;
+
+static Values waitForMma(lowering::Builder &b, int64_t pending,
+                         ValueRange sums) {
+  return tile::MmaWaitOp::create(b, sums.getTypes(), pending, sums)
+      .getResults();
+}
+
+/// Without promotion, the sums stay with the tensor cores for all of K.
+Values PipelineSkeleton::accumulate(const Work &work, Value &cursor,
+                                    Value warpgroup) {
+  auto getRhsBuffers = [](const Slot &slot) {
+    SmallVector<int64_t> numbers(llvm::make_first_range(slot.rhs));
+    numbers.erase(llvm::unique(numbers), numbers.end());
+    return numbers;
+  };
+  Values initial = {cursor, cursor};
+  for (int64_t buffer : getRhsBuffers(slots.front()))
+    initial.push_back(tile::PinOp::create(
+        b,
+        Tile::zeros(b, pipeline.getLayout(getBufferType(buffer).getRows()))));
+
+  // Keeping one stage's products in flight hides the barriers, but holds that
+  // stage for longer, which a kernel that waits for memory cannot afford.
+  bool overlaps = !pipeline.swapped;
+  Values final = work.firstStep.loop(
+      work.endStep, steps.like(1), initial,
+      [&](Index step, const Values &carried) {
+        Value current = carried[0], previous = carried[1];
+        Values sums(llvm::drop_begin(carried, 2));
+        tile::WaitOp::create(b, ring, current);
+        for (const Slot &slot : slots)
+          for (auto [sum, buffer] : llvm::zip(sums, getRhsBuffers(slot)))
+            sum = tile::MmaOp::create(b, sum, getBuffer(current, slot.lhs),
+                                      getBuffer(current, buffer), warpgroup,
+                                      /*overwrite=*/false, pipeline.swapped);
+        waitForMma(b, overlaps ? slots.size() * sums.size() : 0, {});
+        if (overlaps)
+          (work.firstStep < step).branch([&] {
+            tile::ReleaseOp::create(b, ring, previous);
+          });
+        else
+          tile::ReleaseOp::create(b, ring, current);
+        sums.insert(sums.begin(), {next(current), current});
+        return sums;
+      });
+  Values sums = waitForMma(b, 0, ArrayRef(final).drop_front(2));
+  if (overlaps)
+    (work.firstStep < work.endStep).branch([&] {
+      tile::ReleaseOp::create(b, ring, final[1]);
+    });
+  cursor = final[0];
+  if (sums.size() == ops.size())
+    return sums;
+
+  Type type =
+      tile::getTileType(pipeline.getLayout(pipeline.tile[1]), b.getF32Type());
+  Values parts;
+  for (size_t i = 0; i < ops.size(); ++i)
+    parts.push_back(tile::ExtractOp::create(b, type, sums.front(), i));
+  return parts;
+}
+
+Values PipelineSkeleton::readFactors(Value cursor, const Slot &slot,
+                                     size_t panel) {
+  Layout layout = pipeline.getLayout(pipeline.getPanel());
+  Values factors;
+  for (auto [dim, buffer] : llvm::enumerate(slot.factors[panel])) {
+    if (buffer == Slot::kNone)
+      continue;
+    Pair block = layout.getShape();
+    block[dim] = 1;
+    factors.push_back(tile::ReadOp::create(
+        b, tile::getTileType(*layout.reduce(block), b.getF32Type()),
+        getBuffer(cursor, buffer)));
+  }
+  return factors;
+}
+
+/// With promotion, each panel's product over one block of K is scaled and added
+/// in f32. Registers leave no room for a second such product, so while one
+/// warpgroup adds, the other keeps the tensor cores busy, and whatever stands
+/// between a wait and the next product delays both. Where the factors take few
+/// registers, the next stage's are therefore read under this one's last
+/// product.
+Values PipelineSkeleton::promote(const Work &work, Value &cursor,
+                                 Value warpgroup) {
+  Layout layout = pipeline.getLayout(pipeline.getPanel());
+  bool looksAhead = !pipeline.swapped && !products.k.isDynamic() &&
+                    llvm::none_of(products.rhs, hasColumnFactors);
+  auto readAll = [&](Value at) {
+    tile::WaitOp::create(b, ring, at);
+    Values all;
+    for (const Slot &slot : slots)
+      for (size_t panel = 0; panel < panels.size(); ++panel)
+        for (Value factor : readFactors(at, slot, panel))
+          all.push_back(tile::PinOp::create(b, factor));
+    return all;
+  };
+
+  Values initial(panels.size(), Tile::zeros(b, layout));
+  initial.push_back(cursor);
+  if (looksAhead)
+    initial.append(readAll(cursor));
+  auto step = [&](Index step, const Values &carried) {
+    Values sums(ArrayRef(carried).take_front(panels.size())), nextFactors;
+    Value current = carried[panels.size()], following = next(current);
+    ArrayRef<Value> known = ArrayRef(carried).drop_front(panels.size() + 1);
+    if (!looksAhead)
+      tile::WaitOp::create(b, ring, current);
+
+    // Handing the same registers from product to product keeps ptxas from
+    // spilling.
+    Value partial = tile::UndefinedOp::create(b, sums.front().getType());
+    for (const Slot &slot : slots) {
+      for (auto [i, panel] : llvm::enumerate(panels)) {
+        auto [buffer, firstRow] = slot.rhs[panel.product];
+        partial = tile::MmaOp::create(
+            b, partial, getBuffer(current, slot.lhs),
+            getBuffer(current, buffer, firstRow + panel.firstColumn,
+                      pipeline.getPanel()),
+            warpgroup, /*overwrite=*/true, pipeline.swapped);
+
+        Values factors;
+        if (!looksAhead)
+          factors = readFactors(current, slot, i);
+        else if (slot.factors[i][0] != Slot::kNone)
+          factors = {known.consume_front()};
+        bool isLast = &slot == &slots.back() && i + 1 == panels.size();
+        // After the last step there is no next stage, so this one is read
+        // again.
+        if (isLast && looksAhead)
+          nextFactors = readAll(arith::SelectOp::create(
+              b, step + 1 < work.endStep, following, current));
+        partial = waitForMma(b, 0, partial).front();
+        if (isLast)
+          tile::ReleaseOp::create(b, ring, current);
+
+        Tile term(b, partial), sum(b, sums[i]);
+        if (factors.size() > 1)
+          term = term * Tile(b, factors.pop_back_val());
+        sums[i] = tile::PinOp::create(
+            b,
+            factors.empty() ? term + sum : term.fma(Tile(b, factors[0]), sum));
+      }
+    }
+    sums.push_back(following);
+    sums.append(nextFactors);
+    return sums;
+  };
+  Values final =
+      work.firstStep.loop(work.endStep, steps.like(1), initial, step);
+  cursor = final[panels.size()];
+
+  Type type =
+      tile::getTileType(pipeline.getLayout(pipeline.tile[1]), b.getF32Type());
+  size_t each = panels.size() / ops.size();
+  Values sums;
+  for (size_t first = 0; first < panels.size(); first += each)
+    sums.push_back(tile::ConcatenateOp::create(
+        b, type, ArrayRef(final).slice(first, each)));
+  return sums;
+}
+
+void PipelineSkeleton::buildCompute(Value warpgroup) {
+  kernel.awaitPredecessor();
+  forEachWork({tile::FirstOp::create(b)}, [&](const Work &work,
+                                              const Values &start) {
+    Layout layout = pipeline.getLayout(pipeline.tile[1]);
+    if (work.isSplit)
+      layout = *layout.scatter(pipeline.getClusterSize());
+    // A small tile's other inputs wait in registers, a large one's in L2.
+    constexpr int64_t fewRegisters = 16;
+    bool loadsFirst = layout.getNumRegisters() <= fewRegisters;
+    std::optional<Body> body(std::in_place, kernel, layout, getWindow(work));
+    if (loadsFirst)
+      body->loadInputs(/*weightsToo=*/true);
+    else
+      body->prefetchInputs();
+
+    Value cursor = start[0];
+    Values sums = products.promotes ? promote(work, cursor, warpgroup)
+                                    : accumulate(work, cursor, warpgroup);
+    if (!loadsFirst)
+      body.emplace(kernel, layout, getWindow(work));
+    for (auto [op, sum] : llvm::zip(ops, sums)) {
+      if (work.isSplit)
+        sum = tile::ReduceScatterOp::create(
+            b, tile::getTileType(layout, b.getF32Type()), sum, IntegerAttr(),
+            IntegerAttr());
+      body->sums[op] = sum;
+    }
+
+    Index exists = Index::always(b);
+    for (int dim : {0, 1})
+      if (pipeline.multicast[dim] > 1)
+        exists = work.origin[dim] < extents[dim];
+    exists.branch([&] {
+      if (!loadsFirst)
+        body->loadInputs(/*weightsToo=*/false);
+      body->run();
+    });
+    return Values{cursor};
+  });
+}

@@ -1,0 +1,244 @@
+//===- PipelineProducers.cpp - The roles that fill the ring ---------------===//
+
+#include "PipelineSkeleton.h"
+
+#include "mlir/IR/TypeUtilities.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace kiln;
+using namespace kiln::lowering;
+
+//===----------------------------------------------------------------------===//
+// Operands
+//===----------------------------------------------------------------------===//
+
+struct PipelineSkeleton::Operand {
+  Value map;
+  /// 0 for the left operand, 1 for a right one: its dimension of the domain.
+  int side;
+  bool isKMajor;
+  /// Of one copy.
+  int64_t rows;
+  /// No other cluster reads it, so it should not displace anything in L2.
+  bool isStreamed;
+
+  std::array<Index, 2> getCoordinates(Index row, Index k) const {
+    return {isKMajor ? k : row, isKMajor ? row : k};
+  }
+};
+
+PipelineSkeleton::Operand
+PipelineSkeleton::declareOperand(kernel::MatrixSource source, int side) {
+  bool isKMajor = kernel.plan.isKMajor(source, side);
+  int64_t rows =
+      isKMajor ? pipeline.tile[side] / pipeline.multicast[1 - side] : 64;
+  Extent other = problem.extents[1 - side];
+  bool isStreamed =
+      side == 1 && (!other.isDynamic() || context.maxM) &&
+      other.at(context.maxM) <= pipeline.tile[0] * pipeline.multicast[0];
+
+  Value buffer = kernel.plan.getBuffer(source.value);
+  std::array<Extent, 2> sizes = {products.k, problem.extents[side]};
+  std::array<int32_t, 2> box = {
+      static_cast<int32_t>(products.getBlockElements()),
+      static_cast<int32_t>(rows)};
+  if (!isKMajor) {
+    std::swap(sizes[0], sizes[1]);
+    std::swap(box[0], box[1]);
+  }
+  int64_t bytes = products.elementBytes;
+  Value map =
+      kernel.addParameter(b.getType<tile::TensorMapType>(), [=](Host &host) {
+        // A box is only 128 bytes wide; fetching 256 keeps DRAM efficient.
+        return launch::TensorMapOp::create(
+            host.b, host.b.getType<launch::TensorMapType>(),
+            host.getAddress(buffer), host.getExtent(sizes[0]),
+            host.getExtent(sizes[1]), host.getLeadingDimension(buffer) * bytes,
+            getElementTypeOrSelf(buffer), box,
+            /*swizzle=*/128, /*l2_promotion=*/256);
+      });
+  return {map, side, isKMajor, rows, isStreamed};
+}
+
+/// Blocks that need the same operand each load a share of it for all of them.
+void PipelineSkeleton::copyOperand(const Operand &operand, const Work &work,
+                                   Index block, Value cursor, int64_t buffer,
+                                   int64_t firstRow) {
+  int64_t sharers = work.isSplit ? 1 : pipeline.multicast[1 - operand.side];
+  int64_t share = pipeline.tile[operand.side] / sharers;
+  for (int64_t rank = 0; rank < sharers; ++rank) {
+    Index isMine = sharers == 1 ? Index::always(b)
+                                : kernel.getId(tile::Id::Rank).equals(rank);
+    isMine.branch([&] {
+      for (int64_t row = rank * share; row < (rank + 1) * share;
+           row += operand.rows) {
+        auto [inner, outer] =
+            operand.getCoordinates(work.origin[operand.side] + row,
+                                   block * products.getBlockElements());
+        tile::CopyOp::create(
+            b, operand.map, inner, outer,
+            getBuffer(cursor, buffer, firstRow + row, operand.rows), ring,
+            cursor, sharers > 1, operand.isStreamed);
+      }
+    });
+  }
+}
+
+void PipelineSkeleton::buildCopy() {
+  Operand lhs =
+      declareOperand(kernel::ProductOperands(ops.front()).values[0], 0);
+  auto rhs = llvm::map_to_vector(ops, [&](Operation *op) {
+    return declareOperand(kernel::ProductOperands(op).values[1], 1);
+  });
+
+  forEachWork({tile::FirstOp::create(b)}, [&](const Work &work,
+                                              const Values &start) {
+    Index one = steps.like(1);
+    auto copyWeights = [&](Index step, Value cursor) {
+      for (auto [i, slot] : llvm::enumerate(slots))
+        for (auto [operand, place] : llvm::zip(rhs, slot.rhs))
+          copyOperand(operand, work, step * pipeline.depth + i, cursor,
+                      place.first, place.second);
+    };
+    auto prefetchWeights = [&](Index step, const Values &) {
+      for (const Operand &operand : rhs) {
+        for (int64_t i = 0; i < pipeline.depth; ++i) {
+          for (int64_t row = 0; row < pipeline.tile[1]; row += operand.rows) {
+            auto [inner, outer] = operand.getCoordinates(
+                work.origin[1] + row,
+                (step * pipeline.depth + i) * products.getBlockElements());
+            tile::PrefetchBoxOp::create(b, operand.map, inner, outer);
+          }
+        }
+      }
+      return Values();
+    };
+
+    // Memory works on the first lap's weights while the previous kernel drains.
+    Index early = work.firstStep;
+    if (context.weightsAreReady)
+      early = work.isFirst.select((early + stages).min(work.endStep), early);
+    work.isFirst.branch([&] {
+      if (context.weightsAreReady) {
+        work.firstStep.loop(early, one, start,
+                            [&](Index step, const Values &at) {
+                              copyWeights(step, at[0]);
+                              return Values{next(at[0])};
+                            });
+        if (rhs.front().isStreamed && pipeline.prefetch)
+          early.loop((early + pipeline.prefetch).min(work.endStep), one, {},
+                     prefetchWeights);
+      }
+      kernel.awaitPredecessor();
+    });
+
+    return work.firstStep.loop(
+        work.endStep, one, start, [&](Index step, const Values &at) {
+          tile::AcquireOp::create(b, ring, at[0]);
+          (context.weightsAreReady ? step >= early : Index::always(b))
+              .branch([&] { copyWeights(step, at[0]); });
+          for (auto [i, slot] : llvm::enumerate(slots))
+            copyOperand(lhs, work, step * pipeline.depth + i, at[0], slot.lhs,
+                        0);
+          tile::CommitOp::create(b, ring, at[0]);
+          return Values{next(at[0])};
+        });
+  });
+  // Late, so that the next kernel's first loads fall into the gap between the
+  // two.
+  kernel.admitSuccessor();
+}
+
+//===----------------------------------------------------------------------===//
+// Scales
+//===----------------------------------------------------------------------===//
+
+/// `count` elements along `dim`, spread over one warp.
+static Layout spreadOverWarp(int dim, int64_t count) {
+  int64_t lanes = std::gcd(count, kWarpSize);
+  Layout rows({{Owner::Register, count / lanes}, {Owner::Thread, lanes}}, {});
+  return dim == 0 ? rows : rows.transpose();
+}
+
+/// The scales of `count` rows or columns from `first`, in one block of K.
+Tile PipelineSkeleton::loadScales(const kernel::ProductOperands &operands,
+                                  int side, Index first, int64_t count,
+                                  Index block) {
+  int64_t span = (*operands.blocks[side])[0];
+  first = first.min(extents[side] - 1);
+  Window window = {{block.to(64), block.to(64)},
+                   {block.like(1), block.like(1)}};
+  window.origin[side] = (span == kAll ? first.like(0) : first / span).to(64);
+  if (span == 1)
+    window.size[side] = (extents[side] - first).min(count);
+
+  kernel::MatrixSource source = operands.scales[side];
+  Value buffer = kernel.plan.getBuffer(source.value);
+  int contiguous = kernel.plan.isKMajor(source, side) ? 1 - side : side;
+  Type type = tile::getTileType(spreadOverWarp(side, span == 1 ? count : 1),
+                                getElementTypeOrSelf(buffer));
+  return {b, tile::LoadOp::create(b, type, kernel.getPointer(buffer),
+                                  kernel.getLeadingDimension(buffer),
+                                  window.origin[0], window.origin[1],
+                                  window.size[0], window.size[1], contiguous,
+                                  /*vector=*/1, IntegerAttr())};
+}
+
+/// Scales travel in the ring, so that the tensor cores never wait for global
+/// memory. Ordinary loads take them in any layout and type; their latency is
+/// hidden by three warps taking turns, each loading before its stage is free.
+void PipelineSkeleton::buildFeed(Index warp) {
+  if (!products.lhs.hasScalesAlongK() &&
+      llvm::none_of(products.rhs, std::mem_fn(&Multiplicand::hasScalesAlongK)))
+    return;
+
+  auto feed = [&](const Work &work, Index step, Value cursor) {
+    // Each buffer gets the product of a few tiles.
+    llvm::MapVector<int64_t, SmallVector<Tile, 2>> terms;
+    for (auto [i, slot] : llvm::enumerate(slots)) {
+      Index block = step * pipeline.depth + i;
+      Tile byRow;
+      if (products.lhs.hasScalesAlongK())
+        byRow = loadScales(kernel::ProductOperands(ops.front()), 0,
+                           work.origin[0], pipeline.tile[0], block);
+      for (auto [panel, factors] : llvm::zip(panels, slot.factors)) {
+        const Multiplicand &rhs = products.rhs[panel.product];
+        if (byRow)
+          terms[factors[0]].push_back(byRow);
+        if (rhs.hasScalesAlongK())
+          terms[factors[hasColumnFactors(rhs)]].push_back(loadScales(
+              kernel::ProductOperands(ops[panel.product]), 1,
+              work.origin[1] + panel.firstColumn, pipeline.getPanel(), block));
+      }
+    }
+    tile::AcquireOp::create(b, ring, cursor);
+    for (auto &[buffer, tiles] : terms) {
+      Tile factor = tiles.front().widen();
+      if (tiles.size() > 1)
+        factor = factor * tiles.back().widen();
+      tile::SharedType type = getBufferType(buffer);
+      int dim = type.getRows() == 1;
+      tile::WriteOp::create(b,
+                            factor.broadcast(spreadOverWarp(
+                                dim, type.getRows() * type.getColumns())),
+                            getBuffer(cursor, buffer));
+    }
+    tile::CommitOp::create(b, ring, cursor);
+  };
+
+  kernel.awaitPredecessor();
+  // The second value counts down the steps to this warp's turn.
+  forEachWork({tile::FirstOp::create(b), warp}, [&](const Work &work,
+                                                    const Values &start) {
+    return work.firstStep.loop(
+        work.endStep, steps.like(1), start, [&](Index step, const Values &at) {
+          Index wait(b, at[1]), isMine = wait.equals(0);
+          isMine.branch([&] { feed(work, step, at[0]); });
+          return Values{
+              next(at[0]),
+              isMine.select(wait.like(tile::RolesOp::kFeedWarps), wait) - 1};
+        });
+  });
+}

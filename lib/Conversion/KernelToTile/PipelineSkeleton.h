@@ -1,0 +1,112 @@
+//===- PipelineSkeleton.h - Kernels with products -------------------------===//
+//
+// Thread blocks stay resident and take tiles in turn. Three roles walk the same
+// list of tiles and meet in one ring:
+//
+//   copy      one thread has the copy engine bring blocks of K of the operands
+//   feed      three warps load the scales of each block and multiply them out
+//   compute   warpgroups multiply, then run the fusion's other ops on the sums
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef KILN_CONVERSION_KERNELTOTILE_PIPELINESKELETON_H
+#define KILN_CONVERSION_KERNELTOTILE_PIPELINESKELETON_H
+
+#include "Body.h"
+
+namespace kiln::lowering {
+
+/// A thread block's share of one tile. All in i32.
+struct Work {
+  /// It lies outside the domain if only another block of the cluster has a
+  /// tile.
+  std::array<Index, 2> origin;
+  /// The stages' worth of K that this block multiplies.
+  Index firstStep, endStep;
+  /// Whether the other blocks of the cluster have the rest of K, and not tiles
+  /// of their own.
+  bool isSplit;
+  /// Whether this block has done nothing before.
+  Index isFirst;
+};
+
+/// Columns of a product whose sums leave the tensor cores together.
+struct Panel {
+  unsigned product;
+  /// Within the tile.
+  int64_t firstColumn;
+};
+
+/// The ring's buffers for one block of K, by their numbers.
+struct Slot {
+  static constexpr int64_t kNone = -1;
+
+  int64_t lhs;
+  /// For each product, a buffer and the first of its rows there.
+  llvm::SmallVector<std::pair<int64_t, int64_t>, 2> rhs = {};
+  /// For each panel, what its partial sums are scaled by.
+  llvm::SmallVector<std::array<int64_t, 2>, 2> factors = {};
+};
+
+class PipelineSkeleton {
+public:
+  PipelineSkeleton(KernelBuilder &kernel, const Pipeline &pipeline,
+                   PipelineContext context);
+  void build();
+
+private:
+  using WorkBody = llvm::function_ref<Values(const Work &, const Values &)>;
+
+  // PipelineSkeleton.cpp: what the roles agree on.
+  void declareRing();
+  void declareSizes();
+  void forEachWork(Values carried, WorkBody body);
+  std::array<Index, 2> locate(Index unit, Index member);
+  Work split(std::array<Index, 2> origin, int64_t ranks, Index isFirst);
+  Window getWindow(const Work &work);
+  tile::SharedType getBufferType(int64_t buffer) const;
+  mlir::Value getBuffer(mlir::Value cursor, int64_t buffer,
+                        int64_t firstRow = 0, int64_t rows = 0);
+  mlir::Value next(mlir::Value cursor) {
+    return tile::NextOp::create(b, ring, cursor);
+  }
+
+  // PipelineProducers.cpp
+  struct Operand;
+  Operand declareOperand(kernel::MatrixSource source, int side);
+  void copyOperand(const Operand &operand, const Work &work, Index block,
+                   mlir::Value cursor, int64_t buffer, int64_t firstRow);
+  void buildCopy();
+  Tile loadScales(const kernel::ProductOperands &operands, int side,
+                  Index first, int64_t count, Index block);
+  void buildFeed(Index warp);
+
+  // PipelineConsumer.cpp
+  Values accumulate(const Work &work, mlir::Value &cursor,
+                    mlir::Value warpgroup);
+  Values promote(const Work &work, mlir::Value &cursor, mlir::Value warpgroup);
+  Values readFactors(mlir::Value cursor, const Slot &slot, size_t panel);
+  void buildCompute(mlir::Value warpgroup);
+
+  KernelBuilder &kernel;
+  Builder &b;
+  const Problem &problem;
+  const Products &products;
+  const Pipeline &pipeline;
+  PipelineContext context;
+  llvm::SmallVector<mlir::Operation *> ops;
+  int64_t stages;
+
+  llvm::SmallVector<Panel> panels;
+  llvm::SmallVector<Slot> slots;
+  llvm::SmallVector<mlir::Type> buffers;
+  mlir::Value ring;
+  /// The domain's rows and columns, the tiles of clusters along each, and K's
+  /// steps.
+  std::array<Index, 2> extents, units;
+  Index steps;
+};
+
+} // namespace kiln::lowering
+
+#endif // KILN_CONVERSION_KERNELTOTILE_PIPELINESKELETON_H

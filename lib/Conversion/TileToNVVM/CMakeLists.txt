@@ -1,0 +1,13 @@
+kiln_library(KilnTileToNVVM
+  Elementwise.cpp
+  Memory.cpp
+  Mma.cpp
+  Rearrangements.cpp
+  Reductions.cpp
+  Rings.cpp
+  ThreadBuilder.cpp
+  ThreadToLLVM.cpp
+  TileToNVVM.cpp
+  HEADERS gpu
+  DEPENDS KilnConversionGen
+  LINK KilnTileDialect)

@@ -1,0 +1,288 @@
+//===- Memory.cpp - Loads, stores and the edges of a tile -----------------===//
+
+#include "Patterns.h"
+
+#include "kiln/Hardware/Gpu.h"
+#include "mlir/IR/Matchers.h"
+
+#include <map>
+#include <numeric>
+
+using namespace mlir;
+using namespace kiln;
+using namespace kiln::tile;
+
+namespace {
+
+/// Where a thread's registers lie in a tile, and which of them exist. What is
+/// known at compile time costs no instruction.
+class Window {
+public:
+  template <typename Adaptor>
+  Window(ThreadBuilder &b, const Layout &layout, Adaptor operands)
+      : b(b), layout(layout),
+        extents{operands.getRows().front(), operands.getColumns().front()},
+        firsts{b.getIndex(layout.getFactors(0)),
+               b.getIndex(layout.getFactors(1))} {}
+
+  /// Whether the register with this index exists; null if it always does.
+  /// Registers that exist together get the same value.
+  Value exists(Pair index) {
+    Pair key = {getThreshold(0, index[0]), getThreshold(1, index[1])};
+    auto [entry, isNew] = predicates.try_emplace(key);
+    if (isNew)
+      for (int dim : {0, 1})
+        if (key[dim] != kAlways)
+          entry->second =
+              b.both(entry->second,
+                     b.less(b.add(firsts[dim], key[dim]), extents[dim]));
+    return entry->second;
+  }
+
+  /// The place of a register along `dim`: the thread's part and a constant.
+  std::pair<Value, int64_t> getPlace(int dim, int64_t index) const {
+    return {firsts[dim], layout.getRegisterOffset(dim, index)};
+  }
+
+  /// The same, but the place of the last `width` elements for registers that
+  /// do not exist. Loading those and masking them later keeps loads free of
+  /// branches, so that they are all in flight at once.
+  std::pair<Value, int64_t> getClampedPlace(int dim, int64_t index,
+                                            int64_t width) {
+    auto [first, offset] = getPlace(dim, index);
+    if (getThreshold(dim, index) == kAlways)
+      return {first, offset};
+    return {LLVM::UMinOp::create(b, b.add(first, offset),
+                                 b.add(extents[dim], -width)),
+            0};
+  }
+
+private:
+  static constexpr int64_t kAlways = -1;
+
+  /// The offset that decides whether a register exists along `dim`.
+  int64_t getThreshold(int dim, int64_t index) const {
+    int64_t offset = layout.getRegisterOffset(dim, index);
+    APInt known;
+    if (!matchPattern(extents[dim], m_ConstantInt(&known)))
+      return offset;
+    int64_t extent = known.getSExtValue();
+    if (layout.getMaxThreadOffset(dim) + offset < extent)
+      return kAlways;
+    return llvm::alignDown(offset, std::gcd(extent, layout.getRun(dim)));
+  }
+
+  ThreadBuilder &b;
+  const Layout &layout;
+  std::array<Value, 2> extents, firsts;
+  std::map<Pair, Value> predicates;
+};
+
+/// Turns places in a tile into addresses, in 64 bits.
+class Addresses {
+public:
+  template <typename Adaptor>
+  Addresses(ThreadBuilder &b, Type element, Adaptor operands)
+      : b(b), inner(static_cast<int>(operands.getContiguous())),
+        bytes(element.getIntOrFloatBitWidth() / 8),
+        stride(b.mul(operands.getStride().front(), bytes)) {
+    std::array origin = {operands.getRow().front(),
+                         operands.getColumn().front()};
+    corner = b.advance(
+        operands.getPointer().front(),
+        b.add(b.mul(origin[1 - inner], stride), b.mul(origin[inner], bytes)));
+  }
+
+  using Place = std::pair<Value, int64_t>;
+
+  /// Constants are added last, where they become the instruction's immediate.
+  Value get(Place outerPlace, Place innerPlace) {
+    Value &base = bases[{outerPlace.first, innerPlace.first}];
+    if (!base)
+      base = b.advance(corner, b.add(b.mul(widen(outerPlace.first), stride),
+                                     b.mul(widen(innerPlace.first), bytes)));
+    Value line = outerPlace.second == 0
+                     ? base
+                     : b.advance(base, b.mul(stride, outerPlace.second));
+    return b.advance(line, innerPlace.second * bytes);
+  }
+
+private:
+  Value widen(Value value) {
+    return LLVM::ZExtOp::create(b, b.getI64Type(), value);
+  }
+
+  ThreadBuilder &b;
+  int inner;
+  int64_t bytes;
+  Value stride, corner;
+  DenseMap<std::pair<Value, Value>, Value> bases;
+};
+
+/// The registers that one instruction moves.
+struct Access {
+  Pair index;
+  SmallVector<int64_t> numbers;
+};
+
+} // namespace
+
+static SmallVector<Access> getAccesses(const Layout &layout, int inner,
+                                       int64_t width) {
+  SmallVector<Access> accesses;
+  Pair index;
+  for (int64_t line = 0; line < layout.getNumRegisters(1 - inner); ++line) {
+    index[1 - inner] = line;
+    for (int64_t i = 0; i < layout.getNumRegisters(inner); ++i) {
+      index[inner] = i;
+      if (i % width == 0)
+        accesses.push_back({index, {}});
+      accesses.back().numbers.push_back(getRegisterNumber(layout, index));
+    }
+  }
+  return accesses;
+}
+
+static Registers gather(ValueRange registers, ArrayRef<int64_t> numbers) {
+  return llvm::map_to_vector(numbers, [&](int64_t i) { return registers[i]; });
+}
+
+static Registers lowerLoad(ThreadBuilder &b, LoadOp op,
+                           Operands<LoadOp> operands) {
+  const Layout &layout = getLayout(op.getType());
+  Type element = op.getType().getElementType();
+  int inner = static_cast<int>(op.getContiguous());
+  int64_t width = op.getVector();
+  Window window(b, layout, operands);
+  Addresses addresses(b, element, operands);
+
+  Registers registers(layout.getNumRegisters());
+  for (auto &[index, numbers] : getAccesses(layout, inner, width)) {
+    auto place = window.getClampedPlace(inner, index[inner], width);
+    if (std::optional<uint64_t> period = op.getPeriod())
+      place = {b.rem(b.add(place.first, place.second), *period), 0};
+    Value address = addresses.get(
+        window.getClampedPlace(1 - inner, index[1 - inner], 1), place);
+    for (auto [number, value] :
+         llvm::zip(numbers, b.load(address, element, width)))
+      registers[number] = value;
+  }
+  return registers;
+}
+
+static void lowerPrefetch(ThreadBuilder &b, PrefetchOp op,
+                          Operands<PrefetchOp> operands) {
+  const Layout &layout = getLayout(op.getTile());
+  int inner = static_cast<int>(op.getContiguous());
+  Window window(b, layout, operands);
+  Addresses addresses(b, cast<ShapedType>(op.getTile()).getElementType(),
+                      operands);
+  auto level = NVVM::PrefetchCacheLevelAttr::get(b.getContext(),
+                                                 NVVM::PrefetchCacheLevel::L2);
+  for (auto &[index, _] : getAccesses(layout, inner, layout.getRun(inner))) {
+    Value address =
+        addresses.get(window.getClampedPlace(1 - inner, index[1 - inner], 1),
+                      window.getClampedPlace(inner, index[inner], 1));
+    NVVM::PrefetchOp::create(b, level, NVVM::CacheEvictionPriorityAttr(),
+                             address, Value());
+  }
+}
+
+static void lowerStore(ThreadBuilder &b, StoreOp op,
+                       Operands<StoreOp> operands) {
+  const Layout &layout = getLayout(op.getTile());
+  int inner = static_cast<int>(op.getContiguous());
+  Window window(b, layout, operands);
+  Addresses addresses(b, op.getTile().getType().getElementType(), operands);
+
+  llvm::MapVector<Value, SmallVector<std::pair<Registers, Value>>> stores;
+  for (auto &[index, numbers] : getAccesses(layout, inner, op.getVector()))
+    stores[window.exists(index)].emplace_back(
+        gather(operands.getTile(), numbers),
+        addresses.get(window.getPlace(1 - inner, index[1 - inner]),
+                      window.getPlace(inner, index[inner])));
+
+  Value first = b.isFirstCopy(layout, getNumThreads(op));
+  for (auto &[exists, group] : stores)
+    b.when(b.both(first, exists), [&] {
+      for (auto &[registers, address] : group)
+        b.store(registers, address);
+    });
+}
+
+static Registers lowerMask(ThreadBuilder &b, MaskOp op,
+                           Operands<MaskOp> operands) {
+  const Layout &layout = getLayout(op.getType());
+  Type element = op.getType().getElementType();
+  bool inPairs = element.getIntOrFloatBitWidth() == 16 &&
+                 layout.getNumRegisters(1) % 2 == 0;
+  Window window(b, layout, operands);
+  auto keep = [&](Value exists, Value value) {
+    if (!exists)
+      return value;
+    return b.select(exists, value, LLVM::ZeroOp::create(b, value.getType()));
+  };
+
+  Registers masked;
+  for (auto &[index, numbers] : getAccesses(layout, 1, inPairs ? 2 : 1)) {
+    Registers values = gather(operands.getSource(), numbers);
+    Value exists = window.exists(index);
+    if (!inPairs) {
+      masked.push_back(keep(exists, values[0]));
+      continue;
+    }
+    Value nextExists = window.exists({index[0], index[1] + 1});
+    if (exists == nextExists)
+      masked.append(b.unpack(keep(exists, b.pack(values)), element));
+    else
+      masked.append({keep(exists, values[0]), keep(nextExists, values[1])});
+  }
+  return masked;
+}
+
+/// Calls `move` for each access to a plain buffer of the layout's shape.
+static void
+forEachSharedAccess(ThreadBuilder &b, const Layout &layout, Value buffer,
+                    function_ref<void(ArrayRef<int64_t>, Value)> move) {
+  int64_t columns = layout.getShape()[1];
+  int inner = columns == 1 ? 0 : 1;
+  int64_t width = std::gcd(layout.getRun(inner), int64_t{4});
+  Value first = b.add(b.mul(b.getIndex(layout.getFactors(0)), columns),
+                      b.getIndex(layout.getFactors(1)));
+  Value base = b.advance(buffer, b.mul(first, sizeof(float)));
+  for (auto &[index, numbers] : getAccesses(layout, inner, width)) {
+    int64_t offset = layout.getRegisterOffset(0, index[0]) * columns +
+                     layout.getRegisterOffset(1, index[1]);
+    move(numbers, b.advance(base, offset * sizeof(float)));
+  }
+}
+
+static void lowerWrite(ThreadBuilder &b, WriteOp op,
+                       Operands<WriteOp> operands) {
+  const Layout &layout = getLayout(op.getTile());
+  b.when(b.isFirstCopy(layout, getNumThreads(op)), [&] {
+    forEachSharedAccess(b, layout, operands.getBuffer().front(),
+                        [&](ArrayRef<int64_t> numbers, Value address) {
+                          b.store(gather(operands.getTile(), numbers), address);
+                        });
+  });
+}
+
+static Registers lowerRead(ThreadBuilder &b, ReadOp op,
+                           Operands<ReadOp> operands) {
+  const Layout &layout = getLayout(op.getType());
+  Registers registers(layout.getNumRegisters());
+  forEachSharedAccess(b, layout, operands.getBuffer().front(),
+                      [&](ArrayRef<int64_t> numbers, Value address) {
+                        Registers values =
+                            b.load(address, b.getF32Type(), numbers.size());
+                        for (auto [number, value] : llvm::zip(numbers, values))
+                          registers[number] = value;
+                      });
+  return registers;
+}
+
+void tile::addMemoryLowerings(Lowerings &lowerings) {
+  lowerings.add(lowerLoad, lowerPrefetch, lowerStore, lowerMask, lowerWrite,
+                lowerRead);
+}

@@ -1,0 +1,175 @@
+//===- Rings.cpp - Rings, the copy engine and barriers --------------------===//
+//
+// A cursor becomes two i32: the stage, and the parity of the lap. Each stage
+// has a barrier that says "full" and one that says "empty"; both flip once in
+// each lap.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Patterns.h"
+
+#include "kiln/Hardware/Gpu.h"
+
+using namespace mlir;
+using namespace kiln;
+using namespace kiln::tile;
+
+namespace {
+enum class Signal { Full, Empty };
+} // namespace
+
+template <typename Op>
+static RingOp getRing(Op op) {
+  return op.getRing().template getDefiningOp<RingOp>();
+}
+
+template <typename Op>
+static Value getBarrier(ThreadBuilder &b, Op op, Operands<Op> operands,
+                        Signal signal) {
+  constexpr int64_t barrierBytes = 8;
+  RingOp ring = getRing(op);
+  int64_t first = signal == Signal::Full ? 0 : ring.getStages();
+  return b.advance(b.shared(*ring.getBarriers() + first * barrierBytes),
+                   b.mul(operands.getCursor()[0], barrierBytes));
+}
+
+static Value flip(ThreadBuilder &b, Value parity) {
+  return LLVM::XOrOp::create(b, parity, b.i32(1));
+}
+
+static void expectBytes(ThreadBuilder &b, Value barrier, int64_t bytes) {
+  NVVM::MBarrierArriveExpectTxOp::create(b, Type(), barrier, b.i32(bytes),
+                                         NVVM::MemScopeKind::CTA,
+                                         /*relaxed=*/false, Value());
+}
+
+/// One lane arrives for its warp, once the others are done with the stage.
+static void arriveAsWarp(ThreadBuilder &b, Value barrier) {
+  NVVM::SyncWarpOp::create(b, b.i32(-1));
+  b.when(b.equal(b.rem(b.threadId(), kWarpSize), 0), [&] {
+    NVVM::MBarrierArriveOp::create(b, b.getI64Type(), barrier, Value());
+  });
+}
+
+static void lowerRing(ThreadBuilder &, RingOp, Operands<RingOp>) {}
+
+static Registers lowerFirst(ThreadBuilder &b, FirstOp, Operands<FirstOp>) {
+  return {b.i32(0), b.i32(0)};
+}
+
+static Registers lowerNext(ThreadBuilder &b, NextOp op,
+                           Operands<NextOp> operands) {
+  Value stage = b.add(operands.getCursor()[0], 1);
+  Value parity = operands.getCursor()[1];
+  Value wraps = b.equal(stage, getRing(op).getStages());
+  return {b.select(wraps, b.i32(0), stage),
+          b.select(wraps, flip(b, parity), parity)};
+}
+
+/// Waits for the previous lap's release. A fresh barrier reports the phase
+/// before its first as complete, so the first lap passes at once.
+static void lowerAcquire(ThreadBuilder &b, AcquireOp op,
+                         Operands<AcquireOp> operands) {
+  b.waitForPhase(getBarrier(b, op, operands, Signal::Empty),
+                 flip(b, operands.getCursor()[1]));
+}
+
+static void lowerCommit(ThreadBuilder &b, CommitOp op,
+                        Operands<CommitOp> operands) {
+  Value full = getBarrier(b, op, operands, Signal::Full);
+  if (getNumThreads(op) == 1)
+    expectBytes(b, full, *getRing(op).getCopiedBytes());
+  else
+    arriveAsWarp(b, full);
+}
+
+static void lowerWait(ThreadBuilder &b, WaitOp op, Operands<WaitOp> operands) {
+  b.waitForPhase(getBarrier(b, op, operands, Signal::Full),
+                 operands.getCursor()[1]);
+}
+
+static void lowerRelease(ThreadBuilder &b, ReleaseOp op,
+                         Operands<ReleaseOp> operands) {
+  Value empty = getBarrier(b, op, operands, Signal::Empty);
+  if (!getRing(op).getMulticast())
+    return arriveAsWarp(b, empty);
+  // Lane r tells block r. The arrival publishes no data, and at the cluster's
+  // scope it would cost a memory barrier for the whole GPU.
+  NVVM::SyncWarpOp::create(b, b.i32(-1));
+  Value lane = b.rem(b.threadId(), kWarpSize);
+  b.when(b.less(lane, b.i32(op->getParentOfType<KernelOp>().getCluster())),
+         [&] {
+           NVVM::MBarrierArriveOp::create(b, Type(), b.inBlock(empty, lane),
+                                          Value());
+         });
+}
+
+static Registers lowerBuffer(ThreadBuilder &b, BufferOp op,
+                             Operands<BufferOp> operands) {
+  RingOp ring = getRing(op);
+  auto whole = cast<SharedType>(
+      cast<TypeAttr>(ring.getBuffers()[op.getIndex()]).getValue());
+  Value first = b.shared((*ring.getOffsets())[op.getIndex()] +
+                         op.getFirstRow() * whole.getRowBytes());
+  return {b.advance(first, b.mul(operands.getCursor()[0], whole.getBytes()))};
+}
+
+static void lowerCopy(ThreadBuilder &b, CopyOp op, Operands<CopyOp> operands) {
+  // What createpolicy.fractional.L2::evict_first gives for a fraction of 1.
+  constexpr int64_t evictFirst = 0x12F0'0000'0000'0000;
+  Value target = operands.getBuffer().front(), blocks, policy;
+  if (op.getMulticast()) {
+    int64_t cluster = op->getParentOfType<KernelOp>().getCluster();
+    blocks = b.constant(b.getI16Type(), (1 << cluster) - 1);
+    auto space = static_cast<unsigned>(NVVM::NVVMMemorySpace::SharedCluster);
+    target = LLVM::AddrSpaceCastOp::create(
+        b, LLVM::LLVMPointerType::get(b.getContext(), space), target);
+  }
+  if (op.getStreaming())
+    policy = b.constant(b.getI64Type(), evictFirst);
+  NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
+      b, target, operands.getMap().front(),
+      ValueRange{operands.getInner().front(), operands.getOuter().front()},
+      getBarrier(b, op, operands, Signal::Full), ValueRange(), blocks, policy,
+      NVVM::TMALoadMode::TILE, /*isCTAOnly=*/!op.getMulticast(),
+      NVVM::CTAGroupKindAttr(), Value());
+}
+
+static void lowerPrefetchBox(ThreadBuilder &b, PrefetchBoxOp,
+                             Operands<PrefetchBoxOp> operands) {
+  NVVM::CpAsyncBulkTensorPrefetchOp::create(
+      b, operands.getMap().front(),
+      ValueRange{operands.getInner().front(), operands.getOuter().front()},
+      ValueRange(), NVVM::TMALoadMode::TILE, Value());
+}
+
+static void lowerInitBarriers(ThreadBuilder &b, InitBarriersOp op,
+                              Operands<InitBarriersOp>) {
+  b.when(b.equal(b.threadId(), 0), [&] {
+    for (auto [offset, arrivals, bytes] :
+         llvm::zip(op.getOffsets(), op.getArrivals(), op.getBytes())) {
+      Value barrier = b.shared(offset);
+      NVVM::MBarrierInitOp::create(b, barrier, b.i32(arrivals), Value());
+      if (bytes > 0)
+        expectBytes(b, barrier, bytes);
+    }
+    NVVM::FenceMbarrierInitOp::create(b);
+  });
+}
+
+static void lowerArrive(ThreadBuilder &b, ArriveOp, Operands<ArriveOp>) {
+  NVVM::ClusterArriveRelaxedOp::create(b, UnitAttr());
+}
+
+static void lowerJoin(ThreadBuilder &b, JoinOp op, Operands<JoinOp>) {
+  if (op.getScope() == Scope::Block)
+    b.synchronize(op);
+  else
+    NVVM::ClusterWaitOp::create(b, UnitAttr());
+}
+
+void tile::addRingLowerings(Lowerings &lowerings) {
+  lowerings.add(lowerRing, lowerFirst, lowerNext, lowerAcquire, lowerCommit,
+                lowerWait, lowerRelease, lowerBuffer, lowerCopy,
+                lowerPrefetchBox, lowerInitBarriers, lowerArrive, lowerJoin);
+}
