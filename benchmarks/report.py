@@ -67,6 +67,9 @@ def judge(target: Target, outcome: Outcome) -> Verdict:
     rounds = zip(figures[peer].samples, figures[target.subject].samples, strict=True)
     low, _, high = statistics.quantiles([theirs / ours for theirs, ours in rounds], n=4)
     ratio, noise = figures[peer].median / figures[target.subject].median, high - low
+    if target.memory:
+        verdict.label = f"less memory than {peer}"
+        ratio, noise = figures[peer].peak_bytes / max(figures[target.subject].peak_bytes, 1), 0
     met = ratio + (noise if target.within_noise else 0) >= target.ratio
     verdict.ratio, verdict.noise = ratio, noise
     verdict.word = "WRONG" if outcome.faults else "met" if met else "MISSED"

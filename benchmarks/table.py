@@ -2,7 +2,7 @@
 
 import fnmatch
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -45,6 +45,8 @@ class Target:
     ratio: float
     within_noise: bool = False
     subject: str = KILN
+    # Compares the peak of memory in a call instead.
+    memory: bool = False
 
 
 @dataclass(frozen=True)
@@ -191,7 +193,8 @@ def training_rows() -> Iterator[Row]:
     name, source = "linear_backward", "examples/fp8_linear_backward.mlir"
     yield row(name, source, name, 16384, {"torchao": 1.12, "bf16": 0}, *QUANTIZERS[:4])
     source = "benchmarks/programs/mlp_training.mlir"
-    yield row("mlp_training", source, "forward", 4096, {"eager": 1.05})
+    mlp = row("mlp_training", source, "forward", 4096, {"eager": 1.05})
+    yield replace(mlp, targets=(*mlp.targets, Target("eager", 1.0, memory=True)))
 
 
 ROWS = (

@@ -83,3 +83,11 @@ check batched_f16 0
 
 program fp8_linear_backward_small examples/fp8_linear_backward.mlir 'dy=?x384' 'x=?x256' w=384x256
 check linear_backward 300
+
+weights=(w_gate=384x128 w_up=384x128 w_down=128x384)
+for recipe in bf16 fp8; do
+  program "mlp_$recipe" "examples/training/mlp_$recipe.mlir" 'x=?x128' "${weights[@]}"
+  check mlp_forward 70
+  program "mlp_$recipe" "examples/training/mlp_$recipe.mlir" {x,dy}'=?x128' {gate,up}'=?x384' "${weights[@]}"
+  check mlp_backward 200
+done
