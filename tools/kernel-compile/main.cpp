@@ -39,6 +39,10 @@ struct Flags {
       "shape", cl::value_desc("ARG=?x3584"),
       cl::desc("Replace an argument's shape, and infer the rest again"),
       cl::cat(category)};
+  cl::opt<std::string> tuning{
+      "tuning", cl::value_desc("FILE"),
+      cl::desc("Measured schedules that override the compiler's estimates"),
+      cl::cat(category)};
   cl::opt<bool> noFuse{"no-fuse", cl::desc("Give every op a launch of its own"),
                        cl::cat(category)};
   cl::opt<bool> explain{
@@ -77,13 +81,15 @@ static kiln::BundleOptions getOptions(Flags &flags, StringRef path) {
   options.prefix = flags.prefix;
   options.targets = flags.targets;
   options.lowering.fuse = !flags.noFuse;
+  options.lowering.explain = flags.explain;
+  options.lowering.tuning = flags.tuning;
   options.simulate = flags.simulate;
   options.emitPtx = llvm::is_contained(flags.emit, "ptx");
   options.emitShared = llvm::is_contained(flags.emit, "shared");
   options.strict = flags.strict;
   options.reportResources = flags.explain;
   options.ptxas = flags.ptxas;
-  options.inputs = {path.str()};
+  options.inputs = {path.str(), flags.tuning};
   return options;
 }
 
