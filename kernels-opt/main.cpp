@@ -66,7 +66,7 @@ static llvm::Error run(StringRef input, StringRef output,
   if (llvm::Error error = kiln::readSource(input).moveInto(source))
     return error;
   if (llvm::Error error =
-          kiln::prepareSource(std::move(source)).moveInto(source))
+          kiln::prepareSource(std::move(source), registry).moveInto(source))
     return error;
   if (source->getBuffer().trim().empty())
     return llvm::createStringError(source->getBufferIdentifier() +

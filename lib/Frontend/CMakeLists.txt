@@ -4,4 +4,4 @@ kiln_library(KilnFrontend
   Source.cpp
   VerifyProgram.cpp
   HEADERS core
-  LINK KilnKernelDialect)
+  LINK KilnKernelDialect KilnRuntime)

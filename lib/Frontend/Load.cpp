@@ -5,7 +5,6 @@
 #include "kiln/Dialect/Kernel/IR/KernelOps.h"
 #include "kiln/Frontend/Passes.h"
 #include "kiln/Support/Spelling.h"
-#include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Parser/Parser.h"
@@ -78,8 +77,6 @@ static StringRef findSsaName(BlockArgument argument, llvm::SourceMgr &sources) {
 
 void kiln::copyArgumentNames(Operation *root, llvm::SourceMgr &sources) {
   constexpr StringLiteral kName = kernel::KernelDialect::kNameAttrName;
-  if (isBytecode(*sources.getMemoryBuffer(sources.getMainFileID())))
-    return;
   root->walk([&](func::FuncOp function) {
     SmallVector<DictionaryAttr> all;
     function.getAllArgAttrs(all);
@@ -118,7 +115,13 @@ static std::nullptr_t report(MLIRContext &context, llvm::Error error) {
 OwningOpRef<ModuleOp>
 kiln::loadProgram(std::unique_ptr<llvm::MemoryBuffer> source,
                   MLIRContext &context, const LoadOptions &options) {
-  if (llvm::Error error = prepareSource(std::move(source)).moveInto(source))
+  DialectRegistry dialects;
+  dialects.insert<kernel::KernelDialect, arith::ArithDialect, func::FuncDialect,
+                  math::MathDialect>();
+  context.appendDialectRegistry(dialects);
+  if (llvm::Error error =
+          prepareSource(std::move(source), context.getDialectRegistry())
+              .moveInto(source))
     return report(context, std::move(error));
   if (options.sources)
     options.sources->AddNewSourceBuffer(

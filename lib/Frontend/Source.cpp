@@ -2,12 +2,15 @@
 
 #include "kiln/Frontend/Limits.h"
 #include "kiln/Frontend/Load.h"
+#include "kiln/Runtime/Isolation.h"
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/Support/ConvertUTF.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FormatVariadic.h"
+
+#include <unistd.h>
 
 using namespace llvm;
 using namespace kiln;
@@ -157,10 +160,49 @@ private:
 };
 } // namespace
 
+/// MLIR's reader trusts its input: one changed byte can corrupt the heap or
+/// make it loop. So it runs in a child process, which hands back text.
+static Expected<std::unique_ptr<MemoryBuffer>>
+convertBytecode(const MemoryBuffer &source,
+                const mlir::DialectRegistry &dialects) {
+  constexpr unsigned kSeconds = 10;
+  auto convert = [&](runtime::Send send) -> Error {
+    send({}, kSeconds);
+    close(STDERR_FILENO);
+    mlir::MLIRContext context(dialects, mlir::MLIRContext::Threading::DISABLED);
+    std::string reason, text;
+    mlir::ScopedDiagnosticHandler keepFirst(&context, [&](mlir::Diagnostic &d) {
+      reason = reason.empty() ? d.str() : reason;
+    });
+    mlir::Block block;
+    if (failed(mlir::readBytecodeFile(source, &block, &context)))
+      return createStringError(reason);
+    raw_string_ostream stream(text);
+    for (mlir::Operation &op : block)
+      op.print(stream,
+               mlir::OpPrintingFlags().enableDebugInfo().useLocalScope());
+    send(json::Object{{"text", json::fixUTF8(text)}}, 0);
+    return Error::success();
+  };
+
+  std::string text;
+  StringRef name = source.getBufferIdentifier();
+  if (Error error =
+          runtime::runIsolated(convert, [&](const json::Object &news) {
+            text = news.getString("text").value_or("");
+          }))
+    return createStringError(name + ": cannot read this bytecode (" +
+                             toString(std::move(error)) +
+                             "); write it again from the program's text");
+  return MemoryBuffer::getMemBufferCopy(text, name + " (bytecode)");
+}
+
 Expected<std::unique_ptr<MemoryBuffer>>
-kiln::prepareSource(std::unique_ptr<MemoryBuffer> source) {
+kiln::prepareSource(std::unique_ptr<MemoryBuffer> source,
+                    const mlir::DialectRegistry &dialects) {
   if (mlir::isBytecode(*source))
-    return source;
+    if (Error error = convertBytecode(*source, dialects).moveInto(source))
+      return error;
   StringRef name = source->getBufferIdentifier();
   StringRef text = source->getBuffer();
   std::string converted;

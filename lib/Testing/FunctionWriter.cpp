@@ -66,7 +66,7 @@ FunctionWriter::Variables FunctionWriter::addOp(StringRef syntax,
 
 /// Empty for the default.
 static std::string chooseLayout(const Variable &variable, Dice &dice) {
-  if (variable.type.shape.size() != 2)
+  if (variable.type.shape.size() != 2 || variable.isPacked)
     return "";
   bool columnMajor = variable.columnMajor.value_or(dice.chance(25));
   int64_t length = variable.type.shape[columnMajor ? 0 : 1];

@@ -31,6 +31,8 @@ struct Variable {
   bool isUsed = false;
   /// Set on a product's operand, whose leading dimension is whole 16 bytes.
   bool isAligned = false;
+  /// Set on a norm's statistics if both their dimensions are rows.
+  bool isPacked = false;
   /// Set where the tensor cores take only one order.
   std::optional<bool> columnMajor = std::nullopt;
 };

@@ -296,13 +296,15 @@ private:
       maybe(clauses, centred ? 0 : 20, {"offset(1.0)"});
     }
     std::string name = centred ? "kernel.layer_norm" : "kernel.rms_norm";
+    bool isBatch = x->type.shape.size() > 2;
     size_t statistics = centred ? 2 : 1;
 
     if (backward) {
       operands.insert(operands.begin() + 1, partner(vary(x->type)));
       ValueType dw = operands.back()->type.with(floatType());
       for (size_t i = 0; i < statistics; ++i)
-        operands.push_back(writer.addArgument(statistic));
+        operands.emplace_back(writer.addArgument(statistic))->isPacked =
+            isBatch;
       return keep(writer.addOp(name + "_backward $0, $1, $2, $3" +
                                    (centred ? ", $4" : "") + clauses,
                                operands, {vary(x->type), dw})[0]);
@@ -316,7 +318,11 @@ private:
     maybe(clauses, centred ? 0 : 30, {"round_before_weight"});
     SmallVector<ValueType> results{vary(x->type)};
     results.append(dice.chance(25) ? statistics : 0, statistic);
-    return keep(writer.addOp(name + clauses, operands, results)[0]);
+    FunctionWriter::Variables made =
+        writer.addOp(name + clauses, operands, results);
+    for (Variable *variable : made)
+      variable->isPacked = isBatch;
+    return keep(made[0]);
   }
 
   bool addQuantizer(Variable *x) {

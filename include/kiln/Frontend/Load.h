@@ -47,10 +47,11 @@ mlir::LogicalResult applyShapes(mlir::ModuleOp program,
 llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
 readSource(llvm::StringRef path);
 
-/// Turns text into UTF-8 with no byte-order mark, and refuses what would
-/// exhaust the parser. Errors begin with the place.
+/// Turns text and bytecode into UTF-8 text with no byte-order mark, and refuses
+/// what would exhaust the parser. Errors begin with the place.
 llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
-prepareSource(std::unique_ptr<llvm::MemoryBuffer> source);
+prepareSource(std::unique_ptr<llvm::MemoryBuffer> source,
+              const mlir::DialectRegistry &dialects);
 
 /// Makes the parser's complaint about an unknown op name the nearest one. It
 /// sees diagnostics before the handlers that were registered earlier.

@@ -286,3 +286,11 @@ func.func private @f() attributes {kernel.version = 1}
 
 // expected-error @below {{the program is in version 2 of the format, and this Kiln reads up to version 1}}
 module attributes {kernel.version = 2} {}
+
+// -----
+
+func.func @f(%x: tensor<4x4xf32>) {
+  // expected-error @below {{has no attribute 'eps'}}
+  %0 = "kernel.transpose"(%x) {eps = "small"} : (tensor<4x4xf32>) -> tensor<4x4xf32>
+  return
+}

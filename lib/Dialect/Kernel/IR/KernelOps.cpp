@@ -55,6 +55,15 @@ static InFlightDiagnostic refuse(Operation *op) {
   return emitError(op->getLoc()) << "'" << op->getName() << "' ";
 }
 
+LogicalResult verifyNoStrayOptions(Operation *op) {
+  for (NamedAttribute attribute : op->getDiscardableAttrs())
+    if (!attribute.getName().strref().contains('.'))
+      return refuse(op) << "has no attribute '" << attribute.getName().strref()
+                        << "'; write the op in its custom form, with options "
+                           "as name(value)";
+  return success();
+}
+
 /// Passes if `value` is absent.
 static LogicalResult expectShape(Operation *op, Value value, const Twine &what,
                                  ArrayRef<int64_t> shape, const Twine &why) {

@@ -14,9 +14,17 @@
 
 namespace kiln::kernel {
 
+/// Refuses an attribute that looks like an option and would be ignored.
+mlir::LogicalResult verifyNoStrayOptions(mlir::Operation *op);
+
 /// Marks the ops that users write.
 template <typename Op>
-class ProgramOp : public mlir::OpTrait::TraitBase<Op, ProgramOp> {};
+class ProgramOp : public mlir::OpTrait::TraitBase<Op, ProgramOp> {
+public:
+  static mlir::LogicalResult verifyTrait(mlir::Operation *op) {
+    return verifyNoStrayOptions(op);
+  }
+};
 
 /// `%value scale(%scale) block(r, c)`. `scale` is null unless `value` is FP8.
 struct ScaledOperand {
