@@ -49,3 +49,19 @@ target_link_libraries(StubFailingDriver KilnStandInDriver)
 kiln_add_kernels(StubFailingDriver SOURCES ${inputs}/plans.mlir ${inputs}/probe.mlir
   TARGETS sm_90a SIMULATE)
 add_test(NAME StubFailingDriver COMMAND StubFailingDriver)
+
+function(stub_device_test name)
+  add_executable(${name} on_device.c)
+  target_link_libraries(${name} KilnStandInDriver m)
+  kiln_add_kernels(${name} SOURCES ${inputs}/probe.mlir ${ARGN})
+  kiln_add_kernels(${name} SOURCES ${inputs}/norm.mlir PREFIX narrow_ ${ARGN})
+  kiln_add_kernels(${name} SOURCES ${inputs}/norm.mlir PREFIX wide_ SHAPES x=?x256 ${ARGN})
+endfunction()
+
+stub_device_test(StubOnSimulator TARGETS sm_90a sm_80 SIMULATE)
+add_test(NAME StubOnSimulator COMMAND StubOnSimulator)
+set_tests_properties(StubOnSimulator PROPERTIES ENVIRONMENT KILN_SIM_DEVICES=sm_90a:4,sm_86:3)
+
+# For the GPU suite. With no run path, libcuda.so.1 is the real driver.
+stub_device_test(StubOnGpu TARGETS sm_80 sm_90a sm_100a sm_120a)
+set_target_properties(StubOnGpu PROPERTIES SKIP_BUILD_RPATH ON EXCLUDE_FROM_ALL ON)
