@@ -170,11 +170,13 @@ static LogicalResult verifyOverwrites(func::FuncOp function,
     const BufferInfo &argument = arguments[*result.overwrites];
     if (result.type.getShape() != argument.type.getShape() ||
         result.type.getElementTypeBitWidth() !=
-            argument.type.getElementTypeBitWidth() ||
-        sizes.getDivisor(value) !=
-            sizes.getDivisor(function.getArgument(*result.overwrites)))
+            argument.type.getElementTypeBitWidth())
       return refuse() << result.type << " and " << argument.type
                       << " differ in shape or element size; remove "
+                         "kernel.overwrites";
+    if (sizes.getDivisor(value) !=
+        sizes.getDivisor(function.getArgument(*result.overwrites)))
+      return refuse() << "the '?' of one counts blocks of the other's; remove "
                          "kernel.overwrites";
     if (result.layout != argument.layout)
       return refuse() << "their layouts differ; give both the same";

@@ -101,7 +101,8 @@ std::string FunctionWriter::finish(StringRef name, Dice &dice) {
     if (variable.type.shape.empty() || variable.type.element == "i1" ||
         (variable.isUsed && !dice.chance(variable.isArgument ? 1 : 25)))
       continue;
-    if (mayOverwrite && variable.type == first.type && !variable.isAligned) {
+    if (mayOverwrite && variable.type == first.type && !variable.isAligned &&
+        !variable.countsBlocks) {
       mayOverwrite = false;
       layout = firstLayout + (firstLayout.empty() ? "" : ", ") +
                "kernel.overwrites = \"a0\"";

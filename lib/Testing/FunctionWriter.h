@@ -33,6 +33,8 @@ struct Variable {
   bool isAligned = false;
   /// Set on a norm's statistics if both their dimensions are rows.
   bool isPacked = false;
+  /// Set on scales, whose `?` may not be m.
+  bool countsBlocks = false;
   /// Set where the tensor cores take only one order.
   std::optional<bool> columnMajor = std::nullopt;
 };

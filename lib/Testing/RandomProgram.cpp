@@ -187,13 +187,17 @@ private:
     std::string syntax = "kernel.quantize $0 " + format(block) + recipe();
     auto results = writer.addOp(
         syntax, x, {x->type.with(codeType()), scalesOf(x->type, block)});
+    results[1]->countsBlocks = true;
     return {results[0], results[1]};
   }
 
   Quantized quantizedArgument(ValueType type, Block block) {
     type.element = codeType();
-    return {writer.addArgument(type),
-            writer.addArgument(scalesOf(type, block).with(scaleType()))};
+    Quantized result{
+        writer.addArgument(type),
+        writer.addArgument(scalesOf(type, block).with(scaleType()))};
+    result.scales->countsBlocks = true;
+    return result;
   }
 
   //===--------------------------------------------------------------------===//
@@ -359,6 +363,7 @@ private:
     if (isMatrix && dice.chance(10)) {
       q = transpose(q);
       s = transpose(s);
+      s->countsBlocks = true;
       block = block.transposed();
     }
     if (fromArguments || dice.chance(25))

@@ -80,9 +80,9 @@ static bool dropLayout(func::FuncOp function, unsigned index) {
 }
 
 static LogicalResult removeUnused(func::FuncOp function) {
-  for (Operation &op : llvm::make_early_inc_range(
-           llvm::reverse(function.front().without_terminator())))
-    if (op.use_empty())
+  for (Operation &op :
+       llvm::make_early_inc_range(llvm::reverse(function.front())))
+    if (op.use_empty() && !isa<func::ReturnOp>(op))
       op.erase();
   llvm::BitVector unused;
   for (BlockArgument argument : function.getArguments())
@@ -95,7 +95,7 @@ static std::string applyEdit(StringRef text, MLIRContext &context, Edit edit,
                              unsigned index) {
   ScopedDiagnosticHandler quiet(&context, [](Diagnostic &) {});
   OwningOpRef<ModuleOp> module =
-      loadProgram(llvm::MemoryBuffer::getMemBuffer(text), context);
+      loadProgram(llvm::MemoryBuffer::getMemBuffer(text, "random"), context);
   if (!module)
     return "";
   func::FuncOp function = *module->getOps<func::FuncOp>().begin();

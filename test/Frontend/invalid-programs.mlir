@@ -266,3 +266,12 @@ module {}
 
 // expected-error @below {{has 'arith.constant' outside them}}
 %0 = arith.constant 1.0 : f32
+
+// -----
+
+!x = tensor<?x8xf32>
+// expected-error @below {{the '?' of one counts blocks of the other's}}
+func.func @f(%x: !x) -> (!x {kernel.overwrites = "x"}) {
+  %q, %s = kernel.quantize %x block(128, 1) : (!x) -> (tensor<?x8xf8E5M2>, !x)
+  return %s : !x
+}

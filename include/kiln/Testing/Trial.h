@@ -24,9 +24,11 @@ struct Verdict {
   /// and those without a bound.
   int64_t elements = 0, exact = 0, unbounded = 0;
 
-  /// The failure up to its first colon, such as "fused, refused".
+  /// What must stay the same while a program is reduced: "fused, wrong", say,
+  /// or the first words of a refusal.
   llvm::StringRef getKind() const {
-    return llvm::StringRef(failure).split(':').first;
+    llvm::StringRef text = failure, kind = text.split(':').first;
+    return kind.ends_with("refused") ? text.take_front(kind.size() + 24) : kind;
   }
 };
 
