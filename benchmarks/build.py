@@ -16,7 +16,7 @@ def build(program: Program, arguments: argparse.Namespace) -> bool:
     manifest = folder / f"{program.stem}.json"
     # A failure must not leave an older compiler's bundle to be timed.
     manifest.unlink(missing_ok=True)
-    command = [arguments.compiler, ROOT / program.source, "--target", arguments.target]
+    command = [arguments.compiler.resolve(), ROOT / program.source, "--target", arguments.target]
     command += ["--emit=shared", "-o", folder]
     command += ["--prefix", program.prefix] if program.prefix else []
     command += ["--tuning", arguments.tuning] if arguments.tuning else []

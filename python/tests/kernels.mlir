@@ -1,0 +1,26 @@
+// The kinds of signature that the loader has to handle.
+#view = #kernel.layout<row_major, strided>
+!x = tensor<?x256xbf16>
+!q = tensor<?x256xf8E4M3FN>
+
+func.func @norm(%x: !x {kernel.layout = #view}, %w: tensor<256xf32>)
+    -> (!x {kernel.name = "y", kernel.layout = #view, kernel.overwrites = "x"}) {
+  %y = kernel.rms_norm %x, %w eps(1.0e-6) : (!x, tensor<256xf32>) -> !x
+  return %y : !x
+}
+
+func.func @groups(%x: !x) -> (!q, tensor<?x2xf32> {kernel.layout = #kernel.layout<col_major, pad = 4>}) {
+  %q, %s = kernel.quantize %x block(1, 128) : (!x) -> (!q, tensor<?x2xf32>)
+  return %q, %s : !q, tensor<?x2xf32>
+}
+
+func.func @columns(%s: tensor<?x256xf32>, %q: !q) -> !x {
+  %x = kernel.dequantize %q, %s block(128, 1) : (!q, tensor<?x256xf32>) -> !x
+  return %x : !x
+}
+
+// Needs a workspace.
+func.func @whole(%x: !x) -> (!q, tensor<1x1xf32>) {
+  %q, %s = kernel.quantize %x block(all, all) : (!x) -> (!q, tensor<1x1xf32>)
+  return %q, %s : !q, tensor<1x1xf32>
+}
