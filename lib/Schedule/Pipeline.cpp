@@ -12,11 +12,25 @@ using llvm::formatv;
 /// The three warps that bring scales take turns, and must not lap each other.
 static constexpr int64_t kMinStages = 3;
 static constexpr int64_t kMaxStages = 16;
+/// Of a computing thread's 232, after addresses and counters.
+static constexpr int64_t kFreeRegisters = 200;
 
 Layout Pipeline::getLayout(int64_t columns) const {
   if (swapped)
     return Layout::accumulator({columns, tile[0]}, warpgroups).transpose();
   return Layout::accumulator({tile[0], columns}, warpgroups);
+}
+
+int64_t kiln::countSpareRegisters(const Problem &problem, const Pipeline &p) {
+  const Products &products = *problem.products;
+  int64_t used = p.getLayout(p.tile[1]).getNumRegisters() * products.rhs.size();
+  if (products.promotes) {
+    Layout panel = p.getLayout(p.getPanel());
+    used += panel.getNumRegisters() + panel.getNumRegisters(0);
+    if (llvm::any_of(products.rhs, hasColumnFactors))
+      used += panel.getNumRegisters(1);
+  }
+  return kFreeRegisters - used;
 }
 
 static int64_t getStageBytes(const Products &products, const Pipeline &p) {
@@ -32,12 +46,16 @@ static int64_t getStageBytes(const Products &products, const Pipeline &p) {
   return p.depth * bytes + barrierBytes;
 }
 
-/// What is not in the ring: the sums that other blocks send, and the partial
-/// results of the epilogue's reductions.
+/// What is not in the ring: the sums that other blocks send, staged results,
+/// and the partial results of the epilogue's reductions. The sums of a split
+/// tail go to the ring, which is drained by then.
 static int64_t getOtherBytes(const Problem &problem, const Pipeline &p) {
-  int64_t ranks = p.splitTail ? p.getClusterSize() : p.split;
+
   int64_t sums = 4 * p.tile[0] * p.tile[1] * problem.products->rhs.size();
-  int64_t bytes = 64 + sums / ranks * (ranks - 1);
+  int64_t bytes = 64 + sums / p.split * (p.split - 1);
+  if (p.staged)
+    bytes += 1024 + 2 * p.tile[0] * p.tile[1] *
+                        llvm::count_if(problem.accesses, canStage);
   for (const Reduction &reduction : problem.reductions) {
     Pair block = getBlockInTile(problem, p.tile, reduction.block);
     int64_t warps = std::min(block[p.swapped] / 16, 4 * p.warpgroups);
@@ -105,22 +123,16 @@ static std::optional<std::string> checkTile(const Problem &problem,
     if (auto why = checkSide(rhs, 1))
       return why;
 
-  constexpr int64_t mostRegisters = 200;
   Layout layout = p.getLayout(p.tile[1]);
-  int64_t registers = layout.getNumRegisters() * count;
-  if (products.promotes) {
-    Layout panel = p.getLayout(p.getPanel());
-    registers += panel.getNumRegisters() + panel.getNumRegisters(0);
-    if (llvm::any_of(products.rhs, hasColumnFactors))
-      registers += panel.getNumRegisters(1);
-  } else {
-    // The epilogue needs room of its own.
-    registers += registers / 2;
-  }
-  if (registers > mostRegisters)
+  // The epilogue needs room of its own, which promotion's registers give it.
+  int64_t spare =
+      countSpareRegisters(problem, p) -
+      (products.promotes ? 0 : layout.getNumRegisters() * count / 2);
+  if (spare < 0)
     return formatv("a tile of {0} needs {1} registers in each thread of {2} "
                    "warpgroups, and {3} are free",
-                   toString(p.tile), registers, p.warpgroups, mostRegisters);
+                   toString(p.tile), kFreeRegisters - spare, p.warpgroups,
+                   kFreeRegisters);
 
   Pair granule = problem.getGranule();
   for (int dim : {0, 1})
@@ -139,6 +151,8 @@ static std::optional<std::string> checkSplit(const Problem &problem,
   if (p.splitTail && (p.split > 1 || p.getClusterSize() != 2))
     return "split_tail needs a multicast over two blocks";
   int64_t ranks = p.splitTail ? 2 : p.split, steps = blocks / p.depth;
+  if (p.splitTail && (products.k.isDynamic() || steps % 2 != 0))
+    return "split_tail needs a fixed, even number of steps along K";
   if (ranks == 1)
     return std::nullopt;
   if (!products.k.isDynamic() && ceilDiv(steps, ranks) * (ranks - 1) >= steps)
@@ -167,6 +181,10 @@ std::optional<std::string> kiln::check(const Problem &problem,
       return "stages, band and prefetch must be from 0 to 1024";
   if (p.getClusterSize() != std::max({p.multicast[0], p.multicast[1], p.split}))
     return "a cluster can share rows, share columns or split K, but only one";
+  if (p.staged && (p.swapped || p.split > 1 || p.tile[1] % 64 != 0 ||
+                   llvm::none_of(problem.accesses, canStage)))
+    return "staged needs a 16-bit result with aligned rows, and whole tiles "
+           "of a multiple of 64 columns, not swapped";
   if (auto why = checkTile(problem, p))
     return why;
   if (auto why = checkSplit(problem, p))
@@ -226,8 +244,11 @@ std::vector<Pipeline> kiln::listPipelines(const Problem &problem,
       for (p.depth = 4; p.depth > 1; p.depth /= 2)
         if (p.depth * blockBytes <= 44 * 1024 && !check(problem, p, gpu))
           break;
-      if (!check(problem, p, gpu))
-        pipelines.push_back(p);
+      for (bool staged : {true, false}) {
+        p.staged = staged;
+        if (!check(problem, p, gpu))
+          pipelines.push_back(p);
+      }
     }
   }
   return pipelines;

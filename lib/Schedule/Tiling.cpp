@@ -91,6 +91,8 @@ std::optional<std::string> kiln::check(const Problem &problem,
         std::max(digit[0], digit[1]) > kMaxElementsPerThread)
       return formatv("every count must be from 1 to {0}",
                      kMaxElementsPerThread);
+  if (tiling.band < 1 || tiling.band > kMaxElementsPerThread)
+    return formatv("the band must be from 1 to {0}", kMaxElementsPerThread);
   if (tiling.lanes[0] * tiling.lanes[1] != kWarpSize)
     return formatv("lanes of {0} are not a warp; their product must be 32",
                    toString(tiling.lanes));

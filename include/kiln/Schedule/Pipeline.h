@@ -35,6 +35,9 @@ struct Pipeline {
   /// Stages of weights, beyond the ring, to ask of L2 while the previous kernel
   /// drains.
   int64_t prefetch = 0;
+  /// Results of 16 bits leave through shared memory and the copy engine, under
+  /// the next tile's products.
+  bool staged = false;
 
   int64_t getClusterSize() const { return multicast[0] * multicast[1] * split; }
   int64_t getThreads() const { return 128 * (warpgroups + 1); }
@@ -59,6 +62,16 @@ inline bool hasRowFactors(const Products &products, const Multiplicand &rhs) {
   return products.lhs.hasScalesAlongK() ||
          (rhs.hasScalesAlongK() && !hasColumnFactors(rhs));
 }
+
+/// Whether `staged` applies to an access.
+inline bool canStage(const Access &access) {
+  return access.isStore && access.block == Pair{1, 1} &&
+         access.contiguous == 1 && access.elementBytes == 2 &&
+         access.widths.aligned == 8;
+}
+
+/// The registers of a computing thread that the loop over K leaves unused.
+int64_t countSpareRegisters(const Problem &problem, const Pipeline &pipeline);
 
 /// `stages`, or the most that fit.
 int64_t getStages(const Problem &problem, const Pipeline &pipeline,

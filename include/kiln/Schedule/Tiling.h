@@ -20,6 +20,9 @@ struct Tiling {
   Pair warps = {1, 1};
   Pair repeat = {1, 1};
   Pair cluster = {1, 1};
+  /// Blocks go down this many rows of tiles before they go across, which gives
+  /// a transposed result longer runs in memory.
+  int64_t band = 1;
   /// Loads weights where they are used, which saves registers, and not first,
   /// which saves latency.
   bool lateWeights = false;

@@ -104,9 +104,21 @@ void Body::loadInputs(bool weightsToo) {
         placed[port.buffer].emplace_back(port.placement, load(port));
 }
 
-void Body::prefetchInputs() {
+int64_t Body::countInputRegisters() const {
+  int64_t count = 0;
   for (const Port &port : plan.getLoads()) {
-    if (!plan.hasEveryPoint(port))
+    Layout own = getLayout(port.placement.block);
+    int64_t perRegister =
+        std::min<int64_t>({32 / port.getElementType().getIntOrFloatBitWidth(),
+                           port.widths.always, own.getRun(port.contiguous)});
+    count += own.getNumRegisters() / perRegister;
+  }
+  return count;
+}
+
+void Body::prefetchInputs(bool weightsToo) {
+  for (const Port &port : plan.getLoads()) {
+    if (!weightsToo && !plan.hasEveryPoint(port))
       continue;
     auto [own, inMemory, pointer, stride, part] = getAccess(port);
     tile::PrefetchOp::create(
@@ -222,7 +234,9 @@ void Body::run() {
       results[result] = tile;
       for (auto [value, port] :
            llvm::zip(yield->getOperands(), plan.getStores()))
-        if (value == result && (!storeFilter || storeFilter(port)))
+        if (value == result &&
+            !(onStore &&
+              onStore(port, tile.broadcast(getLayout(port.placement.block)))))
           store(port, tile);
     }
   }

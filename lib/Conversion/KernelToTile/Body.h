@@ -41,16 +41,18 @@ public:
   std::function<mlir::Value(const Terms &)> onReduction;
   /// Gets the terms of each op that has a partial result.
   std::function<void(mlir::Operation *, const Terms &)> onPartial;
-  /// If set, only the results that it accepts are stored.
-  std::function<bool(const kernel::Port &)> storeFilter;
+  /// May take a store over, or drop it, and return true.
+  std::function<bool(const kernel::Port &, Tile)> onStore;
   /// The sums of each product.
   llvm::DenseMap<mlir::Operation *, mlir::Value> sums;
 
   /// Starts the loads before anything waits for one. Weights may be left for
   /// where they are used.
   void loadInputs(bool weightsToo);
-  /// Asks L2 for the large inputs.
-  void prefetchInputs();
+  /// Asks L2 for the same.
+  void prefetchInputs(bool weightsToo = false);
+  /// What all inputs take of a thread's registers.
+  int64_t countInputRegisters() const;
   /// Computes and stores. A result may be given an input's buffer, so
   /// `loadInputs` must come first.
   void run();

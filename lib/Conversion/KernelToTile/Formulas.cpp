@@ -154,18 +154,12 @@ public:
   Results apply(MatmulOp) { return {{b, body.sums.at(op)}}; }
 
   /// The skeleton has applied the scales that change along K.
-  Results apply(ScaledMatmulOp) {
+  Results apply(ScaledMatmulOp product) {
     Tile y(b, body.sums.at(op));
-    ProductOperands operands(op);
-    for (int dim : {0, 1}) {
-      auto [side, alongK] = *operands.blocks[dim];
-      if (alongK != kAll)
-        continue;
-      Placement placement = {.block = {kAll, kAll}, .isScale = true};
-      placement.block[dim] = side;
-      placement = body.getDomain().place(op, placement);
-      y = y * body.get(operands.scales[dim].value, placement).widen();
-    }
+    for (OpOperand *scale :
+         {&product.getLhsScaleMutable(), &product.getRhsScaleMutable()})
+      if (body.getDomain().getPlacement(*scale))
+        y = y * in(*scale);
     return {y};
   }
 

@@ -111,6 +111,18 @@ private:
   mlir::Value value;
 };
 
+/// The row and column of the `number`th of `counts` tiles, if they go down a
+/// band of rows before they go across.
+inline std::array<Index, 2>
+locateInBands(Index number, std::array<Index, 2> counts, int64_t band) {
+  if (band == 1)
+    return {number / counts[1], number % counts[1]};
+  Index perBand = counts[1] * band;
+  Index firstRow = number / perBand * band, within = number % perBand;
+  Index height = (counts[0] - firstRow).min(band);
+  return {firstRow + within % height, within / height};
+}
+
 } // namespace kiln::lowering
 
 #endif // KILN_CONVERSION_KERNELTOTILE_INDEX_H

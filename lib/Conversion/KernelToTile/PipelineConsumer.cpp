@@ -2,13 +2,14 @@
 
 #include "PipelineSkeleton.h"
 
+#include "mlir/IR/TypeUtilities.h"
+
 using namespace mlir;
 using namespace kiln;
 using namespace kiln::lowering;
 
-static Values waitForMma(lowering::Builder &b, int64_t pending,
-                         ValueRange sums) {
-  return tile::MmaWaitOp::create(b, sums.getTypes(), pending, sums)
+static Values waitForMma(lowering::Builder &b, ValueRange sums) {
+  return tile::MmaWaitOp::create(b, sums.getTypes(), /*pending=*/0, sums)
       .getResults();
 }
 
@@ -20,42 +21,30 @@ Values PipelineSkeleton::accumulate(const Work &work, Value &cursor,
     numbers.erase(llvm::unique(numbers), numbers.end());
     return numbers;
   };
-  Values initial = {cursor, cursor};
+  Values initial;
   for (int64_t buffer : getRhsBuffers(slots.front()))
     initial.push_back(tile::PinOp::create(
         b,
         Tile::zeros(b, pipeline.getLayout(getBufferType(buffer).getRows()))));
+  initial.push_back(cursor);
 
-  // Keeping one stage's products in flight hides the barriers, but holds that
-  // stage for longer, which a kernel that waits for memory cannot afford.
-  bool overlaps = !pipeline.swapped;
-  Values final = work.firstStep.loop(
-      work.endStep, steps.like(1), initial,
-      [&](Index step, const Values &carried) {
-        Value current = carried[0], previous = carried[1];
-        Values sums(llvm::drop_begin(carried, 2));
+  // Nothing stays in flight from step to step: the other warpgroup fills the
+  // gap, and the stage is free again sooner.
+  Values sums = work.firstStep.loop(
+      work.endStep, steps.like(1), initial, [&](Index, Values sums) {
+        Value current = sums.pop_back_val();
         tile::WaitOp::create(b, ring, current);
         for (const Slot &slot : slots)
           for (auto [sum, buffer] : llvm::zip(sums, getRhsBuffers(slot)))
             sum = tile::MmaOp::create(b, sum, getBuffer(current, slot.lhs),
                                       getBuffer(current, buffer), warpgroup,
                                       /*overwrite=*/false, pipeline.swapped);
-        waitForMma(b, overlaps ? slots.size() * sums.size() : 0, {});
-        if (overlaps)
-          (work.firstStep < step).branch([&] {
-            tile::ReleaseOp::create(b, ring, previous);
-          });
-        else
-          tile::ReleaseOp::create(b, ring, current);
-        sums.insert(sums.begin(), {next(current), current});
+        sums = waitForMma(b, sums);
+        tile::ReleaseOp::create(b, ring, current);
+        sums.push_back(next(current));
         return sums;
       });
-  Values sums = waitForMma(b, 0, ArrayRef(final).drop_front(2));
-  if (overlaps)
-    (work.firstStep < work.endStep).branch([&] {
-      tile::ReleaseOp::create(b, ring, final[1]);
-    });
-  cursor = final[0];
+  cursor = sums.pop_back_val();
   if (sums.size() == ops.size())
     return sums;
 
@@ -138,7 +127,7 @@ Values PipelineSkeleton::promote(const Work &work, Value &cursor,
         if (isLast && looksAhead)
           nextFactors = readAll(arith::SelectOp::create(
               b, step + 1 < work.endStep, following, current));
-        partial = waitForMma(b, 0, partial).front();
+        partial = waitForMma(b, partial).front();
         if (isLast)
           tile::ReleaseOp::create(b, ring, current);
 
@@ -168,6 +157,28 @@ Values PipelineSkeleton::promote(const Work &work, Value &cursor,
   return sums;
 }
 
+bool PipelineSkeleton::copyOut(const Work &work, const kernel::Port &port,
+                               Tile tile) {
+  if (!pipeline.staged || work.isSplit ||
+      !canStage(port.getAccess(/*isStore=*/true)) ||
+      kernel.chooseWidth(port, port.widths.aligned) != port.widths.aligned)
+    return false;
+  Value map = kernel.addParameter(
+      b.getType<tile::TensorMapType>(),
+      [buffer = port.buffer, sizes = problem.extents](Host &host) {
+        constexpr Pair box = tile::CopyOutOp::kBox;
+        return launch::TensorMapOp::create(
+            host.b, host.b.getType<launch::TensorMapType>(),
+            host.getAddress(buffer), host.getExtent(sizes[1]),
+            host.getExtent(sizes[0]), host.getLeadingDimension(buffer) * 2,
+            getElementTypeOrSelf(buffer), ArrayRef<int32_t>{box[1], box[0]},
+            /*swizzle=*/128);
+      });
+  tile::CopyOutOp::create(b, tile, map, work.origin[0], work.origin[1],
+                          IntegerAttr());
+  return true;
+}
+
 void PipelineSkeleton::buildCompute(Value warpgroup) {
   kernel.awaitPredecessor();
   forEachWork({tile::FirstOp::create(b)}, [&](const Work &work,
@@ -175,37 +186,48 @@ void PipelineSkeleton::buildCompute(Value warpgroup) {
     Layout layout = pipeline.getLayout(pipeline.tile[1]);
     if (work.isSplit)
       layout = *layout.scatter(pipeline.getClusterSize());
-    // A small tile's other inputs wait in registers, a large one's in L2.
-    constexpr int64_t fewRegisters = 16;
-    bool loadsFirst = layout.getNumRegisters() <= fewRegisters;
+    // The epilogue's inputs wait in registers if there is room, or else in L2.
     std::optional<Body> body(std::in_place, kernel, layout, getWindow(work));
+    bool loadsFirst =
+        body->countInputRegisters() <= countSpareRegisters(problem, pipeline);
     if (loadsFirst)
       body->loadInputs(/*weightsToo=*/true);
     else
-      body->prefetchInputs();
+      body->prefetchInputs(/*weightsToo=*/true);
 
     Value cursor = start[0];
     Values sums = products.promotes ? promote(work, cursor, warpgroup)
                                     : accumulate(work, cursor, warpgroup);
-    if (!loadsFirst)
+    if (!loadsFirst) {
       body.emplace(kernel, layout, getWindow(work));
+      body->loadInputs(/*weightsToo=*/false);
+    }
+    // Whoever may fill the last stage again knows that all are done with it.
+    bool drains = work.isSplit && pipeline.splitTail;
+    if (drains) {
+      Value last = cursor;
+      for (int64_t i = 1; i < stages; ++i)
+        last = next(last);
+      tile::AcquireOp::create(b, ring, last);
+    }
     for (auto [op, sum] : llvm::zip(ops, sums)) {
       if (work.isSplit)
         sum = tile::ReduceScatterOp::create(
-            b, tile::getTileType(layout, b.getF32Type()), sum, IntegerAttr(),
-            IntegerAttr());
+            b, tile::getTileType(layout, b.getF32Type()), sum, drains,
+            IntegerAttr(), IntegerAttr());
       body->sums[op] = sum;
     }
 
+    body->onStore = [&](const kernel::Port &port, Tile tile) {
+      return copyOut(work, port, tile);
+    };
     Index exists = Index::always(b);
     for (int dim : {0, 1})
       if (pipeline.multicast[dim] > 1)
         exists = work.origin[dim] < extents[dim];
-    exists.branch([&] {
-      if (!loadsFirst)
-        body->loadInputs(/*weightsToo=*/false);
-      body->run();
-    });
+    exists.branch([&] { body->run(); });
     return Values{cursor};
   });
+  if (pipeline.staged)
+    tile::FlushOp::create(b);
 }

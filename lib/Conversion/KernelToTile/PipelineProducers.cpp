@@ -34,10 +34,7 @@ PipelineSkeleton::declareOperand(kernel::MatrixSource source, int side) {
   bool isKMajor = kernel.plan.isKMajor(source, side);
   int64_t rows =
       isKMajor ? pipeline.tile[side] / pipeline.multicast[1 - side] : 64;
-  Extent other = problem.extents[1 - side];
-  bool isStreamed =
-      side == 1 && (!other.isDynamic() || context.maxM) &&
-      other.at(context.maxM) <= pipeline.tile[0] * pipeline.multicast[0];
+  bool isStreamed = side == 1 && hasOneRowOfClusters();
 
   Value buffer = kernel.plan.getBuffer(source.value);
   std::array<Extent, 2> sizes = {products.k, problem.extents[side]};

@@ -109,17 +109,17 @@ void PipelineSkeleton::declareSizes() {
   });
 }
 
+bool PipelineSkeleton::hasOneRowOfClusters() const {
+  Extent rows = problem.extents[0];
+  return (!rows.isDynamic() || context.maxM) &&
+         rows.at(context.maxM) <= pipeline.tile[0] * pipeline.multicast[0];
+}
+
 /// Rows vary fastest within a band, so that a wave shares its operands in L2.
 std::array<Index, 2> PipelineSkeleton::locate(Index unit, Index member) {
-  int64_t band = pipeline.getBand();
   std::array<Index, 2> place = {unit.like(0), unit};
-  if (!context.maxM || problem.extents[0].at(context.maxM) >
-                           pipeline.tile[0] * pipeline.multicast[0]) {
-    Index perBand = units[1] * band;
-    Index firstRow = unit / perBand * band, within = unit % perBand;
-    Index height = (units[0] - firstRow).min(band);
-    place = {firstRow + within % height, within / height};
-  }
+  if (!hasOneRowOfClusters())
+    place = locateInBands(unit, units, pipeline.getBand());
   for (int dim : {0, 1}) {
     if (pipeline.multicast[dim] > 1)
       place[dim] = place[dim] * pipeline.multicast[dim] + member;

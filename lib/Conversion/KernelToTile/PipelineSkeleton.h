@@ -60,6 +60,7 @@ private:
   // PipelineSkeleton.cpp: what the roles agree on.
   void declareRing();
   void declareSizes();
+  bool hasOneRowOfClusters() const;
   void forEachWork(Values carried, WorkBody body);
   std::array<Index, 2> locate(Index unit, Index member);
   Work split(std::array<Index, 2> origin, int64_t ranks, Index isFirst);
@@ -86,6 +87,7 @@ private:
                     mlir::Value warpgroup);
   Values promote(const Work &work, mlir::Value &cursor, mlir::Value warpgroup);
   Values readFactors(mlir::Value cursor, const Slot &slot, size_t panel);
+  bool copyOut(const Work &work, const kernel::Port &port, Tile tile);
   void buildCompute(mlir::Value warpgroup);
 
   KernelBuilder &kernel;

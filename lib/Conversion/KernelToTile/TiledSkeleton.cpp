@@ -86,12 +86,13 @@ private:
 
   /// Neighbouring blocks take neighbouring memory.
   std::array<Index, 2> locate(Index block, std::optional<int> mayBeEmpty = {}) {
-    Index across = countSteps(1).to(32);
-    if (mayBeEmpty == 1)
-      across = across.max(1);
-    if (countSteps(0).getConstant() == 1)
-      return {block.like(0), across.getConstant() == 1 ? block.like(0) : block};
-    return {block / across, block % across};
+    std::array<Index, 2> counts = {countSteps(0).to(32), countSteps(1).to(32)};
+    if (mayBeEmpty)
+      counts[*mayBeEmpty] = counts[*mayBeEmpty].max(1);
+    if (counts[0].getConstant() == 1)
+      return {block.like(0),
+              counts[1].getConstant() == 1 ? block.like(0) : block};
+    return locateInBands(block, counts, tiling.band);
   }
 
   /// The tile at `offset` from the start of the segment with these `steps`.
@@ -124,8 +125,8 @@ private:
     body.onReduction = [&](const Terms &terms) -> Value {
       return Tile::zeros(b, body.getLayout(terms.block));
     };
-    body.storeFilter = [&](const kernel::Port &port) {
-      return port.placement.block[dim] == kAll;
+    body.onStore = [&](const kernel::Port &port, Tile) {
+      return port.placement.block[dim] != kAll;
     };
     body.run();
   }
@@ -197,8 +198,8 @@ private:
             carried[0] = accumulate(carried[0], terms);
           return Tile::zeros(b, body.getLayout(terms.block));
         };
-        body.storeFilter = [&](const kernel::Port &) {
-          return initial.empty();
+        body.onStore = [&](const kernel::Port &, Tile) {
+          return !initial.empty();
         };
         run(body);
         return carried;
@@ -247,24 +248,26 @@ private:
     // A dimension of one point is covered whole, whatever the op says.
     Pair covered = ports.front()->placement.block;
     Values zeros(ports.size(), Tile::zeros(b, getCarriedLayout(covered)));
-    Values sums = part.loop(
-        tiles, part.like(problem.parts), zeros,
-        [&](Index tile, Values carried) {
-          Body body(kernel, layout, getWindow(getSteps(tile)));
-          body.onPartial = [&](Operation *op, const Terms &terms) {
-            for (auto [port, sum] : llvm::zip(ports, carried))
-              if (kernel.plan.getProducer(*port) == op)
-                sum = accumulate(sum, terms);
-          };
-          body.loadInputs(/*weightsToo=*/!tiling.lateWeights);
-          // Few blocks share an SM here, so the next tile is asked for early.
-          Index next = tile + problem.parts;
-          (next < tiles).branch([&] {
-            Body(kernel, layout, getWindow(getSteps(next))).prefetchInputs();
-          });
-          body.run();
-          return carried;
-        });
+    Values sums =
+        part.loop(tiles, part.like(problem.parts), zeros,
+                  [&](Index tile, Values carried) {
+                    Body body(kernel, layout, getWindow(getSteps(tile)));
+                    body.onPartial = [&](Operation *op, const Terms &terms) {
+                      for (auto [port, sum] : llvm::zip(ports, carried))
+                        if (kernel.plan.getProducer(*port) == op)
+                          sum = accumulate(sum, terms);
+                    };
+                    body.loadInputs(/*weightsToo=*/!tiling.lateWeights);
+                    // Few blocks share an SM here, so the next tile is asked
+                    // for early.
+                    Index next = tile + problem.parts;
+                    (next < tiles).branch([&] {
+                      Body(kernel, layout, getWindow(getSteps(next)))
+                          .prefetchInputs(/*weightsToo=*/false);
+                    });
+                    body.run();
+                    return carried;
+                  });
 
     Window window = getWindow(getSteps(part));
     window.origin[summed] = part.to(64);

@@ -1,6 +1,8 @@
-//===- Mma.cpp - Products on the tensor cores, by wgmma -------------------===//
+//===- Mma.cpp - The tensor cores, and their results' way out ------------===//
 
 #include "Patterns.h"
+
+#include "kiln/Hardware/Gpu.h"
 
 using namespace mlir;
 using namespace kiln;
@@ -17,17 +19,29 @@ constexpr int64_t kStepsPerBuffer = 4;
 /// carry chains out from between a barrier and the first instruction.
 class Descriptor {
 public:
-  Descriptor(ThreadBuilder &b, SharedType type, Value pointer)
+  /// `firstSlab` may be null.
+  Descriptor(ThreadBuilder &b, SharedType type, Value pointer, Value firstSlab)
       : b(b), type(type) {
+    // Offsets stay outside the mask, so that a loop keeps just one product and
+    // one sum between its stage and its first instruction.
+    SmallVector<Value> offsets;
+    while (auto step = pointer.getDefiningOp<LLVM::GEPOp>()) {
+      offsets.push_back(step.getDynamicIndices().front());
+      pointer = step.getBase();
+    }
     Value address = LLVM::PtrToIntOp::create(b, b.getI32Type(), pointer);
     Value start = b.div(LLVM::AndOp::create(b, address, b.i32(0x3FFFF)), 16);
     // The leading offset leads from one box of 64 rows to the next.
     int64_t leading = isKMajor() ? 1 : kSlabRows * type.getRowBytes() / 16;
     low = b.add(start, leading << 16);
-  }
-
-  void skipSlabs(Value count) {
-    low = b.add(low, b.mul(count, kSlabRows * type.getRowBytes() / 16));
+    if (firstSlab)
+      low = b.add(low, b.mul(firstSlab, kSlabRows * type.getRowBytes() / 16));
+    for (Value offset : offsets) {
+      if (!offset.getType().isInteger(32))
+        offset = LLVM::TruncOp::create(b, b.getI32Type(), offset);
+      low = b.add(low,
+                  LLVM::LShrOp::create(b, offset, b.i32(4), /*isExact=*/true));
+    }
   }
 
   Value get(int64_t slab, int64_t step) const {
@@ -64,13 +78,12 @@ static Registers lowerMma(ThreadBuilder &b, MmaOp op,
   using namespace NVVM;
   const Layout &layout = getLayout(op.getType());
   int tallDim = op.getSwapped() ? 1 : 0;
-  std::array<Descriptor, 2> sides = {
-      Descriptor(b, op.getLhs().getType(), operands.getLhs().front()),
-      Descriptor(b, op.getRhs().getType(), operands.getRhs().front())};
-  Descriptor &tall = sides[tallDim], &wide = sides[1 - tallDim];
   int64_t warpgroups = getNumThreads(op) / RolesOp::kWarpgroupSize;
-  if (warpgroups > 1)
-    tall.skipSlabs(operands.getWarpgroup().front());
+  std::array types = {op.getLhs().getType(), op.getRhs().getType()};
+  std::array pointers = {operands.getLhs().front(), operands.getRhs().front()};
+  Descriptor tall(b, types[tallDim], pointers[tallDim],
+                  warpgroups > 1 ? operands.getWarpgroup().front() : Value());
+  Descriptor wide(b, types[1 - tallDim], pointers[1 - tallDim], Value());
 
   int64_t n = layout.getShape()[1 - tallDim];
   auto shape =
@@ -122,6 +135,66 @@ static Registers lowerMmaWait(ThreadBuilder &b, MmaWaitOp op,
   return sums;
 }
 
+/// Each warp stages and sends its own 16 rows of every slab, in boxes of 64
+/// columns under the 128-byte swizzle, so no barrier spans warps.
+static void lowerCopyOut(ThreadBuilder &b, CopyOutOp op,
+                         Operands<CopyOutOp> operands) {
+  using namespace NVVM;
+  constexpr int64_t lineBytes = 128, boxBytes = CopyOutOp::kBox[0] * lineBytes;
+  const Layout &layout = getLayout(op.getTile());
+  int64_t boxes = layout.getShape()[1] / CopyOutOp::kBox[1];
+  int64_t warps = getNumThreads(op) / kWarpSize;
+  Value lane = b.rem(b.threadId(), kWarpSize),
+        warp = b.div(b.threadId(), kWarpSize);
+  Value isFirstLane = b.equal(lane, 0);
+  auto syncWarp = [&] { SyncWarpOp::create(b, b.i32(-1)); };
+
+  // The previous tile's copies must have read the staging memory.
+  CpAsyncBulkWaitGroupOp::create(b, op.getPending(), b.getUnitAttr());
+  syncWarp();
+  for (int64_t slab = 0; slab < layout.getNumRegisters(0) / 2; ++slab) {
+    Value strip = b.add(warp, slab * warps);
+    for (int64_t box = 0; box < boxes; ++box) {
+      Value staging = b.advance(b.shared(*op.getScratch() + box * boxBytes),
+                                b.mul(strip, boxes * boxBytes));
+      // One instruction stores 16×16, and each lane names one row of an 8×8.
+      for (int64_t part = 0; part < 4; ++part) {
+        Registers words;
+        for (int64_t i = 0; i < 4; ++i)
+          words.push_back(b.pack(operands.getTile().slice(
+              getRegisterNumber(
+                  layout, {2 * slab + i % 2, 16 * box + 4 * part + i / 2 * 2}),
+              2)));
+        Value chunk = LLVM::XOrOp::create(b, b.add(b.div(lane, 16), 2 * part),
+                                          b.rem(lane, 8));
+        StMatrixOp::create(
+            b,
+            b.advance(staging, b.add(b.mul(b.rem(lane, 16), lineBytes),
+                                     b.mul(chunk, 16))),
+            words, MMALayout::row, b.getAttr<LdStMatrixShapeAttr>(8, 8),
+            LdStMatrixEltType::B16);
+      }
+      FenceProxyOp::create(b, ProxyKind::async_shared,
+                           b.getAttr<SharedSpaceAttr>(SharedSpace::shared_cta));
+      syncWarp();
+      b.when(isFirstLane, [&] {
+        CpAsyncBulkTensorSharedCTAToGlobalOp::create(
+            b, operands.getMap().front(), staging,
+            ValueRange{
+                b.add(operands.getColumn().front(), box * CopyOutOp::kBox[1]),
+                b.add(operands.getRow().front(),
+                      b.mul(strip, CopyOutOp::kBox[0]))},
+            Value(), TMAStoreMode::TILE, Value());
+      });
+    }
+  }
+  CpAsyncBulkCommitGroupOp::create(b);
+}
+
+static void lowerFlush(ThreadBuilder &b, FlushOp, Operands<FlushOp>) {
+  NVVM::CpAsyncBulkWaitGroupOp::create(b, 0, UnitAttr());
+}
+
 void tile::addMmaLowerings(Lowerings &lowerings) {
-  lowerings.add(lowerMma, lowerMmaWait);
+  lowerings.add(lowerMma, lowerMmaWait, lowerCopyOut, lowerFlush);
 }

@@ -185,14 +185,6 @@ Problem Domain::getProblem() const {
                                   operands.promotes};
     }
     problem.products->rhs.push_back({operands.blocks[1]});
-    // Scales that span K are applied to the finished sums.
-    for (int dim : {0, 1}) {
-      if (!operands.blocks[dim] || (*operands.blocks[dim])[1] != kAll)
-        continue;
-      Pair block = {kAll, kAll};
-      block[dim] = (*operands.blocks[dim])[0];
-      addBlock(normalize({block}).block);
-    }
   }
   return problem;
 }

@@ -130,6 +130,15 @@ Footprint kernel::getFootprint(Operation *op) {
       .Case<MatmulOp, ScaledMatmulOp>([](Operation *op) {
         Footprint footprint = {.points = op->getResult(0), .results = {kFull}};
         footprint.operands.resize(op->getNumOperands());
+        // Scales that span K apply to the finished sums, like any other factor.
+        if (auto scaled = dyn_cast<ScaledMatmulOp>(op)) {
+          if (scaled.getLhsBlock().columns == kAll)
+            footprint.operands[scaled.getLhsScaleMutable().getOperandNumber()] =
+                getScales(scaled.getLhsBlock());
+          if (scaled.getRhsBlock().rows == kAll)
+            footprint.operands[scaled.getRhsScaleMutable().getOperandNumber()] =
+                getScales(scaled.getRhsBlock());
+        }
         return footprint;
       })
       .Case([](GatedActOp op) { return getPointwise(op, 9); })

@@ -35,6 +35,11 @@ std::optional<int64_t> kernel::getLeadingDimension(RankedTensorType type,
 
 Type Port::getElementType() const { return getElementTypeOrSelf(buffer); }
 
+Access Port::getAccess(bool isStore) const {
+  return {isStore, getElementType().getIntOrFloatBitWidth() / 8,
+          placement.block, contiguous, widths};
+}
+
 Value Plan::getBuffer(Value argument) const {
   return fusion->getOperand(cast<BlockArgument>(argument).getArgNumber());
 }
@@ -130,10 +135,8 @@ LogicalResult Plan::findPorts() {
       return emitError(port.buffer.getLoc())
              << "the statistics of a batch, " << type
              << ", must be packed row by row; remove their kernel.layout";
-    problem.accesses.push_back({port.buffer.getDefiningOp() == fusion,
-                                type.getElementTypeBitWidth() / 8,
-                                port.placement.block, port.contiguous,
-                                port.widths});
+    problem.accesses.push_back(
+        port.getAccess(port.buffer.getDefiningOp() == fusion));
   }
   for (auto [i, product] : llvm::enumerate(domain.getProducts())) {
     ProductOperands operands(product);
@@ -194,14 +197,14 @@ Variant kernel::getVariant(Attribute schedule) {
   if (auto a = dyn_cast<TilingAttr>(schedule))
     return {Tiling{convert(a.getVector()), convert(a.getLanes()),
                    convert(a.getWarps()), convert(a.getRepeat()),
-                   convert(a.getCluster()), a.getLateWeights(),
+                   convert(a.getCluster()), a.getBand(), a.getLateWeights(),
                    a.getResident()},
             a.getMaxM()};
   auto a = cast<PipelineAttr>(schedule);
   return {Pipeline{convert(a.getTile()), a.getWarpgroups(), a.getSwapped(),
                    a.getStages(), a.getDepth(), convert(a.getMulticast()),
-                   a.getSplit(), a.getSplitTail(), a.getBand(),
-                   a.getPrefetch()},
+                   a.getSplit(), a.getSplitTail(), a.getBand(), a.getPrefetch(),
+                   a.getStaged()},
           a.getMaxM()};
 }
 
@@ -210,10 +213,11 @@ Attribute kernel::getScheduleAttr(MLIRContext *context,
   if (const auto *t = std::get_if<Tiling>(&variant.schedule))
     return TilingAttr::get(context, convert(t->vector), convert(t->lanes),
                            convert(t->warps), convert(t->repeat),
-                           convert(t->cluster), t->lateWeights, t->resident,
-                           variant.maxM);
+                           convert(t->cluster), t->band, t->lateWeights,
+                           t->resident, variant.maxM);
   const auto &p = std::get<Pipeline>(variant.schedule);
   return PipelineAttr::get(context, convert(p.tile), p.warpgroups, p.swapped,
                            p.stages, p.depth, convert(p.multicast), p.split,
-                           p.splitTail, p.band, p.prefetch, variant.maxM);
+                           p.splitTail, p.band, p.prefetch, p.staged,
+                           variant.maxM);
 }

@@ -216,3 +216,17 @@ LogicalResult MmaOp::verify() {
                      layout == Layout::accumulator(shape, warpgroups),
                  "sums in the accumulator layout of its operands' shape");
 }
+
+LogicalResult CopyOutOp::verify() {
+  RankedTensorType type = getTile().getType();
+  Pair shape = getLayout(type).getShape();
+  int64_t warpgroups = (*this)->getParentOfType<RolesOp>()
+                           ? getNumThreads(*this) / RolesOp::kWarpgroupSize
+                           : 0;
+  return require(*this,
+                 warpgroups > 0 && type.getElementTypeBitWidth() == 16 &&
+                     shape[0] % (64 * warpgroups) == 0 &&
+                     shape[1] % kBox[1] == 0 &&
+                     getLayout(type) == Layout::accumulator(shape, warpgroups),
+                 "16-bit elements in an accumulator layout of whole boxes");
+}

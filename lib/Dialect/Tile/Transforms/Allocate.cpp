@@ -48,6 +48,7 @@ public:
     });
     if (result.wasInterrupted())
       return failure();
+    placeCopiesOut();
     kernel.setSharedBytes(size);
     synchronize();
     return success();
@@ -141,8 +142,28 @@ private:
     int64_t share = getLayout(op.getType()).getNumRegisters() *
                     getNumThreads(op) * sizeof(float);
     int64_t needed = share * (kernel.getCluster() - 1);
-    op.setScratch(allocate(needed, kMaxAccessBytes));
+    if (!op.getDrained()) {
+      op.setScratch(allocate(needed, kMaxAccessBytes));
+      return placeExchange(op, needed);
+    }
+    // The ring was placed first, and its barriers follow its stages.
+    op.setScratch(std::exchange(drainedBytes, drainedBytes + needed));
+    auto rings = kernel.getOps<RingOp>();
+    if (rings.empty() ||
+        drainedBytes > static_cast<int64_t>(*(*rings.begin()).getBarriers()))
+      return op.emitOpError("needs a ring of at least ")
+             << drainedBytes << " bytes";
     return placeExchange(op, needed);
+  }
+
+  void placeCopiesOut() {
+    SmallVector<CopyOutOp> copies;
+    kernel.walk([&](CopyOutOp op) { copies.push_back(op); });
+    for (CopyOutOp op : copies) {
+      op.setScratch(allocate(2 * op.getTile().getType().getNumElements(),
+                             kSwizzleAlignment));
+      op.setPending(copies.size() - 1);
+    }
   }
 
   /// Joining the cluster is put off until a barrier is needed, so that the
@@ -166,7 +187,7 @@ private:
   }
 
   KernelOp kernel;
-  int64_t size = 0;
+  int64_t size = 0, drainedBytes = 0;
   SmallVector<int64_t> offsets, arrivals, bytes;
   Operation *firstUser = nullptr;
   bool signalsUntilTheEnd = false;

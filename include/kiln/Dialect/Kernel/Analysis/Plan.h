@@ -32,6 +32,7 @@ struct Port {
   Widths widths = {};
 
   mlir::Type getElementType() const;
+  Access getAccess(bool isStore) const;
 };
 
 /// All that scheduling and lowering ask about a fusion. Unless it has products,

@@ -35,6 +35,7 @@ def Kernel_TilingAttr : Kernel_ScheduleAttr<"Tiling", "tiling"> {
   let parameters = (ins Kernel_PairParameter:$vector,
       Kernel_PairParameter:$lanes, Kernel_PairParameter:$warps,
       Kernel_PairParameter:$repeat, Kernel_PairParameter:$cluster,
+      Kernel_CountParameter<1>:$band,
       Kernel_FlagParameter:$late_weights, Kernel_CountParameter<0>:$resident,
       Kernel_CountParameter<0>:$max_m);
 }
@@ -50,7 +51,8 @@ def Kernel_PipelineAttr : Kernel_ScheduleAttr<"Pipeline", "pipeline"> {
       Kernel_CountParameter<0>:$stages, Kernel_CountParameter<1>:$depth,
       Kernel_PairParameter:$multicast, Kernel_CountParameter<1>:$split,
       Kernel_FlagParameter:$split_tail, Kernel_CountParameter<0>:$band,
-      Kernel_CountParameter<0>:$prefetch, Kernel_CountParameter<0>:$max_m);
+      Kernel_CountParameter<0>:$prefetch, Kernel_FlagParameter:$staged,
+      Kernel_CountParameter<0>:$max_m);
 }
 
 #endif // KILN_DIALECT_KERNEL_IR_KERNELSCHEDULES_TD

@@ -168,6 +168,30 @@ def Tile_MmaWaitOp : Tile_Op<"mma_wait"> {
       "$pending `(` $sums `)` attr-dict `:` functional-type($sums, $results)";
 }
 
+def Tile_CopyOutOp : Tile_Op<"copy_out"> {
+  let summary = "Has the copy engine store a tile of 16-bit accumulators";
+  let description = [{
+    The tile waits in shared memory, so the tensor cores can go on meanwhile.
+    Elements outside the map are dropped. `--tile-allocate` sets `scratch`, and
+    `pending`: how many other such ops run before this one runs again.
+  }];
+  let arguments = (ins Tile_Tile:$tile, Tile_TensorMapType:$map, I32:$row,
+                       I32:$column, OptionalAttr<I64Attr>:$scratch,
+                       DefaultValuedAttr<I64Attr, "0">:$pending);
+  let assemblyFormat =
+      "$tile `,` $map `[` $row `,` $column `]` attr-dict `:` type($tile)";
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    /// The rows and columns of the map's box.
+    static constexpr Pair kBox = {16, 64};
+  }];
+}
+
+def Tile_FlushOp : Tile_Op<"flush"> {
+  let summary = "Waits until every `tile.copy_out` of this thread is complete";
+  let assemblyFormat = "attr-dict";
+}
+
 //===----------------------------------------------------------------------===//
 // What --tile-allocate adds
 //===----------------------------------------------------------------------===//

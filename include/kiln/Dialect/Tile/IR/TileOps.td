@@ -185,9 +185,12 @@ def Tile_ReduceScatterOp : Tile_Op<"reduce_scatter"> {
   let summary = "Sums a tile over the cluster and leaves each block a share";
   let description = [{
     The addends are taken in a fixed order. It runs at most once in
-    a kernel. `--tile-allocate` sets `scratch` and `barrier`.
+    a kernel. `--tile-allocate` sets `scratch` and `barrier`. `drained` promises
+    that no block of the cluster uses the kernel's ring any more, so that its
+    memory can carry the addends.
   }];
-  let arguments = (ins Tile_Tile:$source, OptionalAttr<I64Attr>:$scratch,
+  let arguments = (ins Tile_Tile:$source, UnitAttr:$drained,
+                       OptionalAttr<I64Attr>:$scratch,
                        OptionalAttr<I64Attr>:$barrier);
   let results = (outs Tile_Tile:$result);
   let assemblyFormat = "$source attr-dict `:` type($source) `to` type($result)";
