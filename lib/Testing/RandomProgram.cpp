@@ -74,7 +74,9 @@ private:
           {1, 1, 2, 3, 5, 8, 16, 17, 31, 33, 64, 127, 128, 129, 200, 257, 515});
     while (m > 1 && m * columns > options.elements);
     rows = m;
-    ValueType type{{dice.chance(80) ? kDynamic : m, columns}, floatType()};
+    ValueType type{
+        {dice.chance(options.percentDynamic) ? kDynamic : m, columns},
+        floatType()};
     if (type.shape[0] == kDynamic && dice.chance(4))
       m = 0;
     if (dice.chance(10))
@@ -214,7 +216,7 @@ private:
     if (roll < 20)
       return staticColumns && addNorm(x, /*backward=*/false);
     if (roll < 45)
-      return addQuantizer(x);
+      return options.fp8 && addQuantizer(x);
     if (roll < 58) {
       Variable *up = partner(vary(x->type));
       std::string syntax = "kernel.gated_act $0, $1" + activation();
@@ -416,7 +418,7 @@ private:
       return addMlp(half(x), width, left, right);
     if (dice.chance(15))
       width += dice.pick({-15, -8, 1});
-    if (roll < 65) {
+    if (roll < 65 && options.fp8) {
       Quantized a = quantize(x, left);
       if (dice.chance(80))
         return scaledProduct(
@@ -439,7 +441,7 @@ private:
     int64_t width = chooseWidth(options.elements / x->type.columns());
     x = half(x);
     Variable *other = writer.addArgument(x->type.withColumns(width));
-    if (dice.chance(50))
+    if (dice.chance(50) || !options.fp8)
       return keep(writer.addOp("kernel.matmul $0, $1",
                                {align(transpose(x), true), align(other, false)},
                                {{{x->type.columns(), width}, floatType()}})[0]);
@@ -448,7 +450,7 @@ private:
   }
 
   bool addMlp(Variable *x, int64_t width, Block left, Block right) {
-    bool quantized = dice.chance(50);
+    bool quantized = dice.chance(50) && options.fp8;
     int64_t depth = x->type.columns();
     SmallVector<ValueType> weights(2, {{depth, width}, x->type.element});
     if (dice.chance(50))

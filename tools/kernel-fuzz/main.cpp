@@ -114,10 +114,12 @@ private:
       return makeError("--batch and --max-failures must be at least 1");
 
     trial = {flags.backend, flags.target};
-    generator = {!flags.noProducts, !flags.noTraining};
+    generator = {!flags.noProducts, !flags.noTraining, gpu->hasFp8};
     if (saving) {
       // The order of a sum over rows depends on the number of multiprocessors.
       trial.sms = gpu->sms;
+      // A run-time size multiplies the kernels, and so the bundle's bytes.
+      generator.percentDynamic = 15;
       generator.elements = 2000;
     }
     if (flags.sms)

@@ -12,6 +12,9 @@ namespace kiln::testing {
 struct GeneratorOptions {
   bool products = true;
   bool training = true;
+  bool fp8 = true;
+  /// The share of programs that have a run-time size.
+  int percentDynamic = 80;
   /// About the most elements in one tensor.
   int64_t elements = 40'000;
 };
