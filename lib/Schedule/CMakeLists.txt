@@ -1,4 +1,5 @@
 kiln_library(KilnSchedule
+  Lockstep.cpp
   Pipeline.cpp
   PipelineCost.cpp
   Problem.cpp

@@ -2,6 +2,7 @@
 
 #include "kiln/Schedule/Variants.h"
 
+#include "kiln/Schedule/Lockstep.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/SmallVectorExtras.h"
 
@@ -17,6 +18,8 @@ kiln::check(const Problem &problem, const Schedule &schedule, const Gpu &gpu) {
     return problem.products
                ? "a fusion with products takes a #kernel.pipeline"
                : "a fusion without products takes a #kernel.tiling";
+  if (problem.products && !gpu.hasWarpgroupMma)
+    return lockstep::check(problem, std::get<Pipeline>(schedule), gpu);
   return std::visit([&](auto &s) { return check(problem, s, gpu); }, schedule);
 }
 
@@ -35,6 +38,8 @@ double kiln::estimate(const Problem &problem, const Schedule &schedule,
                       const Gpu &gpu, int64_t m, bool aligned) {
   if (const auto *tiling = std::get_if<Tiling>(&schedule))
     return estimate(problem, *tiling, gpu, m, aligned);
+  if (!gpu.hasWarpgroupMma)
+    return lockstep::estimate(problem, std::get<Pipeline>(schedule), gpu, m);
   return estimate(problem, std::get<Pipeline>(schedule), gpu, m);
 }
 
@@ -43,6 +48,8 @@ static std::vector<Schedule> list(const Problem &problem, const Gpu &gpu,
   auto widen = [](const auto &all) {
     return std::vector<Schedule>(all.begin(), all.end());
   };
+  if (problem.products && !gpu.hasWarpgroupMma)
+    return widen(lockstep::listPipelines(problem, gpu));
   return problem.products ? widen(listPipelines(problem, gpu))
                           : widen(listTilings(problem, gpu, aligned));
 }

@@ -4,6 +4,7 @@ kiln_library(KilnKernelToTile
   Formulas.cpp
   KernelBuilder.cpp
   KernelToTile.cpp
+  LockstepSkeleton.cpp
   PipelineConsumer.cpp
   PipelineProducers.cpp
   PipelineSkeleton.cpp

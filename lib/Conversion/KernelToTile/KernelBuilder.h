@@ -93,6 +93,7 @@ struct PipelineContext {
 void buildKernel(KernelBuilder &kernel, const Tiling &tiling);
 void buildKernel(KernelBuilder &kernel, const Pipeline &pipeline,
                  PipelineContext context);
+void buildLockstepKernel(KernelBuilder &kernel, const Pipeline &pipeline);
 
 } // namespace kiln::lowering
 

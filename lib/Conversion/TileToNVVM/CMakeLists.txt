@@ -1,5 +1,6 @@
 kiln_library(KilnTileToNVVM
   Elementwise.cpp
+  Lockstep.cpp
   Memory.cpp
   Mma.cpp
   Rearrangements.cpp

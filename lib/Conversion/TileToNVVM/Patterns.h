@@ -69,6 +69,7 @@ void addReductionLowerings(Lowerings &lowerings);
 void addRearrangementLowerings(Lowerings &lowerings);
 void addRingLowerings(Lowerings &lowerings);
 void addMmaLowerings(Lowerings &lowerings);
+void addLockstepLowerings(Lowerings &lowerings);
 
 } // namespace kiln::tile
 

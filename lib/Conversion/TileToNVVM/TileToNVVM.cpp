@@ -240,6 +240,7 @@ struct ConvertTileToNVVMPass
     addRearrangementLowerings(lowerings);
     addRingLowerings(lowerings);
     addMmaLowerings(lowerings);
+    addLockstepLowerings(lowerings);
     FrozenRewritePatternSet frozen(std::move(patterns));
     ConversionConfig config;
     config.buildMaterializations = false;

@@ -389,9 +389,10 @@ static bool translateBulkCopy(Translator &t) {
 static bool translateCopy(Translator &t) {
   return Switch(t.op)
       .Case([&](NVVM::PrefetchOp op) {
+        // PTX has had it for longer, but LLVM selects it only from sm_90 on.
+        requireHopper(t);
         // A prefetch of data is only a hint, at any address.
         return !op.getTensormap() || runIf(t, op.getPredicate(), [&] {
-          requireHopper(t);
           run(t, ptx::checkTensorMap, t.get(op.getAddr()));
         });
       })

@@ -29,10 +29,6 @@ static LogicalResult checkTarget(func::FuncOp function, const Gpu &gpu) {
       return emitError(op->getLoc())
              << gpu.name << " has no FP8 instructions; compile for sm_89 or "
              << "later, or keep the data in bf16";
-    if ((isProduct(op) || isa<GatedMlpOp>(op)) && !gpu.hasWarpgroupMma)
-      return emitError(op->getLoc())
-             << "products need wgmma, which " << gpu.name
-             << " lacks; compile for sm_90a";
     return WalkResult::advance();
   });
   return failure(result.wasInterrupted());

@@ -12,6 +12,7 @@ kiln_tablegen(KilnTileDialectGen kiln/Dialect/Tile/IR/TileOps.td
 
 kiln_library(KilnTileDialect
   TileDialect.cpp
+  TileLockstepOps.cpp
   TileOps.cpp
   HEADERS core
   DEPENDS KilnTileDialectGen

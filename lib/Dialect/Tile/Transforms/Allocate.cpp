@@ -30,8 +30,8 @@ Region *getRole(Operation *op) {
   return region;
 }
 
-/// Nothing shares memory with anything else: reductions need little, and a
-/// ring lives as long as its kernel.
+/// Only stages that were freed share their memory: reductions need little, and
+/// a ring lives as long as its kernel.
 class Allocator {
 public:
   explicit Allocator(KernelOp kernel) : kernel(kernel) {}
@@ -40,6 +40,12 @@ public:
     for (RingOp ring : kernel.getOps<RingOp>())
       place(ring);
     WalkResult result = kernel.walk([&](Operation *op) -> WalkResult {
+      if (auto stages = dyn_cast<StagesOp>(op))
+        stages.setOffset(
+            allocate(stages.getCount() * stages.getType().getBytes(),
+                     kSwizzleAlignment));
+      if (isa<FreeStagesOp>(op))
+        peak = std::max(peak, std::exchange(size, 0));
       if (auto reduce = dyn_cast<ReduceOp>(op))
         return place(reduce);
       if (auto scatter = dyn_cast<ReduceScatterOp>(op))
@@ -49,7 +55,7 @@ public:
     if (result.wasInterrupted())
       return failure();
     placeCopiesOut();
-    kernel.setSharedBytes(size);
+    kernel.setSharedBytes(std::max(peak, size));
     synchronize();
     return success();
   }
@@ -187,7 +193,7 @@ private:
   }
 
   KernelOp kernel;
-  int64_t size = 0, drainedBytes = 0;
+  int64_t size = 0, peak = 0, drainedBytes = 0;
   SmallVector<int64_t> offsets, arrivals, bytes;
   Operation *firstUser = nullptr;
   bool signalsUntilTheEnd = false;

@@ -249,5 +249,6 @@ def Tile_UndefinedOp : Tile_Op<"undefined", [Pure]> {
 }
 
 include "kiln/Dialect/Tile/IR/TileAsyncOps.td"
+include "kiln/Dialect/Tile/IR/TileLockstepOps.td"
 
 #endif // KILN_DIALECT_TILE_IR_TILEOPS_TD

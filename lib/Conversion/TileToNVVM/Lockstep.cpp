@@ -1,0 +1,237 @@
+//===- Lockstep.cpp - Products by cp.async, ldmatrix and mma.sync ---------===//
+//
+// A buffer is a sequence of lines of 128 bytes, each of eight chunks. Chunk c
+// of line l lies at place c ^ (l % 8). So the eight threads that fill a line,
+// and the eight lines that ldmatrix reads at once, each meet every bank once.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Patterns.h"
+
+#include "kiln/Layout/WarpAccumulator.h"
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+using namespace kiln;
+using namespace kiln::tile;
+
+static constexpr int64_t kLineBytes = 128;
+static constexpr int64_t kChunkBytes = 16;
+static constexpr int64_t kChunks = kLineBytes / kChunkBytes;
+/// A box of an `mnmajor` buffer has this many rows, and as many lines.
+static constexpr int64_t kBoxSide = 64;
+
+static bool isKMajor(SharedType type) {
+  return type.getArrangement() == Arrangement::KMajor;
+}
+
+/// The offset in bytes of a chunk.
+static Value locate(ThreadBuilder &b, Value line, Value chunk) {
+  Value place = LLVM::XOrOp::create(b, chunk, b.rem(line, kChunks));
+  return b.add(b.mul(line, kLineBytes), b.mul(place, kChunkBytes));
+}
+
+//===----------------------------------------------------------------------===//
+// Filling
+//===----------------------------------------------------------------------===//
+
+static Registers lowerStages(ThreadBuilder &b, StagesOp op,
+                             Operands<StagesOp>) {
+  return {b.shared(*op.getOffset())};
+}
+
+static Registers lowerPickStage(ThreadBuilder &b, PickStageOp op,
+                                Operands<PickStageOp> operands) {
+  return {
+      b.advance(operands.getStages().front(),
+                b.mul(operands.getIndex().front(), op.getType().getBytes()))};
+}
+
+static void lowerFreeStages(ThreadBuilder &b, FreeStagesOp op,
+                            Operands<FreeStagesOp>) {
+  b.synchronize(op);
+}
+
+static bool isAtLeast(Value count, int64_t least) {
+  APInt known;
+  return matchPattern(count, m_ConstantInt(&known)) && known.sge(least);
+}
+
+/// Eight threads take a line. cp.async reads only as many bytes as it is told,
+/// none if need be, and fills the rest of the chunk with zeros.
+static void lowerFill(ThreadBuilder &b, FillOp op, Operands<FillOp> operands) {
+  SharedType type = op.getBuffer().getType();
+  int64_t bytes = kLineBytes / type.getColumns();
+  // Along the matrix's lines first, then across them.
+  std::array origin = {operands.getColumn().front(), operands.getRow().front()};
+  std::array extent = {operands.getColumns().front(),
+                       operands.getRows().front()};
+  if (!isKMajor(type)) {
+    std::swap(origin[0], origin[1]);
+    std::swap(extent[0], extent[1]);
+  }
+  auto widen = [&](Value x) {
+    return LLVM::ZExtOp::create(b, b.getI64Type(), x);
+  };
+  Value chunk = b.rem(b.threadId(), kChunks),
+        line = b.div(b.threadId(), kChunks);
+  Value along = b.mul(chunk, kChunkBytes);
+  Value stride = b.mul(operands.getStride().front(), bytes);
+  Value source =
+      b.advance(b.advance(operands.getPointer().front(),
+                          b.add(b.mul(widen(line), stride), widen(along))),
+                b.add(b.mul(origin[1], stride), b.mul(origin[0], bytes)));
+  Value target =
+      b.advance(operands.getBuffer().front(), locate(b, line, chunk));
+
+  int64_t linesAtOnce = getNumThreads(op) / kChunks;
+  int64_t linesInBox = isKMajor(type) ? type.getRows() : kBoxSide;
+  for (int64_t first = 0; first < type.getRows(); first += linesAtOnce) {
+    int64_t across = first % linesInBox;
+    int64_t boxStart = first / linesInBox * kLineBytes;
+    Value size;
+    if (!isAtLeast(extent[0], (boxStart + kLineBytes) / bytes)) {
+      Value left = LLVM::SubOp::create(b, b.mul(extent[0], bytes),
+                                       b.add(along, boxStart));
+      size = LLVM::SMinOp::create(b, LLVM::SMaxOp::create(b, left, b.i32(0)),
+                                  b.i32(kChunkBytes));
+    }
+    if (!isAtLeast(extent[1], std::min(across + linesAtOnce, linesInBox)))
+      size = b.select(b.less(b.add(line, across), extent[1]),
+                      size ? size : b.i32(kChunkBytes), b.i32(0));
+
+    Value hasLine;
+    if (first + linesAtOnce > type.getRows())
+      hasLine = b.less(line, b.i32(type.getRows() - first));
+    b.when(hasLine, [&] {
+      NVVM::CpAsyncOp::create(
+          b, b.advance(target, first * kLineBytes),
+          b.advance(b.advance(source, b.mul(stride, across)), boxStart),
+          kChunkBytes, NVVM::LoadCacheModifierKind::CG, size);
+    });
+  }
+}
+
+static void lowerFillCommit(ThreadBuilder &b, FillCommitOp,
+                            Operands<FillCommitOp>) {
+  NVVM::CpAsyncCommitGroupOp::create(b);
+}
+
+static void lowerFillWait(ThreadBuilder &b, FillWaitOp op,
+                          Operands<FillWaitOp>) {
+  NVVM::CpAsyncWaitGroupOp::create(b, op.getPending());
+  b.synchronize(op);
+}
+
+//===----------------------------------------------------------------------===//
+// Multiplying
+//===----------------------------------------------------------------------===//
+
+static Registers unpackStruct(ThreadBuilder &b, Value value, int64_t count) {
+  Registers members;
+  for (int64_t i = 0; i < count; ++i)
+    members.push_back(LLVM::ExtractValueOp::create(b, value, i));
+  return members;
+}
+
+/// The warp's rows of the operand along `dim` of the sums, over a quarter of K.
+/// Each register holds 8 rows by 16 bytes, in the order in which mma.sync wants
+/// them: for the left operand both halves of 16 rows and then the second half
+/// of K, for the right one both halves of K and then the next 8 rows.
+static Registers loadFragments(ThreadBuilder &b, SharedType type, Value buffer,
+                               const Layout &sums, int dim, int64_t quarter) {
+  int64_t rows = getWarpShape(sums)[dim];
+  Factors warps = sums.split(dim, rows)->first;
+  // Lanes 8i to 8i + 7 give the addresses of the lines of register i.
+  auto laneDigit = [&](int64_t size, int64_t stride) {
+    return b.getIndex(Factor{Owner::Thread, size, stride});
+  };
+  Value line = laneDigit(8, 1), halfOfK = laneDigit(2, dim == 0 ? 16 : 8);
+  Value firstRow = b.add(b.mul(b.getIndex(warps), rows),
+                         b.mul(laneDigit(2, dim == 0 ? 8 : 16), 8));
+
+  Registers fragments;
+  for (int64_t row = 0; row < rows; row += 16) {
+    // Steps of 8 lines keep the swizzle, and so become immediate offsets.
+    Value offset;
+    int64_t lines = row;
+    if (isKMajor(type)) {
+      offset = locate(b, b.add(firstRow, line), b.add(halfOfK, 2 * quarter));
+    } else {
+      Value at = b.add(firstRow, row);
+      Value box = b.mul(b.div(at, kBoxSide), kBoxSide);
+      offset = locate(b, b.add(box, b.add(b.mul(halfOfK, 8), line)),
+                      b.div(b.rem(at, kBoxSide), 8));
+      lines = 16 * quarter;
+    }
+    int64_t count = row + 16 <= rows ? 4 : 2;
+    Value loaded = NVVM::LdMatrixOp::create(
+        b,
+        LLVM::LLVMStructType::getLiteral(
+            b.getContext(), SmallVector<Type>(count, b.getI32Type())),
+        b.advance(b.advance(buffer, offset), lines * kLineBytes), count,
+        isKMajor(type) ? NVVM::MMALayout::row : NVVM::MMALayout::col,
+        NVVM::LdStMatrixShapeAttr::get(b.getContext(), 8, 8),
+        NVVM::LdStMatrixEltType::B16);
+    for (Value word : unpackStruct(b, loaded, count))
+      fragments.push_back(
+          type.getElementType().isF16()
+              ? b.bitcast(word, VectorType::get(2, b.getF16Type()))
+              : word);
+  }
+  return fragments;
+}
+
+/// An intrinsic, because nvvm.mma.sync refuses FP8.
+static std::string getInstruction(Type lhs, Type rhs) {
+  if (lhs.isBF16())
+    return "mma.m16n8k16.row.col.bf16";
+  if (lhs.isF16())
+    return "mma.m16n8k16.row.col.f32.f32";
+  auto name = [](Type type) -> std::string {
+    return isa<Float8E4M3FNType>(type) ? "e4m3" : "e5m2";
+  };
+  return "mma.m16n8k32.row.col.f32." + name(lhs) + "." + name(rhs) + ".f32";
+}
+
+static Registers lowerWarpMma(ThreadBuilder &b, WarpMmaOp op,
+                              Operands<WarpMmaOp> operands) {
+  const Layout &layout = getLayout(op.getResult(0));
+  SharedType lhsType = op.getLhs().getType();
+  Registers lhs = loadFragments(b, lhsType, operands.getLhs().front(), layout,
+                                0, op.getQuarter());
+  auto resultType = LLVM::LLVMStructType::getLiteral(
+      b.getContext(), SmallVector<Type>(4, b.getF32Type()));
+
+  Registers results;
+  for (auto [before, buffer, type] : llvm::zip(
+           operands.getSums(), operands.getRhs(), op.getRhs().getTypes())) {
+    auto rhsType = cast<SharedType>(type);
+    Registers rhs =
+        loadFragments(b, rhsType, buffer.front(), layout, 1, op.getQuarter());
+    std::string instruction =
+        getInstruction(lhsType.getElementType(), rhsType.getElementType());
+    Registers sums(before);
+    for (int64_t row = 0; row < layout.getNumRegisters(0); row += 2) {
+      for (int64_t column = 0; column < layout.getNumRegisters(1);
+           column += 2) {
+        auto at = [&](int64_t i) -> Value & {
+          return sums[getRegisterNumber(layout, {row + i / 2, column + i % 2})];
+        };
+        Registers inputs(ArrayRef(lhs).slice(2 * row, 4));
+        inputs.append(
+            {rhs[column], rhs[column + 1], at(0), at(1), at(2), at(3)});
+        Value product = b.intrinsic(instruction, resultType, inputs);
+        for (auto [i, sum] : llvm::enumerate(unpackStruct(b, product, 4)))
+          at(i) = sum;
+      }
+    }
+    results.append(sums);
+  }
+  return results;
+}
+
+void tile::addLockstepLowerings(Lowerings &lowerings) {
+  lowerings.add(lowerStages, lowerPickStage, lowerFreeStages, lowerFill,
+                lowerFillCommit, lowerFillWait, lowerWarpMma);
+}

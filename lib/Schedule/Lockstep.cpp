@@ -1,0 +1,222 @@
+//===- Lockstep.cpp - Pipelines on GPUs without wgmma ---------------------===//
+
+#include "kiln/Schedule/Lockstep.h"
+
+#include "kiln/Layout/WarpAccumulator.h"
+#include "kiln/Schedule/Tiling.h"
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/Support/FormatVariadic.h"
+
+#include <cmath>
+
+using namespace kiln;
+using llvm::formatv;
+
+static constexpr int64_t kMinStages = 2;
+static constexpr int64_t kMostUsefulStages = 8;
+/// What the system keeps of an SM's shared memory for each block.
+static constexpr int64_t kReservedBytes = 1024;
+
+/// The rows and columns that a block of K brings, at 128 bytes each.
+static int64_t countLines(const Products &products, Pair shape) {
+  return shape[0] + shape[1] * static_cast<int64_t>(products.rhs.size());
+}
+
+/// The grid of warps that reads the least from shared memory, if any fits.
+static std::optional<Pair> arrangeWarps(const Products &products,
+                                        const Pipeline &p) {
+  std::optional<Pair> best;
+  auto countReads = [&](Pair warps) {
+    return countLines(products, {p.tile[0] / warps[0], p.tile[1] / warps[1]});
+  };
+  int64_t count = 4 * p.warpgroups;
+  for (Pair warps = {count, 1}; warps[0] > 0;
+       warps = {warps[0] / 2, warps[1] * 2})
+    if (p.tile[0] >= warps[0] * kWarpMmaShape[0] &&
+        p.tile[1] >= warps[1] * kWarpMmaShape[1] &&
+        (!best || countReads(warps) < countReads(*best)))
+      best = warps;
+  return best;
+}
+
+Layout lockstep::getLayout(const Products &products, const Pipeline &p) {
+  return getWarpAccumulator(p.tile, *arrangeWarps(products, p));
+}
+
+/// The sums, and under promotion one product's partial sums and their factors.
+static int64_t countRegisters(const Products &products, const Pipeline &p) {
+  Layout layout = lockstep::getLayout(products, p);
+  int64_t registers = layout.getNumRegisters() * products.rhs.size();
+  if (!products.promotes)
+    return registers;
+  registers += layout.getNumRegisters() + layout.getNumRegisters(0);
+  if (llvm::any_of(products.rhs, hasColumnFactors))
+    registers += layout.getNumRegisters(1);
+  return registers;
+}
+
+static int64_t getStageBytes(const Problem &problem, const Pipeline &p) {
+  return 128 * countLines(*problem.products, p.tile);
+}
+
+int64_t lockstep::getStages(const Problem &problem, const Pipeline &p,
+                            const Gpu &gpu) {
+  if (p.stages)
+    return p.stages;
+  return std::clamp(gpu.maxSharedBytesPerBlock / getStageBytes(problem, p),
+                    kMinStages, kMostUsefulStages);
+}
+
+static std::optional<std::string> checkTile(const Problem &problem,
+                                            const Pipeline &p) {
+  const Products &products = *problem.products;
+  if (p.warpgroups != 1 && p.warpgroups != 2)
+    return "there must be 1 or 2 warpgroups";
+  for (int64_t side : p.tile)
+    if (side < 16 || side > 256 || !llvm::isPowerOf2_64(side))
+      return formatv("a tile of {0} does not suit mma.sync: each side must be "
+                     "a power of two from 16 to 256",
+                     toString(p.tile));
+  if (!arrangeWarps(products, p))
+    return formatv("a tile of {0} does not give each of {1} warps 16×8 sums",
+                   toString(p.tile), 4 * p.warpgroups);
+  auto fits = [&](const Multiplicand &side, int dim) {
+    return side.isKMajor || p.tile[dim] >= 64;
+  };
+  if (!fits(products.lhs, 0) ||
+      !llvm::all_of(products.rhs, [&](auto &rhs) { return fits(rhs, 1); }))
+    return formatv("an operand whose K is not contiguous comes in boxes of 64, "
+                   "which a tile of {0} does not hold",
+                   toString(p.tile));
+
+  constexpr int64_t mostRegisters = 208;
+  if (int64_t registers = countRegisters(products, p);
+      registers > mostRegisters)
+    return formatv("a tile of {0} needs {1} registers in each thread of {2} "
+                   "warpgroups, and {3} are free",
+                   toString(p.tile), registers, p.warpgroups, mostRegisters);
+
+  Pair granule = problem.getGranule();
+  for (int dim : {0, 1})
+    if (granule[dim] == kAll && problem.extents[dim].size > p.tile[dim])
+      return formatv("a tile of {0} does not hold a granule of {1}",
+                     toString(p.tile), toString(granule));
+  return checkLayout(problem, lockstep::getLayout(products, p));
+}
+
+std::optional<std::string> lockstep::check(const Problem &problem,
+                                           const Pipeline &p, const Gpu &gpu) {
+  if (p != Pipeline{.tile = p.tile,
+                    .warpgroups = p.warpgroups,
+                    .stages = p.stages,
+                    .band = p.band})
+    return formatv("{0} has no wgmma, so its pipelines take only tile, "
+                   "warpgroups, stages and band",
+                   gpu.name);
+  for (int64_t count : {p.stages, p.band})
+    if (count < 0 || count > 1024)
+      return "stages and band must be from 0 to 1024";
+  if (auto why = checkTile(problem, p))
+    return why;
+
+  // The epilogue's reductions take the stages' memory over.
+  int64_t stages = lockstep::getStages(problem, p, gpu);
+  int64_t bytes = getStageBytes(problem, p);
+  if (stages < kMinStages)
+    return formatv("{0} stage is too few; the least is {1}", stages,
+                   kMinStages);
+  if (stages * bytes > gpu.maxSharedBytesPerBlock)
+    return formatv("{0} stages need {1} bytes of shared memory, and {2} allows "
+                   "{3}; at most {4} fit",
+                   stages, stages * bytes, gpu.name, gpu.maxSharedBytesPerBlock,
+                   gpu.maxSharedBytesPerBlock / bytes);
+  return std::nullopt;
+}
+
+static int64_t getSharedBytesPerSm(const Gpu &gpu) {
+  return gpu.maxSharedBytesPerBlock + kReservedBytes;
+}
+
+std::vector<Pipeline> lockstep::listPipelines(const Problem &problem,
+                                              const Gpu &gpu) {
+  std::vector<Pipeline> pipelines;
+  for (int64_t rows : {16, 32, 64, 128, 256}) {
+    for (int64_t columns : {32, 64, 128, 256}) {
+      for (int64_t warpgroups : {1, 2}) {
+        Pipeline p = {.tile = {rows, columns}, .warpgroups = warpgroups};
+        // As many stages as let that many blocks share an SM.
+        for (int64_t resident : {1, 2, 3}) {
+          int64_t room = getSharedBytesPerSm(gpu) / resident - kReservedBytes;
+          p.stages =
+              std::min(room / getStageBytes(problem, p), kMostUsefulStages);
+          if (p.stages > 0 && !lockstep::check(problem, p, gpu) &&
+              !llvm::is_contained(pipelines, p))
+            pipelines.push_back(p);
+        }
+      }
+    }
+  }
+  // With more than this, ptxas spills. Only a granule of 128×128 over two
+  // products leaves no choice.
+  constexpr int64_t ampleRegisters = 160;
+  auto spills = [&](const Pipeline &p) {
+    return countRegisters(*problem.products, p) > ampleRegisters;
+  };
+  if (!llvm::all_of(pipelines, spills))
+    llvm::erase_if(pipelines, spills);
+  return pipelines;
+}
+
+/// The busiest SM works at the pace of the slowest of its tensor cores, its
+/// shared memory and the path from L2. A block stands still at each barrier,
+/// and when its next stage is late; only other blocks can fill that time.
+double lockstep::estimate(const Problem &problem, const Pipeline &p,
+                          const Gpu &gpu, int64_t m) {
+  constexpr double launchMicroseconds = 3, barrierCycles = 120;
+  constexpr double latencyCycles = 1200, l2BytesPerCycle = 40;
+  /// For fragments, addresses and counters.
+  constexpr int64_t otherRegisters = 64;
+  const Products &products = *problem.products;
+  int64_t stages = lockstep::getStages(problem, p, gpu);
+  int64_t registers = countRegisters(products, p) + otherRegisters;
+  int64_t tiles = ceilDiv(problem.extents[0].at(m), p.tile[0]) *
+                  ceilDiv(problem.extents[1].at(m), p.tile[1]);
+  int64_t perSm = std::max<int64_t>(ceilDiv(tiles, gpu.sms), 1);
+  int64_t resident = std::clamp<int64_t>(
+      std::min(getSharedBytesPerSm(gpu) /
+                   (stages * getStageBytes(problem, p) + kReservedBytes),
+               kRegistersPerSm / (getThreads(p) * registers)),
+      1, perSm);
+
+  double points = p.tile[0] * p.tile[1], sums = points * products.rhs.size();
+  double lines = countLines(products, p.tile);
+  double reads =
+      4.0 * p.warpgroups *
+      countLines(products, getWarpShape(lockstep::getLayout(products, p)));
+  double tensor = sums * 64 / gpu.mmaPerCycle;
+  if (products.promotes)
+    tensor += sums / 256;
+  double busy = std::pow(std::pow(tensor, 4) + std::pow(reads + lines, 4) +
+                             std::pow(128 * lines / l2BytesPerCycle, 4),
+                         0.25);
+
+  double steps = ceilDiv(products.k.at(m), products.getBlockElements());
+  double epilogue = points * (problem.work + 3) / 64;
+  auto getWaveCycles = [&](int64_t blocks) {
+    double warpsPerScheduler = blocks * p.warpgroups;
+    double step = std::max(blocks * busy * (1 + 0.15 / warpsPerScheduler) +
+                               barrierCycles / blocks,
+                           latencyCycles / (stages - 1));
+    return steps * step + blocks * epilogue + latencyCycles / blocks;
+  };
+  int64_t wholeWaves = perSm / resident;
+  double cycles = wholeWaves * getWaveCycles(resident);
+  if (perSm % resident)
+    cycles += getWaveCycles(perSm % resident);
+
+  double computing = cycles / gpu.cyclesPerMicrosecond;
+  double moving = (countOperandBytes(problem, m) + countBytes(problem, m)) /
+                  gpu.memoryBytesPerMicrosecond;
+  return launchMicroseconds + std::max(computing, moving) +
+         0.1 * std::min(computing, moving);
+}
