@@ -1,6 +1,7 @@
 """Times and checks one row on the card. docs/benchmarks.md explains the method."""
 
 import math
+import random
 import statistics
 import time
 from collections.abc import Callable
@@ -21,8 +22,8 @@ from workloads import Workload, as_list
 ROUNDS = 15
 # Inputs rotate through this many bytes, four times an H100's L2.
 ROTATION_BYTES = 200e6
-# A replay has a few microseconds of overhead, which this keeps under 1%.
-GRAPH_MICROSECONDS = 600
+# What the replay before left in L2 is worth up to 15 microseconds, which this keeps to 1%.
+GRAPH_MICROSECONDS = 1500
 # Peers drop or add roundings before they quantize, so this only shows that they do the work.
 PEER_TOLERANCE = 0.1
 
@@ -106,11 +107,11 @@ def race(contenders: dict[str, Contender]) -> dict[str, list[float]]:
     torch.cuda.synchronize()
     # Lets the clock recover from the last row.
     time.sleep(0.05)
-    # All is enqueued at once, so the card never waits for the host. Each round begins one
-    # contender later, since a kernel's power draw slows the next. The first only warms up.
+    # All is enqueued at once, so the card never waits for the host. Each round has a new order:
+    # a kernel's power draw, and what it leaves in L2, change the time of the next. The first
+    # round only warms up.
     for turn in range(ROUNDS + 1):
-        for place in range(len(names)):
-            name = names[(turn + place) % len(names)]
+        for name in random.Random(turn).sample(names, len(names)):
             replays[name].append(contenders[name].replay())
     torch.cuda.synchronize()
     return {name: [elapsed() for elapsed in replays[name][1:]] for name in names}
@@ -142,7 +143,7 @@ def measure(row: Row, bundles: Path) -> Outcome:
     workload = get_workload(row, bundles)
     outcome = Outcome(row.name, traffic=workload.traffic, flops=workload.flops)
     count = max(2, min(64, math.ceil(ROTATION_BYTES / workload.traffic)))
-    estimate = 1.5 + max(workload.traffic / 3e6, workload.flops / 1.4e9)
+    estimate = 3 + max(workload.traffic / 3e6, workload.flops / 1.4e9)
     shared = [workload.make() for _ in range(count)]
 
     contenders = {}

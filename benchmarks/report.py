@@ -109,7 +109,8 @@ def format_markdown(machine: str, outcomes: Sequence[Outcome]) -> str:
         for outcome in members:
             figures = outcome.figures
             times = [format_time(figures[name].median) if name in figures else "" for name in names]
-            notes = "<br>".join([*map(str, get_verdicts(outcome)), *outcome.faults])
+            absent = [f"{peer} did not run" for peer in outcome.skipped]
+            notes = "<br>".join([*map(str, get_verdicts(outcome)), *absent, *outcome.faults])
             lines.append(f"| {' | '.join([ROW_BY_NAME[outcome.row].label, *times, notes])} |")
     return "\n".join(lines) + "\n"
 

@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <random>
 
 using namespace llvm;
 
@@ -111,12 +112,15 @@ Error Timer::race(MutableArrayRef<Contender> contenders,
                                        contenders.size() / roundMicroseconds,
                                    3.0, std::max(3.0, options.milliseconds)));
 
+  SmallVector<Contender *> order(make_pointer_range(contenders));
+  std::minstd_rand random(contenders.size());
   for (int64_t round = 0; round < rounds; ++round) {
-    // A round is enqueued whole, so the card never waits for the host. Each
-    // begins one contender later, since a kernel's power draw slows the next.
+    // A round is enqueued whole, so the card never waits for the host. Its
+    // order is new each time: a kernel's power draw, and what it leaves in L2,
+    // change the time of the next.
+    llvm::shuffle(order.begin(), order.end(), random);
     std::vector<std::tuple<Contender *, OwnedHandle, OwnedHandle>> replays;
-    for (size_t turn = 0; turn < contenders.size(); ++turn) {
-      Contender &contender = contenders[(round + turn) % contenders.size()];
+    for (Contender &contender : make_pointee_range(order)) {
       bool staysCached = uint64_t(traffic * contender.calls) < sweep.size;
       if (staysCached)
         if (Error error = device.call("cuMemsetD8Async", sweep.getAddress(),
@@ -229,7 +233,8 @@ Timer::compare(ArrayRef<const Entry *> entries, int64_t m,
   }
 
   onStep(std::nullopt);
-  size_t half = alignTo(std::max<int64_t>(traffic / 2, 1), 256);
+  // On an H100, a copy that is not of whole pages takes a quarter longer.
+  size_t half = alignTo(std::max<int64_t>(traffic / 2, 1), 8192);
   Expected<DeviceMemory> copies = device.allocate(2 * half * sizes.sets);
   if (!copies)
     return copies.takeError();

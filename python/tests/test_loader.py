@@ -75,7 +75,9 @@ class OnFakeTensors(unittest.TestCase):
         self.refuses("takes (x, w), but got 1", kernels.norm, x)
         self.refuses("argument 'w' is a float", kernels.norm, x, 1.0)
         self.refuses("argument 'w' has type torch.bfloat16", kernels.norm, x, make(256))
-        self.refuses("'x' has shape (3, 255), but must have (3, 256)", kernels.norm, make(3, 255), w)
+        self.refuses(
+            "'x' has shape (3, 255), but must have (3, 256)", kernels.norm, make(3, 255), w
+        )
         self.refuses("'x' has shape (256,), but must have (?, 256)", kernels.norm, make(256), w)
         self.refuses("argument 'x' has strides (1, 3)", kernels.norm, make(256, 3).t(), w)
         self.refuses("argument 'x' has strides (0, 1)", kernels.norm, make(256).expand(3, 256), w)
