@@ -3,6 +3,7 @@
 #include "Patterns.h"
 
 #include "kiln/Hardware/Gpu.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 using namespace kiln;
@@ -36,12 +37,8 @@ public:
     low = b.add(start, leading << 16);
     if (firstSlab)
       low = b.add(low, b.mul(firstSlab, kSlabRows * type.getRowBytes() / 16));
-    for (Value offset : offsets) {
-      if (!offset.getType().isInteger(32))
-        offset = LLVM::TruncOp::create(b, b.getI32Type(), offset);
-      low = b.add(low,
-                  LLVM::LShrOp::create(b, offset, b.i32(4), /*isExact=*/true));
-    }
+    for (Value offset : offsets)
+      low = b.add(low, countUnits(offset));
   }
 
   Value get(int64_t slab, int64_t step) const {
@@ -66,6 +63,16 @@ public:
   }
 
 private:
+  Value countUnits(Value bytes) {
+    APInt known;
+    if (matchPattern(bytes, m_ConstantInt(&known)))
+      return b.i32(known.getSExtValue() / 16);
+    if (auto product = bytes.getDefiningOp<LLVM::MulOp>();
+        product && matchPattern(product.getRhs(), m_Constant()))
+      return b.mul(product.getLhs(), countUnits(product.getRhs()));
+    return b.div(bytes, 16);
+  }
+
   ThreadBuilder &b;
   SharedType type;
   Value low;

@@ -225,21 +225,25 @@ static Registers lowerReduceScatter(ThreadBuilder &b, ReduceScatterOp op,
                           b.mul(b.threadId(), width * kFloatBytes));
   Value barrier = b.shared(*op.getBarrier()), rank = b.clusterRank();
 
-  Registers totals(sums.take_front(share));
-  for (int64_t receiver = 0; receiver < ranks; ++receiver) {
-    ValueRange part = sums.slice(receiver * share, share);
-    Value distance = b.rem(b.add(rank, ranks - receiver), ranks);
-    b.when(b.less(b.i32(0), distance), [&] {
-      Value box = b.advance(inbox, b.mul(b.add(distance, -1), senderBytes));
-      for (int64_t i = 0; i < share; i += width)
-        b.send(part.slice(i, width), b.advance(box, i / width * accessBytes),
-               barrier, b.i32(receiver));
-    });
-    if (receiver > 0)
-      for (auto [total, own] : llvm::zip(totals, part))
-        total = b.select(b.equal(rank, receiver), own, total);
+  // Selecting, not branching: a send's operands must be adjacent registers,
+  // and sums placed like that would share banks with their addends over all of K.
+  auto getShare = [&](Value owner) {
+    Registers part(sums.take_front(share));
+    for (int64_t other = 1; other < ranks; ++other)
+      for (auto [value, theirs] : llvm::zip(part, sums.slice(other * share, share)))
+        value = b.select(b.equal(owner, other), theirs, value);
+    return part;
+  };
+  for (int64_t distance = 1; distance < ranks; ++distance) {
+    Value receiver = b.rem(b.add(rank, distance), ranks);
+    Registers part = getShare(receiver);
+    for (int64_t i = 0; i < share; i += width)
+      b.send(ArrayRef(part).slice(i, width),
+             b.advance(inbox, (distance - 1) * senderBytes + i / width * accessBytes),
+             barrier, receiver);
   }
 
+  Registers totals = getShare(rank);
   b.waitForPhase(barrier, b.i32(0));
   for (int64_t sender = 0; sender < ranks - 1; ++sender) {
     for (int64_t i = 0; i < share; i += width) {

@@ -70,10 +70,12 @@ ProductOperands::ProductOperands(Operation *product) {
 // Placements
 //===----------------------------------------------------------------------===//
 
-/// A block that reaches across its dimension is all of it.
+/// A block that reaches across its dimension is all of it. Only a product's
+/// sums keep a register for each point even where there is a single row.
 Placement Domain::normalize(Placement placement) const {
   for (int dim : {0, 1})
-    if (!extents[dim].isDynamic() && placement.block[dim] >= extents[dim].size)
+    if (!extents[dim].isDynamic() && placement.block[dim] >= extents[dim].size &&
+        (placement.block[dim] > 1 || !hasProducts))
       placement.block[dim] = kAll;
   return placement;
 }
@@ -214,6 +216,7 @@ public:
         });
     Value points = domain.members[root].footprint.points;
     domain.extents = getMatrix(points, divisorOf(points));
+    domain.hasProducts = isProduct(root);
 
     llvm::SetVector<Operation *> order;
     auto rest = domain.getOps().begin();

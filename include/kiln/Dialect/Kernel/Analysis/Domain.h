@@ -79,6 +79,7 @@ private:
   Placement compose(Placement frame, Placement local) const;
 
   std::array<Extent, 2> extents;
+  bool hasProducts = false;
   /// Of the products, if there are any.
   Extent k;
   llvm::MapVector<mlir::Operation *, Member> members;
