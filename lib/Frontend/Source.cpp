@@ -43,7 +43,7 @@ Expected<std::unique_ptr<MemoryBuffer>> kiln::readSource(StringRef path) {
                         limits::kFileBytes >> 20);
   }
   if (!isStdin)
-    (void)sys::fs::closeFile(*file);
+    std::ignore = sys::fs::closeFile(*file);
   if (!problem.empty())
     return refuse(problem);
   return MemoryBuffer::getMemBufferCopy(bytes, name);
@@ -139,7 +139,8 @@ private:
   void grow(int64_t bytes) {
     if (defining)
       defining->bytes += bytes;
-    if ((expanded += bytes) > 4 * limits::kFileBytes)
+    expanded += bytes;
+    if (expanded > 4 * limits::kFileBytes)
       problem = formatv("with its aliases written out, the program is past "
                         "the limit of {0} MiB",
                         4 * limits::kFileBytes >> 20);

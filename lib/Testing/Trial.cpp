@@ -346,7 +346,7 @@ static void removeOtherFiles(StringRef folder, StringRef stem) {
     StringRef name = llvm::sys::path::filename(file->path());
     if (name.consume_front(stem) && name.starts_with(".") &&
         (name == ".c" || name == ".h" || name.ends_with(".cubin")))
-      (void)llvm::sys::fs::remove(file->path());
+      std::ignore = llvm::sys::fs::remove(file->path());
   }
 }
 

@@ -46,9 +46,9 @@ protected:
   }
 
   /// The same for one op of the dialect.
-  void defineOp(StringRef op, ArrayRef<StringRef> arguments,
+  void defineOp(const Twine &op, ArrayRef<StringRef> arguments,
                 ArrayRef<StringRef> results) {
-    define(llvm::formatv("%r:{0} = kernel.{1} : $", results.size(), op).str(),
+    define(llvm::formatv("%r:{0} = kernel.{1} : $", results.size(), op.str()).str(),
            arguments, results);
   }
 
@@ -273,7 +273,7 @@ TEST_F(Reference, NormGradientsMatchDifferences) {
     auto defineForward = [&] {
       SmallVector<StringRef> results{x};
       results.append(statistics);
-      defineOp(name + " %a, %b" + options, {x, w}, results);
+      defineOp(Twine(name) + " %a, %b" + options, {x, w}, results);
     };
 
     defineForward();
@@ -281,7 +281,7 @@ TEST_F(Reference, NormGradientsMatchDifferences) {
     llvm::append_range(arguments, ArrayRef<Tensor>(run()).drop_front());
     SmallVector<StringRef> types{x, x, w};
     types.append(statistics);
-    defineOp(name + "_backward %a, %b, %c, %d" + (centred ? ", %e" : "") +
+    defineOp(Twine(name) + "_backward %a, %b, %c, %d" + (centred ? ", %e" : "") +
                  options,
              types, {x, w});
     call.arguments = arguments;
