@@ -139,6 +139,21 @@ static void reportResources(const Kernel &kernel, const Gpu &gpu) {
       << " bytes spilled";
 }
 
+/// With no bound on resident blocks, ptxas may spill a few registers to reach
+/// an occupancy that it guessed. Such a kernel gets a second try, with the
+/// weakest bound.
+static llvm::Error assembleKernel(const Ptxas &ptxas, const Gpu &gpu,
+                                  std::string &ptx, Assembly &assembly) {
+  if (llvm::Error error = ptxas.assemble(ptx, gpu.name).moveInto(assembly))
+    return error;
+  size_t bounds = ptx.find("\n.maxntid ");
+  if (!assembly.spillBytes || bounds == std::string::npos ||
+      StringRef(ptx).contains("\n.minnctapersm "))
+    return llvm::Error::success();
+  ptx.insert(bounds, "\n.minnctapersm 1");
+  return ptxas.assemble(ptx, gpu.name).moveInto(assembly);
+}
+
 /// Each kernel goes through LLVM and ptxas alone, so its bytes depend neither
 /// on its neighbours nor on the number of threads.
 static LogicalResult assembleKernels(ArrayRef<LLVM::LLVMFuncOp> functions,
@@ -154,8 +169,7 @@ static LogicalResult assembleKernels(ArrayRef<LLVM::LLVMFuncOp> functions,
         translateToPtx(functions[index], symbols, gpu, ptxas);
     if (failed(ptx))
       return failure();
-    if (llvm::Error error =
-            ptxas.assemble(*ptx, gpu.name).moveInto(kernel.assembly))
+    if (llvm::Error error = assembleKernel(ptxas, gpu, *ptx, kernel.assembly))
       return emitError(kernel.location)
              << "cannot assemble kernel '" << kernel.name << "' for "
              << gpu.name << ": " << toString(std::move(error));
