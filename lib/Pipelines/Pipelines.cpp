@@ -10,6 +10,7 @@
 #include "kiln/Dialect/Tile/IR/Tile.h"
 #include "kiln/Dialect/Tile/Transforms/Passes.h"
 #include "kiln/Frontend/Passes.h"
+#include "kiln/Tuning/ApplyTuning.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/EmitC/IR/EmitC.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -29,6 +30,9 @@ void kiln::buildLoweringPipeline(OpPassManager &pm,
   pm.addPass(kernel::createKernelFuse({.target = options.target,
                                        .explain = options.explain,
                                        .merge = options.fuse}));
+  if (!options.tuning.empty())
+    pm.addPass(tuning::createApplyTuningPass(options.tuning, options.target,
+                                             options.explain));
   pm.addPass(kernel::createKernelSchedule(
       {.target = options.target, .explain = options.explain}));
   pm.addPass(createConvertKernelToTile({.target = options.target}));
@@ -61,6 +65,7 @@ void kiln::registerPasses() {
   tile::registerTilePasses();
   registerDeviceConversionPasses();
   registerLaunchToEmitCPass();
+  tuning::registerApplyTuningPass();
   registerCSEPass();
   registerCanonicalizerPass();
   PassPipelineRegistration<PipelineOptions>(

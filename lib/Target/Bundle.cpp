@@ -259,7 +259,7 @@ static llvm::Expected<BundleFiles> writeFiles(const Contents &contents,
   llvm::Expected<StagedFiles> files = StagedFiles::create(options.directory);
   if (!files)
     return files.takeError();
-  if (!contents.simulated)
+  if (contents.hasCubinFiles)
     if (llvm::Error error = addKernelFiles(contents, options.emitPtx, *files))
       return error;
   if (llvm::Error error = files->add(header, writeHeader(contents)))
@@ -297,6 +297,7 @@ FailureOr<BundleFiles> kiln::compileBundle(ModuleOp program,
   Contents contents;
   contents.stem = options.prefix + options.stem;
   contents.simulated = options.simulate;
+  contents.hasCubinFiles = !options.simulate && options.emitCubins;
   if (failed(report(context, checkOptions(options))) ||
       failed(report(context, addTargets(options.targets, contents))))
     return failure();

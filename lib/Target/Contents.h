@@ -110,6 +110,7 @@ struct Contents {
   /// Begins the names of the bundle's own functions.
   std::string symbol;
   bool simulated = false;
+  bool hasCubinFiles = false;
   /// The oldest major version of CUDA whose driver can run the bundle.
   int cudaMajor = 12;
   std::vector<Entry> entries;

@@ -85,8 +85,9 @@ static void writeKernel(json::OStream &out, const Contents &contents,
                 kernel.dynamicSharedBytes + assembly.staticSharedBytes);
   if (contents.simulated)
     return;
-  out.attribute("cubin",
-                getText(contents.getKernelFile(target, kernel, ".cubin")));
+  if (contents.hasCubinFiles)
+    out.attribute("cubin",
+                  getText(contents.getKernelFile(target, kernel, ".cubin")));
   out.attribute("registers", assembly.registers);
   out.attribute("spill_bytes", assembly.spillBytes);
   out.attribute("stack_bytes", assembly.stackBytes);

@@ -18,16 +18,19 @@ uses(Dialect/Kernel/IR        mlir)
 uses(Dialect/Kernel           mlir Dialect/Kernel/IR Hardware Layout Schedule)
 uses(Dialect/Tile             mlir Hardware Layout)
 uses(Dialect/Launch           mlir)
-uses(Frontend                 mlir Dialect/Kernel/IR)
+uses(Frontend                 mlir Dialect/Kernel/IR Runtime)
 uses(Conversion/Passes        mlir)
 uses(Conversion/KernelToTile  mlir Conversion/Passes ${kernel} Dialect/Tile Dialect/Launch
                               Hardware Layout Schedule)
 uses(Conversion/TileToNVVM    mlir Conversion/Passes Dialect/Tile Hardware Layout)
 uses(Conversion/LaunchToEmitC mlir Dialect/Launch)
+uses(Tuning                   mlir ${kernel} Runtime)
 uses(Pipelines                mlir ${kernel} Dialect/Tile Dialect/Launch Frontend Hardware Schedule
                               Conversion/Passes Conversion/KernelToTile Conversion/TileToNVVM
-                              Conversion/LaunchToEmitC)
+                              Conversion/LaunchToEmitC Tuning)
 uses(Target                   mlir Dialect/Launch Conversion/LaunchToEmitC Hardware Pipelines)
+uses(Tuner                    mlir ${kernel} Dialect/Launch Conversion/LaunchToEmitC Runtime Target
+                              Tuning)
 # The two judges share nothing with what they judge.
 uses(Reference                mlir Dialect/Kernel/IR Runtime)
 uses(Simulator                mlir Hardware)

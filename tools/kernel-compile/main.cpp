@@ -3,19 +3,14 @@
 #include "kiln/Frontend/Load.h"
 #include "kiln/Pipelines/Pipelines.h"
 #include "kiln/Target/Bundle.h"
-#include "mlir/IR/Diagnostics.h"
+#include "kiln/Target/ToolDiagnostics.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/Path.h"
-#include "llvm/Support/PrettyStackTrace.h"
-#include "llvm/Support/WithColor.h"
-
-#include <csignal>
 
 using namespace mlir;
+using kiln::refuse;
 namespace cl = llvm::cl;
-
-static constexpr StringLiteral kTool = "kernel-compile";
 
 namespace {
 struct Flags {
@@ -62,18 +57,6 @@ struct Flags {
 };
 } // namespace
 
-static int refuse(const Twine &message) {
-  llvm::WithColor::error(llvm::errs(), kTool) << message << "\n";
-  return 1;
-}
-
-/// LLVM would abort. Nothing has been written by then, and other threads may be
-/// running, so the process ends at once.
-[[noreturn]] static void handleFatalError(void *, const char *reason, bool) {
-  refuse(Twine("LLVM cannot compile a kernel: ") + reason);
-  std::_Exit(1);
-}
-
 static kiln::BundleOptions getOptions(Flags &flags, StringRef path) {
   kiln::BundleOptions options;
   options.directory = flags.directory;
@@ -98,33 +81,18 @@ static LogicalResult compile(StringRef path, std::vector<std::string> shapes,
   DialectRegistry registry;
   kiln::registerDialects(registry);
   MLIRContext context(registry);
-  context.printOpOnDiagnostic(false);
-  llvm::SourceMgr sources;
-  SourceMgrDiagnosticHandler withSource(sources, &context);
-  ScopedDiagnosticHandler withoutSource(&context, [](Diagnostic &diagnostic) {
-    if (!isa<UnknownLoc>(diagnostic.getLocation()) ||
-        diagnostic.getSeverity() != DiagnosticSeverity::Error)
-      return failure();
-    refuse(diagnostic.str());
-    return success();
-  });
-
+  kiln::ToolDiagnostics diagnostics(context);
   OwningOpRef<ModuleOp> program = kiln::loadProgram(
-      path, context, {.shapes = std::move(shapes), .sources = &sources});
+      path, context,
+      {.shapes = std::move(shapes), .sources = &diagnostics.sources});
   return success(program && succeeded(kiln::compileBundle(*program, options)));
 }
 
 int main(int argc, char **argv) {
   llvm::InitLLVM init(argc, argv);
-  llvm::setBugReportMsg("This is a fault in Kiln; please report it.\n");
-  llvm::install_fatal_error_handler(handleFatalError);
-  // A limit on file size then fails a write, as a full disk does.
-  std::signal(SIGXFSZ, SIG_IGN);
-
+  kiln::setUpTool("kernel-compile");
   Flags flags;
   cl::HideUnrelatedOptions(flags.category);
-  cl::SetVersionPrinter(
-      [](raw_ostream &os) { os << kTool << " " KILN_VERSION "\n"; });
   cl::ParseCommandLineOptions(
       argc, argv,
       "Compiles a program to GPU kernels, with a C stub that launches them\n");

@@ -24,6 +24,8 @@ struct BundleOptions {
 
   /// Embeds the kernels' IR, which the stand-in driver runs, and no cubins.
   bool simulate = false;
+  /// The stub holds them in any case.
+  bool emitCubins = true;
   /// Also writes each kernel's PTX.
   bool emitPtx = false;
   /// Also builds the stub into a shared library with the system's C compiler.

@@ -1,0 +1,1 @@
+kiln_unit_test(TuningTests TuningTest.cpp LINK KilnTunerMeasure)
