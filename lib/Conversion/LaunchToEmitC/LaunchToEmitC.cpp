@@ -250,6 +250,11 @@ Value EntryConverter::convertValue(Operation *op) {
       .Case([&](launch::LeadingDimensionOp leading) {
         return query("leading", leading.getBuffer());
       })
+      .Case([&](launch::IsAlignedOp test) {
+        SmallVector<Value> values = {call, getLiteral(test.getBuffer()),
+                                     getLiteral(test.getBytes())};
+        return callHelper("is_aligned", type, values)->getResult(0);
+      })
       .Case([&](launch::TensorMapOp map) { return convertTensorMap(map); })
       .Case([&](arith::ConstantOp value) { return convertConstant(value); })
       .Case([&](arith::SelectOp) {

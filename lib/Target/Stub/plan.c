@@ -55,6 +55,11 @@ KSTUB_OPTIONAL int64_t kstub_leading(const kstub_call *call, int buffer) {
   return call->views[buffer].leading;
 }
 
+KSTUB_OPTIONAL int kstub_is_aligned(const kstub_call *call, int buffer,
+                                    uint64_t bytes) {
+  return (call->views[buffer].address & (bytes - 1)) == 0;
+}
+
 KSTUB_OPTIONAL void kstub_too_large(kstub_call *call, const char *what,
                                     int64_t value, int64_t limit) {
   if (call->status == KILN_SUCCESS)

@@ -72,3 +72,14 @@ launch.entry @arithmetic [
   launch.kernel @kernels::@note grid(%c1) (%out, %6 : !launch.address, i64)
   launch.kernel @kernels::@note grid(%c1) (%out, %7 : !launch.address, i64)
 }
+
+// Launches only if s is aligned to 16 bytes.
+launch.entry @when_aligned [
+    #launch.buffer<argument "s" : tensor<4xf32>, align = 4>,
+    #launch.buffer<result "out" : tensor<1xf32>>] {
+^bb0(%m: i64, %sms: i64):
+  %aligned = launch.is_aligned 0 to 16
+  scf.if %aligned {
+    launch.kernel @kernels::@plain grid(%sms) ()
+  }
+}

@@ -216,6 +216,15 @@ static void arithmeticOfAPlan(void) {
   }
 }
 
+static void aPlanSeesAlignment(void) {
+  int offset;
+  for (offset = 0; offset <= 16; offset += 4) {
+    Recording *seen = start(&hopper);
+    CHECK_OK(plans, when_aligned(NULL, AT(offset), Y));
+    CHECK(seen->launchCount == (offset % 16 == 0));
+  }
+}
+
 /* Every context here has one address, as a new one may have an old one's. */
 static const void *getImage(int major, int minor) {
   static RecorderContext context = {100, 0, 0, 1};
@@ -319,6 +328,7 @@ int main(int argc, char **argv) {
   RUN(launchesAndTensorMaps);
   RUN(dependentLaunch);
   RUN(arithmeticOfAPlan);
+  RUN(aPlanSeesAlignment);
   RUN(theClosestTargetRuns);
   RUN(theStreamGivesTheContext);
   RUN(aWarmCallAsksLittleOfTheDriver);

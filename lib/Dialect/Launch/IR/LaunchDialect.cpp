@@ -231,6 +231,12 @@ LogicalResult LeadingDimensionOp::verify() {
   return verifyBufferNumber(*this, getBuffer());
 }
 
+LogicalResult IsAlignedOp::verify() {
+  if (!llvm::isPowerOf2_32(getBytes()))
+    return emitOpError("needs a number of bytes that is a power of two");
+  return verifyBufferNumber(*this, getBuffer());
+}
+
 /// The limits are those of cuTensorMapEncodeTiled.
 LogicalResult TensorMapOp::verify() {
   if (!isWholeBytes(getElementType()))

@@ -72,6 +72,21 @@ def Launch_LeadingDimensionOp : Launch_Op<"leading_dimension", [Pure]> {
   let hasVerifier = 1;
 }
 
+def Launch_IsAlignedOp : Launch_Op<"is_aligned", [Pure]> {
+  let summary = "Whether a buffer's address is a multiple of so many bytes";
+  let description = [{
+    It says nothing of the leading dimension.
+
+    ```mlir
+    %wide = launch.is_aligned 1 to 16
+    ```
+  }];
+  let arguments = (ins I32Attr:$buffer, I32Attr:$bytes);
+  let results = (outs I1:$result);
+  let assemblyFormat = "$buffer `to` $bytes attr-dict";
+  let hasVerifier = 1;
+}
+
 // Not Pure: an empty tensor cannot be encoded, so the op must stay in its branch.
 def Launch_TensorMapOp : Launch_Op<"tensor_map", [NoMemoryEffect]> {
   let summary = "Describes a matrix to the tensor memory accelerator";
