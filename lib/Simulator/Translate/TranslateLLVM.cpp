@@ -523,8 +523,6 @@ static bool translateAssembly(Translator &t, LLVM::InlineAsmOp assembly) {
   llvm::erase_if(text, llvm::isSpace);
   if (text.empty())
     return translateTie(t, assembly);
-  if (text == "prefetch.global.L2[$0];")
-    return true;
 
   auto &b = t.builder;
   unsigned results = assembly.getNumResults();
