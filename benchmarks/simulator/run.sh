@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Times the simulator through kernel-run, compilation included, and checks the
-# figures against their limits.
+# figures against their limits. Times are of the CPU, so other load matters little.
 #
 #   benchmarks/simulator/run.sh [BUILD]
 set -euo pipefail
@@ -17,10 +17,10 @@ fi
 measure() {
   : >"$report"
   for _ in 1 2 3; do
-    command time -a -o "$report" -f '%e %M' "$tool" "$here/programs.mlir" --entry "$1" \
+    command time -a -o "$report" -f '%U %S %M' "$tool" "$here/programs.mlir" --entry "$1" \
       --backend sim --random --rows "$2" >/dev/null
   done
-  read -r seconds mib < <(sort -n "$report" | awk 'NR == 1 { print $1, $2 / 1024 }')
+  read -r seconds mib < <(awk '{ print $1 + $2, $3 / 1024 }' "$report" | sort -n)
 }
 
 # row TEXT FORMULA LIMIT
