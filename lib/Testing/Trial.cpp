@@ -130,11 +130,21 @@ public:
         .moveInto(backend);
   }
 
+  Error prepare(const TrialOptions &options) {
+    prepared = module->clone();
+    if (options.prepare && failed(options.prepare(*prepared)))
+      return makeError("fused, refused: {0}", firstError);
+    return Error::success();
+  }
+
   Error compile(const TrialOptions &options, bool fuse) {
+    if (Error error = fuse ? prepare(options) : Error::success())
+      return error;
     BundleOptions bundle;
     bundle.targets = {options.target};
     bundle.lowering.fuse = fuse;
-    if (Error error = backend->compile(*module, bundle).moveInto(bundles[fuse]))
+    if (Error error = backend->compile(fuse ? *prepared : *module, bundle)
+                          .moveInto(bundles[fuse]))
       return makeError("{0}, refused: {1} ({2})", fuse ? "fused" : "unfused",
                        firstError, toString(std::move(error)));
     return Error::success();
@@ -197,7 +207,7 @@ public:
   ArrayRef<RandomProgram> programs;
   MLIRContext context{MLIRContext::Threading::DISABLED};
   std::string firstError;
-  OwningOpRef<ModuleOp> module;
+  OwningOpRef<ModuleOp> module, prepared;
 
 private:
   Expected<std::vector<Tensor>> runAndCheck(const RandomProgram &program,
@@ -367,7 +377,7 @@ Expected<int64_t> saveCases(ArrayRef<RandomProgram> programs,
     bundle.stem = "from_" + programs.front().getName();
     bundle.targets = {options.target};
     bundle.emitShared = true;
-    FailureOr<BundleFiles> files = compileBundle(*batch.module, bundle);
+    FailureOr<BundleFiles> files = compileBundle(*batch.prepared, bundle);
     if (failed(files))
       return makeError("{0}: {1}", bundle.stem, batch.firstError);
     removeOtherFiles(folder, bundle.stem);
@@ -411,6 +421,13 @@ Expected<std::string> saveFailure(const RandomProgram &program,
     tensors.push_back({getArgumentInfo(call.entry, index).name, &argument});
   if (Error error = runtime::writeSafetensors(stem + ".safetensors", tensors))
     return error;
+  // If that is the step which fails, there is nothing more to write.
+  if (options.prepare && !llvm::errorToBool(batch.prepare(options)))
+    if (Error error =
+            runtime::writeFile(stem + ".fused.mlir", [&](raw_ostream &os) {
+              batch.prepared->print(os);
+            }))
+      return error;
   return stem + ".mlir";
 }
 

@@ -1,20 +1,59 @@
 //===- main.cpp - kernel-fuzz ---------------------------------------------===//
 
+#include "kiln/Dialect/Kernel/Analysis/Plan.h"
+#include "kiln/Dialect/Kernel/Transforms/Passes.h"
 #include "kiln/Hardware/Gpu.h"
 #include "kiln/Runtime/Support.h"
 #include "kiln/Support/Spelling.h"
 #include "kiln/Testing/Trial.h"
+#include "mlir/Pass/PassManager.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/Format.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/WithColor.h"
+#include "llvm/Support/xxhash.h"
 
 #include <chrono>
+#include <random>
 
 using namespace llvm;
 using namespace kiln;
 using namespace kiln::testing;
 using runtime::makeError;
+
+/// Small tensors only ever reach the cost model's choices for small m. This
+/// gives each fusion any legal schedule, as a person or the tuner might.
+static LogicalResult drawSchedules(mlir::ModuleOp programs, const Gpu &gpu) {
+  mlir::PassManager passes(programs.getContext());
+  passes.addPass(kernel::createKernelFuse({.target = gpu.name.str()}));
+  passes.addPass(kernel::createKernelSchedule({.target = gpu.name.str()}));
+  if (failed(passes.run(programs)))
+    return failure();
+
+  for (auto entry : programs.getOps<mlir::func::FuncOp>()) {
+    std::mt19937_64 random(xxh3_64bits(entry.getName()));
+    for (auto fusion : entry.getOps<kernel::FusionOp>()) {
+      Problem problem = kernel::Plan::analyze(fusion)->getProblem();
+      std::vector<Schedule> legal =
+          rankSchedules(problem, gpu, int64_t(1) << random() % 15);
+      if (mlir::Attribute fallback = fusion.getFallbackAttr())
+        erase_if(legal, [&](const Schedule &schedule) {
+          return checkSameSums(problem, schedule,
+                               kernel::getVariant(fallback).schedule);
+        });
+      if (legal.empty())
+        continue;
+      // Half of the draws are among the best few, which are used the most.
+      size_t best =
+          random() % 2 ? legal.size() : std::min<size_t>(legal.size(), 8);
+      fusion.setSchedulesAttr(mlir::ArrayAttr::get(
+          programs.getContext(),
+          kernel::getScheduleAttr(programs.getContext(),
+                                  {legal[random() % best]})));
+    }
+  }
+  return success();
+}
 
 namespace {
 
@@ -42,6 +81,9 @@ struct Flags {
                            cl::desc("Leave out matrix products")};
   cl::opt<bool> noTraining{"no-training", in,
                            cl::desc("Leave out the ops of backward passes")};
+  cl::opt<bool> anySchedule{
+      "any-schedule", in,
+      cl::desc("Give each fusion a random legal schedule, not the model's")};
   cl::opt<unsigned> batch{"batch", cl::init(10), cl::value_desc("N"), in,
                           cl::desc("The programs in one bundle")};
   cl::opt<std::string> failures{
@@ -122,6 +164,10 @@ private:
       generator.percentDynamic = 15;
       generator.elements = 2000;
     }
+    if (flags.anySchedule)
+      trial.prepare = [&gpu = *gpu](mlir::ModuleOp programs) {
+        return drawSchedules(programs, gpu);
+      };
     if (flags.sms)
       trial.sms = flags.sms;
     if (flags.elements)

@@ -4,6 +4,9 @@
 #define KILN_TESTING_TRIAL_H
 
 #include "kiln/Testing/RandomProgram.h"
+#include "mlir/IR/BuiltinOps.h"
+
+#include <functional>
 
 namespace kiln::testing {
 
@@ -13,6 +16,8 @@ struct TrialOptions {
   std::string backend = "sim";
   std::string target = "sm_90a";
   int sms = 4;
+  /// If set, may change a copy of the programs before it is compiled fused.
+  std::function<mlir::LogicalResult(mlir::ModuleOp)> prepare = nullptr;
 };
 
 struct Verdict {
@@ -48,7 +53,8 @@ llvm::Expected<int64_t> saveCases(llvm::ArrayRef<RandomProgram> programs,
                                   const TrialOptions &options,
                                   llvm::StringRef folder);
 
-/// Writes FOLDER/NAME.mlir and its arguments, and returns the first path.
+/// Writes FOLDER/NAME.mlir and its arguments, and returns the first path. With
+/// `prepare`, also writes what that makes of it to FOLDER/NAME.fused.mlir.
 llvm::Expected<std::string> saveFailure(const RandomProgram &program,
                                         const Verdict &verdict,
                                         const TrialOptions &options,
