@@ -39,7 +39,7 @@ static int64_t getStageBytes(const Products &products, const Pipeline &p) {
   for (const Multiplicand &rhs : products.rhs) {
     bytes += 128 * p.tile[1];
     if (hasRowFactors(products, rhs))
-      bytes += 4 * p.tile[0] * ceilDiv(p.tile[1], p.getPanel());
+      bytes += 4 * (p.tile[0] + 1) * ceilDiv(p.tile[1], p.getPanel());
     if (hasColumnFactors(rhs))
       bytes += 4 * p.tile[1];
   }
@@ -52,7 +52,7 @@ static int64_t getStageBytes(const Products &products, const Pipeline &p) {
 static int64_t getOtherBytes(const Problem &problem, const Pipeline &p) {
 
   int64_t sums = 4 * p.tile[0] * p.tile[1] * problem.products->rhs.size();
-  int64_t bytes = 64 + sums / p.split * (p.split - 1);
+  int64_t bytes = 128 * (p.depth + 1) + sums / p.split * (p.split - 1);
   if (p.staged)
     bytes += 1024 + 2 * p.tile[0] * p.tile[1] *
                         llvm::count_if(problem.accesses, canStage);

@@ -17,7 +17,7 @@ Layout Tiling::getLayout() const {
     return {{Owner::Block, cluster[dim], below(cluster)},
             {Owner::Register, repeat[dim]},
             {Owner::Thread, warps[dim], kWarpSize * below(warps)},
-            {Owner::Thread, lanes[dim], below(lanes)},
+            {Owner::Thread, lanes[dim], dim == rowsFirst ? lanes[1 - dim] : 1},
             {Owner::Register, vector[dim]}};
   };
   return {getFactors(0), getFactors(1)};

@@ -39,6 +39,8 @@ struct Widths {
   int64_t aligned = 1;
   /// In any call.
   int64_t always = 1;
+  /// For scales, when their address happens to allow it.
+  int64_t lucky = 1;
 };
 
 /// A tensor that a kernel reads or writes.

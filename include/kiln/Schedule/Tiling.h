@@ -23,6 +23,9 @@ struct Tiling {
   /// Blocks go down this many rows of tiles before they go across, which gives
   /// a transposed result longer runs in memory.
   int64_t band = 1;
+  /// Numbers the lanes down the rows first. Memory serves eight lanes at a
+  /// time, so this favours the transposed accesses.
+  bool rowsFirst = false;
   /// Loads weights where they are used, which saves registers, and not first,
   /// which saves latency.
   bool lateWeights = false;

@@ -4,6 +4,8 @@
 
 #include "mlir/IR/TypeUtilities.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace kiln;
 using namespace kiln::lowering;
@@ -89,11 +91,19 @@ void Body::store(const Port &port, Tile tile) {
     isFirst = isFirst & kernel.getId(tile::Id::Rank).equals(0);
 
   tile = convert(b, tile.broadcast(own), inMemory);
+  int64_t run = inMemory.getRun(port.contiguous);
+  auto write = [&](int64_t width) {
+    tile::StoreOp::create(b, tile, pointer, stride, part.origin[0],
+                          part.origin[1], part.size[0], part.size[1],
+                          port.contiguous, width);
+  };
   isFirst.branch([&] {
-    tile::StoreOp::create(
-        b, tile, pointer, stride, part.origin[0], part.origin[1], part.size[0],
-        part.size[1], port.contiguous,
-        kernel.chooseWidth(port, inMemory.getRun(port.contiguous)));
+    int64_t lucky = std::gcd(run, port.widths.lucky);
+    if (lucky == 1)
+      return write(kernel.chooseWidth(port, run));
+    int64_t bytes = lucky * port.getElementType().getIntOrFloatBitWidth() / 8;
+    Index(b, tile::IsAlignedOp::create(b, pointer, bytes))
+        .branch([&] { write(lucky); }, [&] { write(1); });
   });
 }
 
@@ -117,6 +127,9 @@ int64_t Body::countInputRegisters() const {
 }
 
 void Body::prefetchInputs(bool weightsToo) {
+  // LLVM selects the instruction only from sm_90 on.
+  if (kernel.gpu.major < 9)
+    return;
   for (const Port &port : plan.getLoads()) {
     if (!weightsToo && !plan.hasEveryPoint(port))
       continue;

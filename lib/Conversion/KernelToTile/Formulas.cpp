@@ -102,7 +102,7 @@ public:
     Tile x = raw(quantize.getInputMutable());
     Pair block = place({quantize.getBlock().rows, quantize.getBlock().columns});
     Tile amax = body.reduce(body.getTerms(Combiner::AbsMax, x, {}, block));
-    return scaleAndCast(x.widen(), amax, quantize.getRecipe());
+    return scaleAndCast(x, amax, quantize.getRecipe());
   }
 
   Results apply(PartialAmaxOp partial) {
@@ -117,7 +117,7 @@ public:
         b, tile::getTileType({}, b.getF32Type()), Combiner::AbsMax,
         body.getWhole(quantize.getPartials()), Value(), IntegerAttr(),
         IntegerAttr());
-    return scaleAndCast(in(quantize.getInputMutable()), {b, amax},
+    return scaleAndCast(raw(quantize.getInputMutable()), {b, amax},
                         quantize.getRecipe());
   }
 
@@ -210,7 +210,13 @@ private:
 
   Tile quotient(Tile x, Tile s, bool bounded) {
     Values both = Tile::align({x, s});
-    return {b, tile::QuotientOp::create(b, both[0], both[1], bounded)};
+    return {b, tile::QuotientOp::create(b, both[0], both[1], /*exact=*/false,
+                                        bounded)};
+  }
+
+  Tile divide(Tile x, Tile y) {
+    Values both = Tile::align({x, y});
+    return {b, tile::QuotientOp::create(b, both[0], both[1], /*exact=*/true)};
   }
 
   /// Any mantissa bit carries into the exponent.
@@ -221,6 +227,7 @@ private:
     return s.isNaN().select(s, bits.bitcast(b.getF32Type()));
   }
 
+  /// x is widened last, so that it waits for its scale in half the registers.
   Results scaleAndCast(Tile x, Tile amax, Recipe recipe) {
     auto code = cast<FloatType>(getElementTypeOrSelf(op->getResult(0)));
     Tile largest =
@@ -230,18 +237,21 @@ private:
       a = a.min(recipe.cap);
 
     if (recipe.formula == Formula::Multiply) {
-      Tile m = largest / a;
-      return {x * m, invert(m)};
+      Tile m = divide(largest, a);
+      Tile s = divide(x.like(1.0F), m);
+      return {x.widen() * m, s};
     }
-    Tile s = a / largest;
+    Tile s = divide(a, largest);
     if (recipe.pow2)
       s = roundUpToPowerOfTwo(s);
     if (recipe.roundScaleToBF16)
       s = s.round(b.getBF16Type());
     // The reciprocal of a power of two is exact.
-    if (recipe.formula == Formula::Reciprocal || recipe.pow2)
-      return {x * invert(s), s};
-    return {quotient(x, s, /*bounded=*/recipe.cap == kUnbounded), s};
+    if (recipe.formula == Formula::Reciprocal || recipe.pow2) {
+      Tile m = divide(x.like(1.0F), s);
+      return {x.widen() * m, s};
+    }
+    return {quotient(x.widen(), s, /*bounded=*/recipe.cap == kUnbounded), s};
   }
 
   Body &body;

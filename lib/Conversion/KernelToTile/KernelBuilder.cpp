@@ -78,6 +78,25 @@ int64_t KernelBuilder::chooseWidth(const kernel::Port &port, int64_t run) {
   return width;
 }
 
+bool KernelBuilder::requireAlignedLines(Value buffer) {
+  auto type = cast<RankedTensorType>(buffer.getType());
+  kernel::BufferLayout layout = kernel::getBufferLayout(buffer);
+  int64_t multiple = kMaxAccessBytes * 8 / type.getElementTypeBitWidth();
+  std::optional<int64_t> leading = kernel::getLeadingDimension(type, layout);
+  bool linesAreKnown = leading || layout.pad % multiple == 0;
+  bool isWorkspace =
+      buffer.getDefiningOp() &&
+      llvm::all_of(buffer.getUsers(), llvm::IsaPred<kernel::FusionOp>);
+  if (leading.value_or(0) % multiple != 0 ||
+      (!aligned && !(linesAreKnown && isWorkspace)))
+    return false;
+  if (!linesAreKnown)
+    strideMultiples[buffer] = std::max(strideMultiples[buffer], multiple);
+  if (!isWorkspace)
+    alignedBuffers.push_back(buffer);
+  return true;
+}
+
 void KernelBuilder::awaitPredecessor() {
   if (gpu.hasDependentLaunch)
     tile::AwaitPredecessorOp::create(b);
@@ -98,6 +117,10 @@ void KernelBuilder::removeDeadCode() {
 
 Index KernelBuilder::accepts(Host &host) const {
   Index all = Index::always(host.b);
+  for (Value buffer : alignedBuffers)
+    all = all &
+          Index(host.b, launch::IsAlignedOp::create(
+                            host.b, host.buffers.at(buffer), kMaxAccessBytes));
   for (auto [buffer, multiple] : strideMultiples)
     all = all & (host.getLeadingDimension(buffer) % multiple).equals(0);
   for (auto [extent, multiple] : extentMultiples)

@@ -56,6 +56,9 @@ public:
   /// The elements that one instruction moves of `port`, given the `run` of
   /// them that a thread holds. Notes what that takes of a call.
   int64_t chooseWidth(const kernel::Port &port, int64_t run);
+  /// Whether the copy engine can read a buffer of scales, which need not be
+  /// aligned. Notes what that takes of a call.
+  bool requireAlignedLines(mlir::Value buffer);
   void setGrid(HostValue blocks) { grid = std::move(blocks); }
 
   void awaitPredecessor();
@@ -75,6 +78,7 @@ private:
   llvm::DenseMap<mlir::Value, mlir::Value> pointers, leadingDimensions;
   std::map<std::pair<int64_t, int64_t>, mlir::Value> extents;
   /// Numbers of which something must be a multiple.
+  llvm::SmallVector<mlir::Value> alignedBuffers;
   llvm::MapVector<mlir::Value, int64_t> strideMultiples;
   llvm::SmallVector<std::pair<Extent, int64_t>> extentMultiples;
 };

@@ -69,6 +69,12 @@ Values PipelineSkeleton::readFactors(Value cursor, const Slot &slot,
         b, tile::getTileType(*layout.reduce(block), b.getF32Type()),
         getBuffer(cursor, buffer)));
   }
+  if (copiesScales)
+    factors[0] =
+        Tile(b, factors[0]) *
+        Tile(b,
+             tile::ReadOp::create(b, tile::getTileType({}, b.getF32Type()),
+                                  getBuffer(cursor, slot.weightScales[panel])));
   return factors;
 }
 

@@ -83,12 +83,48 @@ void PipelineSkeleton::copyOperand(const Operand &operand, const Work &work,
   }
 }
 
+/// Every instruction of the feeding warps takes an issue slot from a warp that
+/// is adding, which costs a large tile 8% of its cycles. In the usual layouts
+/// the copy engine can bring the rows' scales instead, and the weights' are
+/// neighbours that its thread finds in L1.
+bool PipelineSkeleton::canCopyScales() {
+  auto liesWell = [&](Operation *op) {
+    kernel::ProductOperands operands(op);
+    return operands.blocks[0] == Pair{1, 128} &&
+           operands.blocks[1] == Pair{128, 128} &&
+           getElementTypeOrSelf(operands.scales[0].value).isF32() &&
+           !kernel.plan.isKMajor(operands.scales[0], 0) &&
+           kernel.plan.isKMajor(operands.scales[1], 1);
+  };
+  return !pipeline.swapped && llvm::all_of(ops, liesWell) &&
+         kernel.requireAlignedLines(kernel.plan.getBuffer(
+             kernel::ProductOperands(ops.front()).scales[0].value));
+}
+
+Value PipelineSkeleton::declareRowScales() {
+  Value buffer = kernel.plan.getBuffer(
+      kernel::ProductOperands(ops.front()).scales[0].value);
+  std::array<int32_t, 2> box = {static_cast<int32_t>(pipeline.tile[0]), 1};
+  return kernel.addParameter(
+      b.getType<tile::TensorMapType>(),
+      [=, rows = problem.extents[0], k = products.k](Host &host) {
+        return launch::TensorMapOp::create(
+            host.b, host.b.getType<launch::TensorMapType>(),
+            host.getAddress(buffer), host.getExtent(rows),
+            host.getExtent(k).ceilDiv(128),
+            host.getLeadingDimension(buffer) * sizeof(float),
+            host.b.getF32Type(), box);
+      });
+}
+
 void PipelineSkeleton::buildCopy() {
   Operand lhs =
       declareOperand(kernel::ProductOperands(ops.front()).values[0], 0);
   auto rhs = llvm::map_to_vector(ops, [&](Operation *op) {
     return declareOperand(kernel::ProductOperands(op).values[1], 1);
   });
+
+  Value rowScales = copiesScales ? declareRowScales() : Value();
 
   forEachWork({tile::FirstOp::create(b)}, [&](const Work &work,
                                               const Values &start) {
@@ -133,12 +169,27 @@ void PipelineSkeleton::buildCopy() {
 
     return work.firstStep.loop(
         work.endStep, one, start, [&](Index step, const Values &at) {
+          SmallVector<std::pair<Tile, int64_t>> weightScales;
+          for (auto [i, slot] : llvm::enumerate(slots))
+            for (auto [panel, buffer] : llvm::zip(panels, slot.weightScales))
+              weightScales.emplace_back(
+                  loadScales(kernel::ProductOperands(ops[panel.product]), 1,
+                             work.origin[1] + panel.firstColumn, 1,
+                             step * pipeline.depth + i),
+                  buffer);
           tile::AcquireOp::create(b, ring, at[0]);
           (context.weightsAreReady ? step >= early : Index::always(b))
               .branch([&] { copyWeights(step, at[0]); });
-          for (auto [i, slot] : llvm::enumerate(slots))
-            copyOperand(lhs, work, step * pipeline.depth + i, at[0], slot.lhs,
-                        0);
+          for (auto [i, slot] : llvm::enumerate(slots)) {
+            Index block = step * pipeline.depth + i;
+            copyOperand(lhs, work, block, at[0], slot.lhs, 0);
+            if (copiesScales)
+              tile::CopyOp::create(b, rowScales, work.origin[0], block,
+                                   getBuffer(at[0], slot.factors[0][0]), ring,
+                                   at[0]);
+          }
+          for (auto [scale, buffer] : weightScales)
+            tile::WriteOp::create(b, scale.widen(), getBuffer(at[0], buffer));
           tile::CommitOp::create(b, ring, at[0]);
           return Values{next(at[0])};
         });
@@ -183,59 +234,91 @@ Tile PipelineSkeleton::loadScales(const kernel::ProductOperands &operands,
                                   /*vector=*/1, IntegerAttr())};
 }
 
+PipelineSkeleton::Scales PipelineSkeleton::loadScales(const Work &work,
+                                                      Index step) {
+  Scales scales;
+  for (auto [i, slot] : llvm::enumerate(slots)) {
+    Index block = step * pipeline.depth + i;
+    Tile byRow;
+    if (products.lhs.hasScalesAlongK())
+      byRow = loadScales(kernel::ProductOperands(ops.front()), 0,
+                         work.origin[0], pipeline.tile[0], block);
+    for (auto [panel, factors] : llvm::zip(panels, slot.factors)) {
+      const Multiplicand &rhs = products.rhs[panel.product];
+      if (byRow)
+        scales[factors[0]].push_back(byRow);
+      if (rhs.hasScalesAlongK())
+        scales[factors[hasColumnFactors(rhs)]].push_back(loadScales(
+            kernel::ProductOperands(ops[panel.product]), 1,
+            work.origin[1] + panel.firstColumn, pipeline.getPanel(), block));
+    }
+  }
+  return scales;
+}
+
+void PipelineSkeleton::writeFactors(const Scales &scales, Value cursor) {
+  tile::AcquireOp::create(b, ring, cursor);
+  for (const auto &[buffer, tiles] : scales) {
+    Tile factor = tiles.front().widen();
+    if (tiles.size() > 1)
+      factor = factor * tiles.back().widen();
+    tile::SharedType type = getBufferType(buffer);
+    int dim = type.getRows() == 1;
+    tile::WriteOp::create(b,
+                          factor.broadcast(spreadOverWarp(
+                              dim, type.getRows() * type.getColumns())),
+                          getBuffer(cursor, buffer));
+  }
+  tile::CommitOp::create(b, ring, cursor);
+}
+
 /// Scales travel in the ring, so that the tensor cores never wait for global
-/// memory. Ordinary loads take them in any layout and type; their latency is
-/// hidden by three warps taking turns, each loading before its stage is free.
+/// memory. Ordinary loads take them in any layout and type. To hide their
+/// latency, three warps take turns, and each loads for a few of its turns at
+/// once.
 void PipelineSkeleton::buildFeed(Index warp) {
-  if (!products.lhs.hasScalesAlongK() &&
-      llvm::none_of(products.rhs, std::mem_fn(&Multiplicand::hasScalesAlongK)))
+  constexpr int64_t warps = tile::RolesOp::kFeedWarps, registersForScales = 18;
+  int64_t perBlock =
+      products.lhs.hasScalesAlongK() ? ceilDiv(pipeline.tile[0], kWarpSize) : 0;
+  for (Panel panel : panels)
+    if (const Multiplicand &rhs = products.rhs[panel.product];
+        rhs.hasScalesAlongK())
+      perBlock +=
+          hasColumnFactors(rhs) ? ceilDiv(pipeline.getPanel(), kWarpSize) : 1;
+  if (perBlock == 0 || copiesScales)
     return;
+  int64_t turns = std::clamp<int64_t>(
+      registersForScales / (perBlock * pipeline.depth), 1, 4);
 
-  auto feed = [&](const Work &work, Index step, Value cursor) {
-    // Each buffer gets the product of a few tiles.
-    llvm::MapVector<int64_t, SmallVector<Tile, 2>> terms;
-    for (auto [i, slot] : llvm::enumerate(slots)) {
-      Index block = step * pipeline.depth + i;
-      Tile byRow;
-      if (products.lhs.hasScalesAlongK())
-        byRow = loadScales(kernel::ProductOperands(ops.front()), 0,
-                           work.origin[0], pipeline.tile[0], block);
-      for (auto [panel, factors] : llvm::zip(panels, slot.factors)) {
-        const Multiplicand &rhs = products.rhs[panel.product];
-        if (byRow)
-          terms[factors[0]].push_back(byRow);
-        if (rhs.hasScalesAlongK())
-          terms[factors[hasColumnFactors(rhs)]].push_back(loadScales(
-              kernel::ProductOperands(ops[panel.product]), 1,
-              work.origin[1] + panel.firstColumn, pipeline.getPanel(), block));
-      }
-    }
-    tile::AcquireOp::create(b, ring, cursor);
-    for (auto &[buffer, tiles] : terms) {
-      Tile factor = tiles.front().widen();
-      if (tiles.size() > 1)
-        factor = factor * tiles.back().widen();
-      tile::SharedType type = getBufferType(buffer);
-      int dim = type.getRows() == 1;
-      tile::WriteOp::create(b,
-                            factor.broadcast(spreadOverWarp(
-                                dim, type.getRows() * type.getColumns())),
-                            getBuffer(cursor, buffer));
-    }
-    tile::CommitOp::create(b, ring, cursor);
+  auto advance = [&](Value cursor, Index count) {
+    return count.like(0).loop(
+        count, count.like(1), {cursor},
+        [&](Index, const Values &at) { return Values{next(at[0])}; })[0];
   };
-
   kernel.awaitPredecessor();
-  // The second value counts down the steps to this warp's turn.
-  forEachWork({tile::FirstOp::create(b), warp}, [&](const Work &work,
-                                                    const Values &start) {
-    return work.firstStep.loop(
-        work.endStep, steps.like(1), start, [&](Index step, const Values &at) {
-          Index wait(b, at[1]), isMine = wait.equals(0);
-          isMine.branch([&] { feed(work, step, at[0]); });
-          return Values{
-              next(at[0]),
-              isMine.select(wait.like(tile::RolesOp::kFeedWarps), wait) - 1};
-        });
-  });
+  // A warp carries the place of its next turn, and the steps until then.
+  forEachWork(
+      {advance(tile::FirstOp::create(b), warp), warp},
+      [&](const Work &work, const Values &start) {
+        Index mine = work.firstStep + Index(b, start[1]);
+        Values end = mine.loop(
+            work.endStep, mine.like(warps * turns), {start[0], mine},
+            [&](Index first, Values at) {
+              SmallVector<Scales> loaded;
+              for (int64_t turn = 0; turn < turns; ++turn)
+                loaded.push_back(loadScales(
+                    work, (first + turn * warps).min(work.endStep - 1)));
+              for (auto [turn, scales] : llvm::enumerate(loaded)) {
+                Index step = first + turn * warps, exists = step < work.endStep;
+                exists.branch([&] { writeFactors(scales, at[0]); });
+                Value later = at[0];
+                for (int64_t i = 0; i < warps; ++i)
+                  later = next(later);
+                at = {arith::SelectOp::create(b, exists, later, at[0]),
+                      exists.select(step + warps, {b, at[1]})};
+              }
+              return at;
+            });
+        return Values{end[0], Index(b, end[1]) - work.endStep};
+      });
 }

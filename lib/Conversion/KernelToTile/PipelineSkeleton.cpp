@@ -15,7 +15,8 @@ PipelineSkeleton::PipelineSkeleton(KernelBuilder &kernel,
     : kernel(kernel), b(kernel.b), problem(kernel.plan.getProblem()),
       products(*problem.products), pipeline(pipeline), context(context),
       ops(kernel.plan.getDomain().getProducts()),
-      stages(getStages(problem, pipeline, kernel.gpu)) {
+      stages(getStages(problem, pipeline, kernel.gpu)),
+      copiesScales(canCopyScales()) {
   for (unsigned product = 0; products.promotes && product < ops.size();
        ++product)
     for (int64_t first = 0; first < pipeline.tile[1];
@@ -49,8 +50,17 @@ void PipelineSkeleton::declareRing() {
             0);
     }
   }
-  // These come last, because they need no alignment.
+  // These come last, because they need less alignment.
   for (Slot &slot : slots) {
+    if (copiesScales) {
+      int64_t rows =
+          add(pipeline.tile[0], 1, b.getF32Type(), Arrangement::Plain);
+      slot.factors.assign(panels.size(), {rows, Slot::kNone});
+      for (size_t i = 0; i < panels.size(); ++i)
+        slot.weightScales.push_back(
+            add(1, 1, b.getF32Type(), Arrangement::Plain));
+      continue;
+    }
     for (Panel panel : panels) {
       const Multiplicand &rhs = products.rhs[panel.product];
       auto &factors = slot.factors.emplace_back(Pair{Slot::kNone, Slot::kNone});

@@ -46,6 +46,8 @@ struct Slot {
   llvm::SmallVector<std::pair<int64_t, int64_t>, 2> rhs = {};
   /// For each panel, what its partial sums are scaled by.
   llvm::SmallVector<std::array<int64_t, 2>, 2> factors = {};
+  /// For each panel, a further factor, if the copy role brings the scales.
+  llvm::SmallVector<int64_t, 2> weightScales = {};
 };
 
 class PipelineSkeleton {
@@ -77,9 +79,15 @@ private:
   Operand declareOperand(kernel::MatrixSource source, int side);
   void copyOperand(const Operand &operand, const Work &work, Index block,
                    mlir::Value cursor, int64_t buffer, int64_t firstRow);
+  bool canCopyScales();
+  mlir::Value declareRowScales();
   void buildCopy();
   Tile loadScales(const kernel::ProductOperands &operands, int side,
                   Index first, int64_t count, Index block);
+  /// For each buffer of factors, the tiles whose product it gets.
+  using Scales = llvm::MapVector<int64_t, llvm::SmallVector<Tile, 2>>;
+  Scales loadScales(const Work &work, Index step);
+  void writeFactors(const Scales &scales, mlir::Value cursor);
   void buildFeed(Index warp);
 
   // PipelineConsumer.cpp
@@ -98,6 +106,8 @@ private:
   PipelineContext context;
   llvm::SmallVector<mlir::Operation *> ops;
   int64_t stages;
+  /// Whether the copy role brings the scales, and the feed role is idle.
+  bool copiesScales;
 
   llvm::SmallVector<Panel> panels;
   llvm::SmallVector<Slot> slots;

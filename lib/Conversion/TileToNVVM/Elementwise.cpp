@@ -203,19 +203,24 @@ static Registers lowerApproximate(ThreadBuilder &b, ApproximateOp op,
   });
 }
 
-/// div.rn leaves its fast path for every zero dividend, which doubles the time
-/// of a kernel on sparse data. With r the correctly rounded 1/s, the steps
-/// q = x·r and q − (q·s − x)·r give the correctly rounded x/s (Markstein), as
-/// long as the remainder is exact. For s within 2^±60 it is, whenever q is
-/// large enough to give a code other than zero. In this order of operands a
-/// zero keeps its sign. Other divisors, NaN among them, take div.rn.
+/// div.rn branches once for each element, so that none overlap, and leaves its
+/// fast path for every zero dividend, which doubles the time of a kernel on
+/// sparse data. One Newton step on the hardware's estimate gives r, the
+/// correctly rounded 1/s, as in ptxas's own rcp.rn. Then the steps q = x·r and
+/// q − (q·s − x)·r give the correctly rounded x/s (Markstein), as long as the
+/// remainder is exact. For s within 2^±60 it is, whenever q is large enough to
+/// give a code other than zero. In this order of operands a zero keeps its
+/// sign. Other divisors, NaN among them, take div.rn.
 static Registers lowerQuotient(ThreadBuilder &b, QuotientOp op,
                                Operands<QuotientOp> operands) {
   ValueRange dividends = operands.getDividend(),
              divisors = operands.getDivisor();
   llvm::SetVector<Value> distinct(divisors.begin(), divisors.end());
+  llvm::SetVector<Value> checked = distinct;
+  if (op.getExact())
+    checked.insert_range(dividends);
   Value ordinary;
-  for (Value s : distinct)
+  for (Value s : checked)
     for (auto [predicate, limit] :
          {std::pair(LLVM::FCmpPredicate::oge, 0x1p-60F),
           std::pair(LLVM::FCmpPredicate::ole, 0x1p60F)})
@@ -225,11 +230,14 @@ static Registers lowerQuotient(ThreadBuilder &b, QuotientOp op,
   auto negate = [&](Value x) { return LLVM::FNegOp::create(b, x); };
   auto refine = [&] {
     DenseMap<Value, Value> reciprocals;
-    for (Value s : distinct)
-      reciprocals[s] = b.intrinsic("rcp.rn.f", b.getF32Type(), s);
+    for (Value s : distinct) {
+      Value estimate = NVVM::RcpApproxFtzF32Op::create(b, b.getF32Type(), s);
+      Value error = LLVM::FMAOp::create(b, negate(s), estimate, b.f32(1));
+      reciprocals[s] = LLVM::FMAOp::create(b, estimate, error, estimate);
+    }
     Registers quotients;
     for (auto [x, s] : llvm::zip(dividends, divisors)) {
-      if (!op.getBounded()) {
+      if (!op.getExact() && !op.getBounded()) {
         Value limit = b.mul(s, b.f32(0x1p17F));
         x = clamp(b, x, negate(limit), limit);
       }

@@ -188,6 +188,13 @@ static void lowerPrefetch(ThreadBuilder &b, PrefetchOp op,
   }
 }
 
+static Registers lowerIsAligned(ThreadBuilder &b, IsAlignedOp op,
+                                Operands<IsAlignedOp> operands) {
+  Value address = LLVM::PtrToIntOp::create(b, b.getI64Type(),
+                                           operands.getPointer().front());
+  return {b.equal(b.rem(address, op.getBytes()), 0)};
+}
+
 static void lowerStore(ThreadBuilder &b, StoreOp op,
                        Operands<StoreOp> operands) {
   const Layout &layout = getLayout(op.getTile());
@@ -283,6 +290,6 @@ static Registers lowerRead(ThreadBuilder &b, ReadOp op,
 }
 
 void tile::addMemoryLowerings(Lowerings &lowerings) {
-  lowerings.add(lowerLoad, lowerPrefetch, lowerStore, lowerMask, lowerWrite,
-                lowerRead);
+  lowerings.add(lowerLoad, lowerIsAligned, lowerPrefetch, lowerStore, lowerMask,
+                lowerWrite, lowerRead);
 }

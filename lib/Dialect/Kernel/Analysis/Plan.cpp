@@ -83,7 +83,7 @@ Port Plan::getPort(Value buffer, Placement placement) const {
   }
 
   int64_t side = placement.block[port.contiguous];
-  if (placement.isScale || side != 1)
+  if (side != 1)
     return port;
   // Every line, segment and period must start and end on a whole vector.
   const Extent &extent = domain.getExtents()[port.contiguous];
@@ -93,6 +93,10 @@ Port Plan::getPort(Value buffer, Placement placement) const {
         std::max<int64_t>(problem.getSegment(port.contiguous), 0),
         extent.isDynamic() ? 0 : extent.size})
     width = std::gcd(width, length);
+  if (placement.isScale) {
+    port.widths.lucky = port.stride && !extent.isDynamic() ? width : 1;
+    return port;
+  }
   port.widths = {width, width};
   if (extent.isDynamic())
     port.widths.always = std::gcd(width, extent.size);
@@ -197,8 +201,8 @@ Variant kernel::getVariant(Attribute schedule) {
   if (auto a = dyn_cast<TilingAttr>(schedule))
     return {Tiling{convert(a.getVector()), convert(a.getLanes()),
                    convert(a.getWarps()), convert(a.getRepeat()),
-                   convert(a.getCluster()), a.getBand(), a.getLateWeights(),
-                   a.getResident()},
+                   convert(a.getCluster()), a.getBand(), a.getRowsFirst(),
+                   a.getLateWeights(), a.getResident()},
             a.getMaxM()};
   auto a = cast<PipelineAttr>(schedule);
   return {Pipeline{convert(a.getTile()), a.getWarpgroups(), a.getSwapped(),
@@ -213,8 +217,8 @@ Attribute kernel::getScheduleAttr(MLIRContext *context,
   if (const auto *t = std::get_if<Tiling>(&variant.schedule))
     return TilingAttr::get(context, convert(t->vector), convert(t->lanes),
                            convert(t->warps), convert(t->repeat),
-                           convert(t->cluster), t->band, t->lateWeights,
-                           t->resident, variant.maxM);
+                           convert(t->cluster), t->band, t->rowsFirst,
+                           t->lateWeights, t->resident, variant.maxM);
   const auto &p = std::get<Pipeline>(variant.schedule);
   return PipelineAttr::get(context, convert(p.tile), p.warpgroups, p.swapped,
                            p.stages, p.depth, convert(p.multicast), p.split,

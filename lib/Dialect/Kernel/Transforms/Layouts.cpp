@@ -55,7 +55,7 @@ public:
       for (OpOperand &operand : op.getOpOperands()) {
         unsigned number = operand.getOperandNumber();
         if (number % perSide != 0)
-          placeScales(operand, number / perSide);
+          placeScales(operand);
         else if (failed(placeMatrix(operand, number / perSide)))
           return failure();
       }
@@ -126,8 +126,9 @@ private:
     return success();
   }
 
-  /// A stage takes the scales of one block of K, so those lie together.
-  void placeScales(OpOperand &operand, unsigned side) {
+  /// A stage takes the rows' scales of one block of K, so those lie together,
+  /// in lines that the copy engine can read. A weight's lie along K.
+  void placeScales(OpOperand &operand) {
     auto [source, transposed] = skipTransposes(operand.get());
     if (isa<BlockArgument>(source))
       return;
@@ -136,7 +137,7 @@ private:
       redirect(operand, {});
     else if (isMatrix)
       facts.layouts.try_emplace(
-          source, BufferLayout{.columnMajor = (side == 0) != transposed});
+          source, BufferLayout{.columnMajor = !transposed, .pad = 4});
   }
 
   func::FuncOp function;

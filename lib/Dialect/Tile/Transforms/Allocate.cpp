@@ -19,6 +19,7 @@ using namespace kiln::tile;
 namespace {
 
 constexpr int64_t kBarrierBytes = 8;
+constexpr int64_t kCopyAlignment = 128;
 /// The 128-byte swizzle repeats after eight rows.
 constexpr int64_t kSwizzleAlignment = 1024;
 
@@ -85,8 +86,10 @@ private:
     for (Type type : types) {
       auto buffer = cast<SharedType>(type);
       bool plain = buffer.getArrangement() == Arrangement::Plain;
-      places.push_back(allocate(ring.getStages() * buffer.getBytes(),
-                                plain ? kMaxAccessBytes : kSwizzleAlignment));
+      places.push_back(
+          allocate(ring.getStages() * buffer.getBytes(),
+                   plain ? std::min(kCopyAlignment, buffer.getBytes())
+                         : kSwizzleAlignment));
     }
     ring.setOffsets(places);
 

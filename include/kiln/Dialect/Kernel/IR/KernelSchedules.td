@@ -36,7 +36,7 @@ def Kernel_TilingAttr : Kernel_ScheduleAttr<"Tiling", "tiling"> {
       Kernel_PairParameter:$lanes, Kernel_PairParameter:$warps,
       Kernel_PairParameter:$repeat, Kernel_PairParameter:$cluster,
       Kernel_CountParameter<1>:$band,
-      Kernel_FlagParameter:$late_weights, Kernel_CountParameter<0>:$resident,
+      Kernel_FlagParameter:$rows_first, Kernel_FlagParameter:$late_weights, Kernel_CountParameter<0>:$resident,
       Kernel_CountParameter<0>:$max_m);
 }
 

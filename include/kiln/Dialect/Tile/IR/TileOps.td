@@ -84,6 +84,14 @@ def Tile_StoreOp : Tile_AccessOp<"store", [MemoryEffects<[MemWrite]>]> {
   let assemblyFormat = "$tile `,` " # windowFormat # "`:` type($tile)";
 }
 
+def Tile_IsAlignedOp : Tile_Op<"is_aligned", [Pure]> {
+  let summary = "Whether an address is a multiple of `bytes`";
+  let arguments = (ins Tile_PointerType:$pointer,
+                       ConfinedAttr<I64Attr, [IntPositive]>:$bytes);
+  let results = (outs I1:$result);
+  let assemblyFormat = "$pointer `to` $bytes attr-dict";
+}
+
 def Tile_PrefetchOp : Tile_Op<"prefetch"> {
   let summary = "Asks L2 for the elements that a load will read";
   let arguments = (ins Tile_PointerType:$pointer, I64:$stride, I64:$row,
@@ -215,13 +223,13 @@ def Tile_SaturateOp : Tile_UnaryOp<"saturate"> {
 }
 
 def Tile_QuotientOp : Tile_Op<"quotient", [Pure, SameOperandsAndResultType]> {
-  let summary = "A division whose result goes to `tile.saturate`";
+  let summary = "A division whose time does not depend on a zero dividend";
   let description = [{
-    It saturates to the same code as the IEEE quotient, in a time that does not
-    depend on the dividend. `bounded` promises that no quotient exceeds 2^17.
+    With `exact`, the IEEE quotient. Otherwise one that `tile.saturate` turns
+    into the same code; `bounded` then promises that none exceeds 2^17.
   }];
   let arguments = (ins Tile_Tile:$dividend, Tile_Tile:$divisor,
-                       UnitAttr:$bounded);
+                       UnitAttr:$exact, UnitAttr:$bounded);
   let results = (outs Tile_Tile:$result);
   let assemblyFormat = "$dividend `,` $divisor attr-dict `:` type($result)";
 }
