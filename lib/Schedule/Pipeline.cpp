@@ -208,7 +208,7 @@ std::optional<std::string> kiln::check(const Problem &problem,
 std::vector<Pipeline> kiln::listPipelines(const Problem &problem,
                                           const Gpu &gpu) {
   std::vector<Pipeline> shapes;
-  for (int64_t rows : {8, 16, 32, 48, 64, 96, 128})
+  for (int64_t rows : {8, 16, 32, 48, 64})
     for (int64_t columns : {64, 128})
       shapes.push_back({.tile = {rows, columns},
                         .warpgroups = rows > 32 ? columns / 64 : 1,
@@ -238,16 +238,13 @@ std::vector<Pipeline> kiln::listPipelines(const Problem &problem,
       p.prefetch = 1;
       if (p.swapped && (p.splitTail || p.multicast[0] > 1))
         continue;
-      // Stages of about 40 KB keep the barriers' cost small.
-      p.depth = 1;
-      int64_t blockBytes = getStageBytes(*problem.products, p);
-      for (p.depth = 4; p.depth > 1; p.depth /= 2)
-        if (p.depth * blockBytes <= 44 * 1024 && !check(problem, p, gpu))
-          break;
-      for (bool staged : {true, false}) {
-        p.staged = staged;
-        if (!check(problem, p, gpu))
-          pipelines.push_back(p);
+      for (int64_t depth : {1, 2, 4}) {
+        for (bool staged : {true, false}) {
+          p.depth = depth;
+          p.staged = staged;
+          if (!check(problem, p, gpu))
+            pipelines.push_back(p);
+        }
       }
     }
   }

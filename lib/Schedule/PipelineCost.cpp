@@ -13,19 +13,84 @@
 
 using namespace kiln;
 
-static constexpr double kLaunchMicroseconds = 3.0;
+namespace {
+
+// Fitted to measurements on an H100; docs/schedules.md has the method.
+constexpr double kLaunchMicroseconds = 2.63;
+constexpr double kClusterMicroseconds = 0.182;
 /// Bytes per cycle from L2: to one SM, and for each SM when all of them ask.
-static constexpr double kL2BytesAlone = 60, kL2BytesShared = 28;
-static constexpr double kLoadedLatencyCycles = 2000;
+constexpr double kL2BytesAlone = 89.5;
+constexpr double kL2BytesShared = 57.3;
+/// What a multicast line costs L2, against two separate ones.
+constexpr double kMulticastShare = 0.75;
+constexpr double kLoadedLatencyCycles = 1220;
+/// A row outside the operand costs the copy engine this many cycles.
+constexpr double kMissingRowCycles = 3.27;
+constexpr double kSharedSlack = 1.08;
+constexpr double kStepCycles = 168;
+constexpr double kPanelCycles = 16.9;
+constexpr double kFactorCycles = 4.18;
+constexpr double kAddingSlack = 0.134;
+constexpr double kEpilogueCycles = 123;
+constexpr double kEpilogueSlack = 0.251;
+constexpr double kStoreCyclesPerByte = 0.0175;
+constexpr double kExchangeCycles = 3740;
+constexpr double kExchangeCyclesPerSum = 0.134;
+constexpr double kRestartCycles = 3870;
+/// The clock sinks by this share when all tensor cores are busy.
+constexpr double kThrottling = 0.218;
+/// Reads alone are faster than the mix that the GPU's table assumes.
+constexpr double kReadSpeedup = 1.11;
+/// What coupling two blocks' rings costs, as a share of their time.
+constexpr double kMulticastSlack = 0.0274;
+/// What streaming weights loses, in shares of its time, if the left operand
+/// fills half of each stage, and if several rows of tiles read the weights.
+constexpr double kCrowdingShare = 0.0876;
+constexpr double kRereadShare = 0.0352;
+/// What DRAM loses on a stage's stretch of each weight's line, in blocks of K.
+constexpr double kShortReadBlocks = 0.141;
 
 /// Like a maximum, but resources that are nearly as scarce add a little.
-static double join(std::initializer_list<double> times) {
-  constexpr double power = 8;
+double join(std::initializer_list<double> times) {
   double sum = 0;
-  for (double time : times)
-    sum += std::pow(time, power);
-  return std::pow(sum, 1 / power);
+  for (double time : times) {
+    double fourth = time * time * time * time;
+    sum += fourth * fourth;
+  }
+  return std::sqrt(std::sqrt(std::sqrt(sum)));
 }
+
+/// The cycles that an SM needs for one block of K, once its operands are there.
+double getComputeCycles(const Products &products, const Pipeline &p,
+                        double tensor) {
+  double rows = p.tile[0], columns = p.tile[1] * products.rhs.size();
+  // Each instruction reads both of its operands, at one line a cycle.
+  double width = p.swapped ? rows : products.promotes ? p.getPanel() : columns;
+  double reads = rows * columns / (64 * width) * (64 + width);
+  double shared = (reads + (rows + columns) / 2) * kSharedSlack;
+
+  // A warpgroup waits, scales and adds while the other has the tensor cores.
+  double alone = std::max(tensor, reads) / p.warpgroups + kStepCycles / p.depth;
+  // Swapped, a thread reads a factor for every second sum.
+  if (products.promotes && p.swapped)
+    alone += kFactorCycles * rows * columns / p.getPanel();
+  if (products.promotes)
+    alone += rows * columns / 128 / p.warpgroups * kAddingSlack +
+             kPanelCycles * columns / p.getPanel();
+  return join({tensor, shared, alone});
+}
+
+double getEpilogueCycles(const Problem &problem, const Pipeline &p) {
+  double points = p.tile[0] * p.tile[1], bytes = 0;
+  for (const Access &access : problem.accesses)
+    if (access.block == Pair{1, 1} && !(p.staged && canStage(access)))
+      bytes += points * access.elementBytes;
+  double instructions = points / 128 * (problem.work + 1);
+  return kEpilogueCycles + bytes * kStoreCyclesPerByte * (p.swapped ? 2 : 1) +
+         instructions * kEpilogueSlack * (p.warpgroups == 1 ? 1.5 : 1);
+}
+
+} // namespace
 
 double kiln::countOperandBytes(const Problem &problem, int64_t m) {
   if (!problem.products)
@@ -43,31 +108,10 @@ double kiln::countFlops(const Problem &problem, int64_t m) {
          problem.extents[1].at(m) * problem.products->k.at(m);
 }
 
-/// The cycles that an SM needs for one block of K, once its operands are there.
-static double getComputeCycles(const Products &products, const Pipeline &p,
-                               const Gpu &gpu) {
-  double rows = p.tile[0], columns = p.tile[1] * products.rhs.size();
-  double tensor = rows * columns * 64 / gpu.mmaPerCycle;
-
-  // Each instruction reads both of its operands, at one line a cycle.
-  double width = p.swapped ? rows : products.promotes ? p.getPanel() : columns;
-  double reads = rows * columns / (64 * width) * (64 + width);
-  double shared = reads + (rows + columns) / 2;
-  if (!products.promotes)
-    return join({tensor, shared}) + 10;
-
-  // A warpgroup scales and adds while the other has the tensor cores.
-  double panels = columns / p.getPanel();
-  double adding = rows * columns / 128 / p.warpgroups * (p.swapped ? 1.3 : 1);
-  double alone =
-      std::max(tensor, shared) / p.warpgroups + adding + 130 * panels;
-  return join({tensor, shared, alone});
-}
-
 double kiln::estimate(const Problem &problem, const Pipeline &p, const Gpu &gpu,
                       int64_t m) {
   const Products &products = *problem.products;
-  double count = products.rhs.size();
+  double rows = p.tile[0], columns = p.tile[1] * products.rhs.size();
   double blocks = ceilDiv(products.k.at(m), products.getBlockElements());
   double units = 1;
   for (int dim : {0, 1})
@@ -81,37 +125,53 @@ double kiln::estimate(const Problem &problem, const Pipeline &p, const Gpu &gpu,
   double last = units - wholeWaves * clusters;
   bool splitsTail = p.splitTail && last > 0 && 2 * last <= clusters;
 
-  double compute = getComputeCycles(products, p, gpu);
-  double stages = getStages(problem, p, gpu) * p.depth;
-  auto getBlockCycles = [&](double busySms, Pair sharers) {
-    double lines = p.tile[0] + p.tile[1] * count;
-    double own = static_cast<double>(p.tile[0]) / sharers[1] +
-                 p.tile[1] * count / sharers[0];
-    return join({compute, 128 * lines / kL2BytesAlone,
-                 128 * own * busySms / gpu.sms / kL2BytesShared,
-                 kLoadedLatencyCycles / stages});
+  double tensor = rows * columns * 64 / gpu.mmaPerCycle;
+  double compute = getComputeCycles(products, p, tensor);
+  double inFlight = (getStages(problem, p, gpu) - 1) * p.depth;
+  // Some block has the last rows in one wave at least, and in its share of all.
+  int64_t present =
+      llvm::alignTo(problem.extents[0].at(m), products.rowMultiple);
+  int64_t rowUnits =
+      ceilDiv(problem.extents[0].at(m), p.tile[0] * p.multicast[0]);
+  double missingRows =
+      std::clamp<double>(rowUnits * rows * p.multicast[0] - present, 0, rows) /
+      std::clamp<double>(std::ceil(units / clusters), 1,
+                         std::max<double>(rowUnits, 1));
+  auto getBlockCycles = [&](double busy, Pair sharers) {
+    double lines = rows * (sharers[1] > 1 ? kMulticastShare : 1) +
+                   columns * (sharers[0] > 1 ? kMulticastShare : 1);
+    return join({compute * (1 + kThrottling * busy * tensor / compute),
+                 128 * (rows + columns) / kL2BytesAlone +
+                     missingRows * kMissingRowCycles,
+                 128 * lines * busy / kL2BytesShared,
+                 kLoadedLatencyCycles / inFlight});
   };
-  double points = p.tile[0] * p.tile[1];
-  double epilogue = 500 + points * (problem.work + 3) / 128 *
-                              (p.swapped ? 3 : 1) *
-                              (p.warpgroups == 1 ? 1.5 : 1);
-  double exchange = 1200 + points * count / 12;
+  double epilogue = getEpilogueCycles(problem, p);
   auto getWaveCycles = [&](double busyClusters, double ranks, Pair sharers) {
+    double exchange = kExchangeCycles + rows * columns * kExchangeCyclesPerSum;
     return std::ceil(blocks / ranks) *
-               getBlockCycles(busyClusters * size, sharers) +
-           epilogue / ranks + (ranks > 1 ? exchange : 0) +
-           (p.split > 1 ? kLoadedLatencyCycles / 2 : 0);
+               getBlockCycles(busyClusters * size / gpu.sms, sharers) +
+           epilogue / ranks + (ranks > 1 ? exchange : 0);
   };
   double cycles = wholeWaves * getWaveCycles(clusters, p.split, p.multicast);
   if (splitsTail)
     cycles += getWaveCycles(2 * last, 2, {1, 1});
   else if (last > 0)
     cycles += getWaveCycles(last, p.split, p.multicast);
+  if (size > p.split)
+    cycles *= 1 + kMulticastSlack;
+  // Blocks that split K do not stay, so each wave starts with an empty ring.
+  if (p.split > 1)
+    cycles += (std::ceil(units / clusters) - 1) * kRestartCycles;
 
-  double memory = (countOperandBytes(problem, m) + countBytes(problem, m)) /
-                  gpu.memoryBytesPerMicrosecond;
+  double memory = (countOperandBytes(problem, m) + countBytes(problem, m)) *
+                  (1 + kShortReadBlocks / p.depth +
+                   kCrowdingShare * 2 * rows / (rows + columns) +
+                   (rowUnits > 1 ? kRereadShare : 0)) /
+                  (gpu.memoryBytesPerMicrosecond * kReadSpeedup);
   // What a tile does after its last load is not hidden by anything.
-  double tail = (compute * p.depth + epilogue / p.split) / 2;
-  return kLaunchMicroseconds + tail / gpu.cyclesPerMicrosecond +
-         join({cycles / gpu.cyclesPerMicrosecond, memory});
+  double tail =
+      (compute * p.depth + epilogue / p.split) / gpu.cyclesPerMicrosecond;
+  return kLaunchMicroseconds + (size > 1 ? kClusterMicroseconds : 0) +
+         join({cycles / gpu.cyclesPerMicrosecond, memory + tail});
 }

@@ -210,6 +210,22 @@ static llvm::SmallVector<Side> listSides(const Problem &problem, int dim,
   return sides;
 }
 
+/// Whole rows are best kept simple: a long one has a block to itself, and only
+/// one that fills a block's registers needs a cluster.
+static bool isSensible(const Problem &problem, Side row, Side column) {
+  std::optional<int64_t> length = getSegmentLength(problem, 1);
+  if (problem.getGranule()[0] != 1 || length.value_or(0) == 0 || row.vector > 1)
+    return true;
+  constexpr int64_t shortRow = 1024, mostInBlock = 8192;
+  int64_t mostElements = column.vector <= 2 ? 64 : 40;
+  if (*length <= shortRow)
+    return column.cluster == 1 &&
+           row.repeat * column.getElements() <= mostElements;
+  return row.lanes * row.warps * row.repeat == 1 &&
+         (column.cluster == 1 || *length > mostInBlock) &&
+         (column.getElements() <= mostElements || *length > 8 * mostInBlock);
+}
+
 std::vector<Tiling> kiln::listTilings(const Problem &problem, const Gpu &gpu,
                                       bool aligned) {
   constexpr int64_t mostWarps = 16, mostElements = 128;
@@ -234,12 +250,16 @@ std::vector<Tiling> kiln::listTilings(const Problem &problem, const Gpu &gpu,
             row.getElements() * column.getElements() > mostElements ||
             (granule[0] <= 128 && granule[0] > tiling.getSide(0)) ||
             (granule[1] <= 128 && granule[1] > tiling.getSide(1)) ||
-            check(problem, tiling, gpu))
+            !isSensible(problem, row, column) || check(problem, tiling, gpu))
           continue;
-        tilings.push_back(tiling);
-        tiling.lateWeights = true;
-        if (hasWeights)
-          tilings.push_back(tiling);
+        bool transposes = row.vector > 1 && row.lanes > 1 && column.lanes > 1;
+        for (int rowsFirst = 0; rowsFirst <= transposes; ++rowsFirst) {
+          for (int late = 0; late <= hasWeights; ++late) {
+            tiling.rowsFirst = rowsFirst;
+            tiling.lateWeights = late;
+            tilings.push_back(tiling);
+          }
+        }
       }
     }
   }

@@ -16,13 +16,38 @@ using namespace kiln;
 namespace {
 
 constexpr double kSectorBytes = 32, kLineBytes = 128;
-constexpr double kLaunchMicroseconds = 1.0;
-constexpr double kMemoryLatencyCycles = 1100, kCacheLatencyCycles = 400;
+
+// Fitted to measurements on an H100; docs/schedules.md has the method.
+constexpr double kLaunchMicroseconds = 1.34;
+constexpr double kMemoryLatencyCycles = 289;
+constexpr double kLateWeightCycles = 310;
+constexpr double kBarrierCycles = 38.2;
+constexpr double kBarrierCyclesPerWarp = 3.5;
+constexpr double kClusterCycles = 199;
+constexpr double kCyclesPerInstruction = 1.75;
+constexpr double kDispatchCycles = 229;
+constexpr double kScaleInstructions = 21.1;
+constexpr double kIssueSlack = 1.13;
+constexpr double kL1Slack = 0.444;
+constexpr double kL2BytesPerCycle = 60.7;
+/// What a request to L2 costs besides its data.
+constexpr double kLoadRequestBytes = 116;
+constexpr double kStoreRequestBytes = 34.4;
+/// What DRAM loses for each separate stretch that a tile touches.
+constexpr double kLoadGapBytes = 1.35;
+constexpr double kStoreGapBytes = 1.03;
+/// The share of a block's life for which the end of a kernel runs half empty.
+constexpr double kTailShare = 0.981;
+/// What each 128 registers cost for the blocks that they may keep off an SM.
+constexpr double kRegisterRisk = 0.0139;
+constexpr double kBaseRegisters = 17;
+constexpr double kRegistersPerSummand = 0.528;
+constexpr double kRegistersPerResult = 1.49;
 
 /// What one thread does for one tile.
 struct Effort {
   double instructions = 30;
-  double registers = 20;
+  double registers = kBaseRegisters;
   /// For its whole warp.
   double l1Cycles = 0;
   double l2Bytes = 0;
@@ -61,37 +86,45 @@ void addAccess(Effort &effort, const Problem &problem, const Tiling &tiling,
   const Digits &along = digits[access.contiguous],
                &across = digits[1 - access.contiguous];
   double bytes = access.elementBytes;
-  double width = std::min<double>(along.vector, aligned ? access.widths.aligned
-                                                        : access.widths.always);
-  double elements = along.getRegisters() * across.getRegisters();
-  double count = elements / width;
+  double widest = aligned ? access.widths.aligned : access.widths.always;
+  if (access.isStore)
+    widest = std::max<double>(widest, access.widths.lucky);
+  double width = std::min(along.vector, widest);
+  double count = along.getRegisters() * across.getRegisters() / width;
 
-  // One instruction touches `across.lanes` stretches of this many bytes.
-  double stretch = along.lanes * along.vector * bytes;
-  double sectors = std::min(along.lanes, std::ceil(stretch / kSectorBytes));
-  sectors = std::max(sectors, 1.0) * across.lanes;
-  double lines = std::ceil(stretch / kLineBytes) * across.lanes;
+  // L1 serves the lanes in groups that move one line's worth of bytes, and only
+  // neighbours within a group share a request.
+  double lanes = along.lanes * across.lanes;
+  double group = std::min(lanes, kLineBytes / (width * bytes));
+  bool areAdjacent = access.contiguous != tiling.rowsFirst;
+  double neighbours =
+      std::clamp(areAdjacent ? group : group / across.lanes, 1.0, along.lanes);
+  double stretch = neighbours * along.vector * bytes;
+  double requests = lanes / neighbours * std::ceil(stretch / kLineBytes);
+  double sectors = lanes / neighbours *
+                   std::min(neighbours, std::ceil(stretch / kSectorBytes));
   effort.instructions += count * 1.5 + across.getRegisters() * 3;
-  effort.l1Cycles += count * lines;
+  effort.l1Cycles += count * requests;
 
   // L1 gathers a block's loads, but passes each store on as it comes.
-  bool isFull = access.block == Pair{1, 1};
   if (access.isStore) {
     double copies =
-        tiling.getThreads() / kWarpSize / along.warps / across.warps;
-    effort.l2Bytes += count * (sectors * kSectorBytes + lines * 32) / copies;
-  } else if (isFull) {
-    effort.l2Bytes += count * width / along.vector * across.lanes *
-                      (std::max(stretch, kSectorBytes) +
-                       std::ceil(stretch / kLineBytes) * 32);
-  }
-
-  if (access.isStore)
+        tiling.warps[0] * tiling.warps[1] / (along.warps * across.warps);
+    effort.l2Bytes += count *
+                      (sectors * kSectorBytes + requests * kStoreRequestBytes) /
+                      copies;
     return;
+  }
+  bool isFull = access.block == Pair{1, 1};
+  if (isFull) {
+    double line = along.lanes * along.vector * bytes;
+    effort.l2Bytes += along.repeat * across.getRegisters() * across.lanes *
+                      (line + std::ceil(line / kLineBytes) * kLoadRequestBytes);
+  }
   if (isFull || !tiling.lateWeights)
     effort.registers += count * std::ceil(width * bytes / 4);
   else
-    effort.stallCycles += kCacheLatencyCycles;
+    effort.stallCycles += kLateWeightCycles;
 }
 
 void addReduction(Effort &effort, const Problem &problem, const Tiling &tiling,
@@ -99,38 +132,25 @@ void addReduction(Effort &effort, const Problem &problem, const Tiling &tiling,
   auto [rows, columns] = getDigits(problem, tiling, reduction.block);
   double results = rows.getRegisters() * columns.getRegisters();
   double shuffles = std::log2(kWarpSize / (rows.lanes * columns.lanes));
-  double warps = tiling.getThreads() / kWarpSize / (rows.warps * columns.warps);
+  double warps =
+      tiling.warps[0] * tiling.warps[1] / (rows.warps * columns.warps);
   // A scale takes two divisions, a norm one root.
-  effort.instructions += results * (2 * shuffles + (reduction.isSum ? 6 : 24));
+  effort.instructions +=
+      results * (2 * shuffles + (reduction.isSum ? 6 : kScaleInstructions));
   effort.l1Cycles += results * shuffles;
-  effort.registers += std::min(results, 16.0);
+  effort.registers += (results - 1) * kRegistersPerResult;
   effort.stallCycles += 25 * shuffles;
   if (warps > 1) {
     effort.instructions += results * (5 + 1.25 * std::min(warps, 16.0));
     effort.l1Cycles += results * (1 + std::ceil(warps / 4)) *
                        std::ceil(rows.lanes * columns.lanes / 8);
-    effort.stallCycles += 100 + 20 * warps;
+    effort.stallCycles += kBarrierCycles + kBarrierCyclesPerWarp * warps;
   }
   if (tiling.getClusterSize() > 1)
-    effort.stallCycles += 600 + 100 * tiling.getClusterSize();
+    effort.stallCycles += kClusterCycles;
 }
 
-} // namespace
-
-double kiln::countBytes(const Problem &problem, int64_t m) {
-  double total = 0;
-  for (const Access &access : problem.accesses) {
-    double bytes = access.elementBytes;
-    for (int dim : {0, 1})
-      if (access.block[dim] != kAll)
-        bytes *= ceilDiv(problem.extents[dim].at(m), access.block[dim]);
-    total += bytes;
-  }
-  return total;
-}
-
-double kiln::estimate(const Problem &problem, const Tiling &tiling,
-                      const Gpu &gpu, int64_t m, bool aligned) {
+Effort getEffort(const Problem &problem, const Tiling &tiling, bool aligned) {
   double elements =
       tiling.vector[0] * tiling.vector[1] * tiling.repeat[0] * tiling.repeat[1];
   Effort effort;
@@ -139,12 +159,50 @@ double kiln::estimate(const Problem &problem, const Tiling &tiling,
     addAccess(effort, problem, tiling, access, aligned);
   for (const Reduction &reduction : problem.reductions)
     addReduction(effort, problem, tiling, reduction);
-  // A sum keeps its terms in f32 until it is known.
-  if (problem.sumsAlong(0) || problem.sumsAlong(1))
-    effort.registers += elements / 2;
+  // Elements wait in f32 for a sum, or for a second use.
+  if (problem.sumsAlong(0) || problem.sumsAlong(1) ||
+      problem.reductions.size() > 1)
+    effort.registers += elements * kRegistersPerSummand;
   if (problem.parts)
-    effort.registers += elements;
+    effort.registers += 2 * elements;
+  return effort;
+}
 
+double countBytes(const Problem &problem, const Access &access, int64_t m) {
+  double bytes = access.elementBytes;
+  for (int dim : {0, 1})
+    if (access.block[dim] != kAll)
+      bytes *= ceilDiv(problem.extents[dim].at(m), access.block[dim]);
+  return bytes;
+}
+
+/// With what DRAM wastes on short stretches.
+double countMemoryBytes(const Problem &problem, const Tiling &tiling, int64_t m,
+                        double passes) {
+  double total = 0;
+  for (const Access &access : problem.accesses) {
+    double stretch = tiling.getSide(access.contiguous) * access.elementBytes;
+    double gap = access.isStore ? kStoreGapBytes : kLoadGapBytes;
+    if (tiling.getSide(access.contiguous) >=
+        problem.extents[access.contiguous].at(m))
+      gap = 0;
+    total += countBytes(problem, access, m) * (1 + gap / stretch) *
+             (access.isStore ? 1 : passes);
+  }
+  return total;
+}
+
+} // namespace
+
+double kiln::countBytes(const Problem &problem, int64_t m) {
+  double total = 0;
+  for (const Access &access : problem.accesses)
+    total += ::countBytes(problem, access, m);
+  return total;
+}
+
+double kiln::estimate(const Problem &problem, const Tiling &tiling,
+                      const Gpu &gpu, int64_t m, bool aligned) {
   // `blocks` thread blocks each take `steps` tiles, one after another.
   double blocks = tiling.getClusterSize(), steps = 1, passes = 1;
   for (int dim : {0, 1}) {
@@ -166,31 +224,37 @@ double kiln::estimate(const Problem &problem, const Tiling &tiling,
   }
   steps *= passes;
 
-  double threads = tiling.getThreads(), warps = threads / kWarpSize;
-  double registers = 8 * std::ceil(effort.registers / 8);
+  // Each quarter of an SM has registers of its own, and whole warps.
+  Effort effort = getEffort(problem, tiling, aligned);
+  double warps = tiling.warps[0] * tiling.warps[1];
+  double perLane = static_cast<double>(kRegistersPerSm) / (4 * kWarpSize);
   double allowed =
-      std::min<double>(kMaxRegistersPerThread, kRegistersPerSm / threads);
-  double resident = std::floor(std::min(
-      {static_cast<double>(gpu.maxBlocksPerSm), gpu.maxThreadsPerSm / threads,
-       kRegistersPerSm / (std::min(registers, allowed) * threads)}));
+      std::min<double>(kMaxRegistersPerThread, perLane / std::ceil(warps / 4));
+  double registers = std::min(8 * std::ceil(effort.registers / 8), allowed);
+  double residentWarps =
+      std::min(4 * std::floor(perLane / registers),
+               static_cast<double>(gpu.maxThreadsPerSm) / kWarpSize);
+  double resident = std::clamp<double>(std::floor(residentWarps / warps), 1,
+                                       gpu.maxBlocksPerSm);
 
   // In cycles of the busiest SM.
   double perSm = std::ceil(blocks / gpu.sms), warpSteps = perSm * steps * warps;
-  double memory = countBytes(problem, m) * (1 + passes) / 2 /
+  double memory = countMemoryBytes(problem, tiling, m, passes) /
                   gpu.memoryBytesPerMicrosecond * gpu.cyclesPerMicrosecond;
-  double issue = warpSteps * effort.instructions / 4;
-  double l1 = warpSteps * effort.l1Cycles;
-  double l2 = warpSteps * effort.l2Bytes / 64;
+  double issue = warpSteps * effort.instructions / 4 * kIssueSlack;
+  double l1 = warpSteps * effort.l1Cycles * kL1Slack;
+  double l2 = warpSteps * effort.l2Bytes / kL2BytesPerCycle;
   double life =
-      effort.stallCycles + effort.instructions * std::max(2.0, warps / 4);
+      effort.stallCycles +
+      effort.instructions * std::max(kCyclesPerInstruction, warps / 4);
   double latency = std::max(perSm / resident, 1.0) * steps * life;
-  double dispatch = perSm * 140;
+  double dispatch = perSm * kDispatchCycles;
 
   double sum = 0;
   for (double cycles : {memory, issue, l1, l2, latency, dispatch})
     sum += cycles * cycles * cycles * cycles;
-  // The last blocks run on a machine that is emptying.
-  double cycles = std::sqrt(std::sqrt(sum)) + life / 2;
-  double spills = registers > allowed * 0.9 ? 4 : 1;
+  double cycles = std::sqrt(std::sqrt(sum)) + kTailShare * life;
+  double spills = effort.registers > allowed * 0.8 ? 2 : 1;
+  cycles *= 1 + kRegisterRisk * effort.registers / 128;
   return kLaunchMicroseconds + spills * cycles / gpu.cyclesPerMicrosecond;
 }

@@ -77,8 +77,9 @@ static llvm::SmallVector<Sample> getSamples(const Problem &problem) {
   llvm::SmallVector<Sample> samples;
   if (problem.products) {
     // A product's time is a staircase, with a step at every tile of rows.
+    // Engines spend most of their time on the first few.
     for (int64_t m : {8, 16, 32, 48, 64, 96})
-      samples.push_back({m, 1});
+      samples.push_back({m, 2});
     for (int64_t m = 128; m <= 4096; m += 128)
       samples.push_back({m, std::min(1.0, 512.0 / m)});
     samples.push_back({16384, 2});
@@ -97,7 +98,7 @@ static llvm::SmallVector<Sample> getSamples(const Problem &problem) {
 static llvm::SmallVector<Variant> cover(const Problem &problem, const Gpu &gpu,
                                         const std::vector<Schedule> &schedules,
                                         size_t mostKernels, bool aligned) {
-  constexpr double leastGain = 0.05, worthASwitch = 0.005;
+  constexpr double leastGain = 0.015, worthASwitch = 0.005;
   llvm::SmallVector<Sample> samples = getSamples(problem);
   std::vector<llvm::SmallVector<double>> logTimes;
   for (const Schedule &schedule : schedules)

@@ -79,6 +79,8 @@ struct Products {
   llvm::SmallVector<Multiplicand, 2> rhs;
   /// Whether partial sums leave the tensor cores after every 128 bytes of K.
   bool promotes = false;
+  /// The left operand's rows may be read up to a multiple of this.
+  int64_t rowMultiple = 1;
 
   int64_t getBlockElements() const { return 128 / elementBytes; }
 };

@@ -84,9 +84,7 @@ bool KernelBuilder::requireAlignedLines(Value buffer) {
   int64_t multiple = kMaxAccessBytes * 8 / type.getElementTypeBitWidth();
   std::optional<int64_t> leading = kernel::getLeadingDimension(type, layout);
   bool linesAreKnown = leading || layout.pad % multiple == 0;
-  bool isWorkspace =
-      buffer.getDefiningOp() &&
-      llvm::all_of(buffer.getUsers(), llvm::IsaPred<kernel::FusionOp>);
+  bool isWorkspace = kernel::isWorkspace(buffer);
   if (leading.value_or(0) % multiple != 0 ||
       (!aligned && !(linesAreKnown && isWorkspace)))
     return false;

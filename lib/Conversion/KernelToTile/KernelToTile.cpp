@@ -82,6 +82,16 @@ private:
                        .strided = layout.strided});
   }
 
+  /// Declares the rows in whole groups.
+  void padRows(Value value) {
+    launch::Buffer &buffer = buffers[host.buffers[value]];
+    int64_t line =
+        llvm::alignTo(buffer.type.getDimSize(1), std::exchange(buffer.pad, 1));
+    buffer.type =
+        buffer.type.clone({ShapedType::kDynamic, kernel::kPaddedRows, line});
+    buffer.divisor *= kernel::kPaddedRows;
+  }
+
   LogicalResult declareBuffers() {
     for (BlockArgument argument : function.getArguments()) {
       unsigned i = argument.getArgNumber();
@@ -116,6 +126,8 @@ private:
              llvm::zip(plan.getProblem().extents, port.placement.block))
           if (extent.isDynamic() && side != kAll)
             buffers[host.buffers[port.buffer]].divisor = extent.divisor * side;
+        if (kernel::hasPaddedRows(port.buffer))
+          padRows(port.buffer);
       }
     }
     return success();

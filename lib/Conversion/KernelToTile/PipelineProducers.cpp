@@ -38,6 +38,8 @@ PipelineSkeleton::declareOperand(kernel::MatrixSource source, int side) {
 
   Value buffer = kernel.plan.getBuffer(source.value);
   std::array<Extent, 2> sizes = {products.k, problem.extents[side]};
+  if (side == 0 && products.rowMultiple > 1)
+    sizes[1] = {products.rowMultiple, sizes[1].divisor * products.rowMultiple};
   std::array<int32_t, 2> box = {
       static_cast<int32_t>(products.getBlockElements()),
       static_cast<int32_t>(rows)};

@@ -33,6 +33,26 @@ std::optional<int64_t> kernel::getLeadingDimension(RankedTensorType type,
   return llvm::alignTo(line, layout.pad);
 }
 
+bool kernel::isWorkspace(Value buffer) {
+  return buffer.getDefiningOp() &&
+         llvm::all_of(buffer.getUsers(), llvm::IsaPred<FusionOp>);
+}
+
+bool kernel::hasPaddedRows(Value buffer) {
+  auto type = cast<RankedTensorType>(buffer.getType());
+  if (!isWorkspace(buffer) || type.getRank() != 2 || !type.isDynamicDim(0) ||
+      getBufferLayout(buffer).columnMajor || getBufferLayout(buffer).strided)
+    return false;
+  return llvm::any_of(buffer.getUses(), [](OpOperand &use) {
+    Value inside = cast<FusionOp>(use.getOwner())
+                       .getBody()
+                       ->getArgument(use.getOperandNumber());
+    return llvm::any_of(inside.getUses(), [](OpOperand &operand) {
+      return isProduct(operand.getOwner()) && operand.getOperandNumber() == 0;
+    });
+  });
+}
+
 Type Port::getElementType() const { return getElementTypeOrSelf(buffer); }
 
 Access Port::getAccess(bool isStore) const {
@@ -145,6 +165,9 @@ LogicalResult Plan::findPorts() {
   for (auto [i, product] : llvm::enumerate(domain.getProducts())) {
     ProductOperands operands(product);
     problem.products->lhs.isKMajor = isKMajor(operands.values[0], 0);
+    if (!operands.values[0].transposed &&
+        hasPaddedRows(getBuffer(operands.values[0].value)))
+      problem.products->rowMultiple = kPaddedRows;
     problem.products->rhs[i].isKMajor = isKMajor(operands.values[1], 1);
   }
   return success();

@@ -15,6 +15,13 @@ constexpr llvm::StringLiteral kDivisorAttrName = "kernel.divisor";
 /// The layout of a function's argument or of a fusion's result.
 BufferLayout getBufferLayout(mlir::Value buffer);
 
+bool isWorkspace(mlir::Value buffer);
+
+/// The copy engine is slow on rows outside its map. So a product's left operand
+/// in the workspace has room for a multiple of this many, whatever they hold.
+constexpr int64_t kPaddedRows = 128;
+bool hasPaddedRows(mlir::Value buffer);
+
 /// Elements from one line of `buffer` to the next, unless the call decides.
 std::optional<int64_t> getLeadingDimension(mlir::RankedTensorType type,
                                            BufferLayout layout);
