@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from table import FASTEST, HALF_ZEROS, KILN, READ, ROWS, STREAM, Target
+from table import FASTEST, HALF_ZEROS, KILN, READ, ROWS, SECTIONS, STREAM, Target
 
 VERSION = 1
 ROW_BY_NAME = {row.name: row for row in ROWS}
@@ -95,23 +95,61 @@ def format_line(outcome: Outcome) -> str:
 
 def summarize(outcomes: Sequence[Outcome]) -> str:
     words = [verdict.word for outcome in outcomes for verdict in get_verdicts(outcome)]
-    counts = ", ".join(f"{words.count(word)} {word}" for word in sorted(set(words)))
-    return f"{len(outcomes)} rows; targets: {counts}"
+    counts = ", ".join(f"{words.count(w)} {w.lower()}" for w in sorted(set(words), key=str.lower))
+    return f"{len(words)} targets in {len(outcomes)} rows: {counts}"
+
+
+def format_cell(verdict: Verdict) -> str:
+    if verdict.ratio is None:
+        return verdict.word
+    if verdict.word == "met":
+        return f"{verdict.ratio:.2f} ({verdict.target:g})"
+    return f"**{verdict.ratio:.3f} ({verdict.target:g}) {verdict.word.lower()}**"
+
+
+def format_section(section: str, outcomes: Sequence[Outcome]) -> list[str]:
+    """Times on the left, and on the right a column for each kind of target."""
+    table, noises, notes = [], [], []
+    for outcome in outcomes:
+        row = ROW_BY_NAME[outcome.row]
+        times = {name: format_time(figures.median) for name, figures in outcome.figures.items()}
+        times.pop(HALF_ZEROS, None)
+        ratios = {}
+        for target, verdict in zip(row.targets, get_verdicts(outcome), strict=True):
+            ratios["× " + (FASTEST if target.peer == FASTEST else verdict.label)] = format_cell(
+                verdict
+            )
+            noises.append(verdict.noise or 0)
+        table.append((row.label, times, ratios))
+        notes += [f"- {row.label}: {peer} did not run." for peer in outcome.skipped]
+        notes += [f"- {row.label}: {fault}" for fault in outcome.faults]
+
+    columns = [
+        *dict.fromkeys(name for _, times, _ in table for name in times),
+        *dict.fromkeys(name for _, _, ratios in table for name in ratios),
+    ]
+    title, heading = SECTIONS[section]
+    lines = [
+        f"### {title}",
+        "",
+        f"| {' | '.join([heading, *(c.replace(KILN, 'Kiln') for c in columns)])} |",
+    ]
+    lines.append("|---|" + "--:|" * len(columns))
+    for label, times, ratios in table:
+        lines.append(f"| {' | '.join([label, *((times | ratios).get(c, '') for c in columns)])} |")
+    usual, most = statistics.median(noises), max(noises)
+    noise = f"The ratios' noise is {usual:.3f} in the median, and {most:.3f} at most."
+    return [*lines, "", noise, *(["", *notes] if notes else [])]
 
 
 def format_markdown(machine: str, outcomes: Sequence[Outcome]) -> str:
-    lines = [f"{machine}. Microseconds a call. {summarize(outcomes)}."]
-    for section in dict.fromkeys(ROW_BY_NAME[outcome.row].section for outcome in outcomes):
-        members = [outcome for outcome in outcomes if ROW_BY_NAME[outcome.row].section == section]
-        names = list(dict.fromkeys(name for outcome in members for name in outcome.figures))
-        columns = [section, *names, "ratio ± noise (target)"]
-        lines += ["", f"| {' | '.join(columns)} |", "|---" * len(columns) + "|"]
-        for outcome in members:
-            figures = outcome.figures
-            times = [format_time(figures[name].median) if name in figures else "" for name in names]
-            absent = [f"{peer} did not run" for peer in outcome.skipped]
-            notes = "<br>".join([*map(str, get_verdicts(outcome)), *absent, *outcome.faults])
-            lines.append(f"| {' | '.join([ROW_BY_NAME[outcome.row].label, *times, notes])} |")
+    lines = [
+        f"{machine}. Times are microseconds a call. A ratio is Kiln's speed over the other's, with",
+        f"its target in brackets. {summarize(outcomes)}.",
+    ]
+    for section in SECTIONS:
+        if members := [o for o in outcomes if ROW_BY_NAME[o.row].section == section]:
+            lines += ["", *format_section(section, members)]
     return "\n".join(lines) + "\n"
 
 

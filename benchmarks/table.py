@@ -15,6 +15,19 @@ COMPILE = "torch.compile"
 # The fastest contender that is neither Kiln nor a floor.
 FASTEST = "fastest peer"
 
+# Each section's title, and what its rows' labels say.
+SECTIONS = {
+    "block": ("The FP8 feed-forward block of Llama-3-8B", "M"),
+    "models": ("The FP8 block at other models' sizes", "d x h / M"),
+    "swiglu": ("SwiGLU in 16 bits, K = 4096 and N = 14336", "M"),
+    "product": ("One blockwise FP8 product", "M x K x N"),
+    "linear": ("An FP8 linear layer with its quantizer, M = 1024", "scales"),
+    "norm": ("RMSNorm", "shape"),
+    "quant": ("The blockwise quantizers on M x 4096", "quantizer / M"),
+    "fused": ("Quantization fused into its producer", "entry / shape"),
+    "training": ("Training", "work"),
+}
+
 QUANTIZERS = (
     "act_quant_lhs",
     "act_quant_rhs",
