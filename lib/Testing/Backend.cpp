@@ -64,7 +64,8 @@ Expected<runtime::Bundle> Backend::compile(mlir::ModuleOp program,
   if (std::error_code error = sys::fs::createUniqueDirectory("kiln", folder))
     return makeError("cannot make a temporary folder: {0}; set TMPDIR",
                      error.message());
-  scope_exit removeFolder([&] { std::ignore = sys::fs::remove_directories(folder); });
+  scope_exit removeFolder(
+      [&] { std::ignore = sys::fs::remove_directories(folder); });
 
   options.directory = folder.str();
   options.stem = "program";

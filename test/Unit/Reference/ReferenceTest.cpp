@@ -48,7 +48,8 @@ protected:
   /// The same for one op of the dialect.
   void defineOp(const Twine &op, ArrayRef<StringRef> arguments,
                 ArrayRef<StringRef> results) {
-    define(llvm::formatv("%r:{0} = kernel.{1} : $", results.size(), op.str()).str(),
+    define(llvm::formatv("%r:{0} = kernel.{1} : $", results.size(), op.str())
+               .str(),
            arguments, results);
   }
 
@@ -281,8 +282,8 @@ TEST_F(Reference, NormGradientsMatchDifferences) {
     llvm::append_range(arguments, ArrayRef<Tensor>(run()).drop_front());
     SmallVector<StringRef> types{x, x, w};
     types.append(statistics);
-    defineOp(Twine(name) + "_backward %a, %b, %c, %d" + (centred ? ", %e" : "") +
-                 options,
+    defineOp(Twine(name) + "_backward %a, %b, %c, %d" +
+                 (centred ? ", %e" : "") + options,
              types, {x, w});
     call.arguments = arguments;
     std::vector<Tensor> gradients = run();

@@ -1,0 +1,1 @@
+kiln_unit_test(TestingTests TrialTest.cpp HEADERS core LINK KilnTesting)
