@@ -138,6 +138,7 @@ TEST(TuningFile, NamesWhatIsWrong) {
 }
 
 TEST(TuningFile, IsRefusedOrValidAfterAnyDamage) {
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): a failure must repeat.
   std::mt19937 random(1);
   int accepted = 0;
   for (int trial = 0; trial < 5000; ++trial) {
