@@ -169,11 +169,12 @@ std::vector<Pipeline> lockstep::listPipelines(const Problem &problem,
 
 /// The busiest SM works at the pace of the slowest of its tensor cores, its
 /// shared memory and the path from L2. A block stands still at each barrier,
-/// and when its next stage is late; only other blocks can fill that time.
+/// and when its next stage is late; only other blocks can fill that time. The
+/// constants were fitted on an H100.
 double lockstep::estimate(const Problem &problem, const Pipeline &p,
                           const Gpu &gpu, int64_t m) {
-  constexpr double launchMicroseconds = 3, barrierCycles = 120;
-  constexpr double latencyCycles = 1200, l2BytesPerCycle = 40;
+  constexpr double launchMicroseconds = 3, barrierCycles = 130;
+  constexpr double latencyCycles = 1200, l2BytesPerCycle = 56;
   /// For fragments, addresses and counters.
   constexpr int64_t otherRegisters = 64;
   const Products &products = *problem.products;
@@ -205,7 +206,7 @@ double lockstep::estimate(const Problem &problem, const Pipeline &p,
   auto getWaveCycles = [&](int64_t blocks) {
     double warpsPerScheduler = blocks * p.warpgroups;
     double step = std::max(blocks * busy * (1 + 0.15 / warpsPerScheduler) +
-                               barrierCycles / blocks,
+                               barrierCycles * p.warpgroups / blocks,
                            latencyCycles / (stages - 1));
     return steps * step + blocks * epilogue + latencyCycles / blocks;
   };
