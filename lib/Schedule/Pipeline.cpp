@@ -52,7 +52,7 @@ static int64_t getStageBytes(const Products &products, const Pipeline &p) {
 static int64_t getOtherBytes(const Problem &problem, const Pipeline &p) {
 
   int64_t sums = 4 * p.tile[0] * p.tile[1] * problem.products->rhs.size();
-  int64_t bytes = 128 * (p.depth + 1) + sums / p.split * (p.split - 1);
+  int64_t bytes = 128 * (4 * p.depth + 1) + sums / p.split * (p.split - 1);
   if (p.staged)
     bytes += 1024 + 2 * p.tile[0] * p.tile[1] *
                         llvm::count_if(problem.accesses, canStage);
@@ -128,6 +128,13 @@ static std::optional<std::string> checkTile(const Problem &problem,
   int64_t spare =
       countSpareRegisters(problem, p) -
       (products.promotes ? 0 : layout.getNumRegisters() * count / 2);
+  int64_t inputs = 0;
+  for (const Access &access : problem.accesses)
+    if (!access.isStore && access.block == Pair{1, 1})
+      inputs += layout.getNumRegisters() /
+                std::clamp<int64_t>(access.widths.aligned / 4, 1, 2);
+  spare = std::min(spare,
+                   kFreeRegisters - layout.getNumRegisters() * count - inputs);
   if (spare < 0)
     return formatv("a tile of {0} needs {1} registers in each thread of {2} "
                    "warpgroups, and {3} are free",

@@ -40,13 +40,17 @@ constexpr double kRestartCycles = 3870;
 /// The clock sinks by this share when all tensor cores are busy.
 constexpr double kThrottling = 0.218;
 /// Reads alone are faster than the mix that the GPU's table assumes.
-constexpr double kReadSpeedup = 1.11;
+constexpr double kReadSpeedup = 1.13;
 /// What coupling two blocks' rings costs, as a share of their time.
-constexpr double kMulticastSlack = 0.0274;
+constexpr double kMulticastSlack = 0.05;
+/// What it gives back in power, if all lines are shared.
+constexpr double kMulticastGain = 0.06;
 /// What streaming weights loses, in shares of its time, if the left operand
 /// fills half of each stage, and if several rows of tiles read the weights.
 constexpr double kCrowdingShare = 0.0876;
-constexpr double kRereadShare = 0.0352;
+constexpr double kRereadShare = 0.1;
+/// And if all SMs were idle: their rings fill while the previous kernel drains.
+constexpr double kIdleShare = 0.12;
 /// What DRAM loses on a stage's stretch of each weight's line, in blocks of K.
 constexpr double kShortReadBlocks = 0.141;
 
@@ -148,7 +152,8 @@ double kiln::estimate(const Problem &problem, const Pipeline &p, const Gpu &gpu,
   };
   double epilogue = getEpilogueCycles(problem, p);
   auto getWaveCycles = [&](double busyClusters, double ranks, Pair sharers) {
-    double exchange = kExchangeCycles + rows * columns * kExchangeCyclesPerSum;
+    double exchange = (p.swapped ? kExchangeCycles / 4 : kExchangeCycles) +
+                      rows * columns * kExchangeCyclesPerSum;
     return std::ceil(blocks / ranks) *
                getBlockCycles(busyClusters * size / gpu.sms, sharers) +
            epilogue / ranks + (ranks > 1 ? exchange : 0);
@@ -159,7 +164,9 @@ double kiln::estimate(const Problem &problem, const Pipeline &p, const Gpu &gpu,
   else if (last > 0)
     cycles += getWaveCycles(last, p.split, p.multicast);
   if (size > p.split)
-    cycles *= 1 + kMulticastSlack;
+    cycles *= 1 + kMulticastSlack -
+              kMulticastGain * (p.multicast[0] > 1 ? columns : rows) /
+                  (rows + columns);
   // Blocks that split K do not stay, so each wave starts with an empty ring.
   if (p.split > 1)
     cycles += (std::ceil(units / clusters) - 1) * kRestartCycles;
@@ -167,7 +174,8 @@ double kiln::estimate(const Problem &problem, const Pipeline &p, const Gpu &gpu,
   double memory = (countOperandBytes(problem, m) + countBytes(problem, m)) *
                   (1 + kShortReadBlocks / p.depth +
                    kCrowdingShare * 2 * rows / (rows + columns) +
-                   (rowUnits > 1 ? kRereadShare : 0)) /
+                   (rowUnits > 1 ? kRereadShare : 0) +
+                   kIdleShare * std::max(0.0, 1 - units * size / gpu.sms)) /
                   (gpu.memoryBytesPerMicrosecond * kReadSpeedup);
   // What a tile does after its last load is not hidden by anything.
   double tail =

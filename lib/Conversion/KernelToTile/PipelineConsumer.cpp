@@ -69,13 +69,57 @@ Values PipelineSkeleton::readFactors(Value cursor, const Slot &slot,
         b, tile::getTileType(*layout.reduce(block), b.getF32Type()),
         getBuffer(cursor, buffer)));
   }
-  if (copiesScales)
+  if (slot.weightScales[panel] != Slot::kNone)
     factors[0] =
         Tile(b, factors[0]) *
         Tile(b,
              tile::ReadOp::create(b, tile::getTileType({}, b.getF32Type()),
                                   getBuffer(cursor, slot.weightScales[panel])));
   return factors;
+}
+
+Value PipelineSkeleton::multiplyPanel(Value cursor, const Slot &slot,
+                                      Panel panel, Value registers,
+                                      Value warpgroup) {
+  auto [buffer, firstRow] = slot.rhs[panel.product];
+  return tile::MmaOp::create(b, registers, getBuffer(cursor, slot.lhs),
+                             getBuffer(cursor, buffer,
+                                       firstRow + panel.firstColumn,
+                                       pipeline.getPanel()),
+                             warpgroup, /*overwrite=*/true, pipeline.swapped);
+}
+
+static Value addScaled(lowering::Builder &b, Value sum, Value partial,
+                       Values factors) {
+  Tile term(b, partial), before(b, sum);
+  if (factors.size() > 1)
+    term = term * Tile(b, factors.pop_back_val());
+  return tile::PinOp::create(b, factors.empty()
+                                    ? term + before
+                                    : term.fma(Tile(b, factors[0]), before));
+}
+
+/// A small tile has room for all products of a stage, and waits only once.
+Values PipelineSkeleton::promoteAtOnce(Value cursor, Values sums,
+                                       Value warpgroup) {
+  tile::WaitOp::create(b, ring, cursor);
+  Values partials;
+  for (const Slot &slot : slots)
+    for (Panel panel : panels)
+      partials.push_back(multiplyPanel(
+          cursor, slot, panel,
+          tile::UndefinedOp::create(b, sums.front().getType()), warpgroup));
+  SmallVector<Values> factors;
+  for (const Slot &slot : slots)
+    for (size_t panel = 0; panel < panels.size(); ++panel)
+      factors.push_back(readFactors(cursor, slot, panel));
+  partials = waitForMma(b, partials);
+  tile::ReleaseOp::create(b, ring, cursor);
+  for (auto [i, partial] : llvm::enumerate(partials))
+    sums[i % sums.size()] =
+        addScaled(b, sums[i % sums.size()], partial, factors[i]);
+  sums.push_back(next(cursor));
+  return sums;
 }
 
 /// With promotion, each panel's product over one block of K is scaled and added
@@ -87,6 +131,10 @@ Values PipelineSkeleton::readFactors(Value cursor, const Slot &slot,
 Values PipelineSkeleton::promote(const Work &work, Value &cursor,
                                  Value warpgroup) {
   Layout layout = pipeline.getLayout(pipeline.getPanel());
+  constexpr size_t fewRegisters = 64;
+  bool isSmall =
+      pipeline.swapped &&
+      slots.size() * panels.size() * layout.getNumRegisters() <= fewRegisters;
   bool looksAhead = !pipeline.swapped && !products.k.isDynamic() &&
                     llvm::none_of(products.rhs, hasColumnFactors);
   auto readAll = [&](Value at) {
@@ -107,6 +155,8 @@ Values PipelineSkeleton::promote(const Work &work, Value &cursor,
     Values sums(ArrayRef(carried).take_front(panels.size())), nextFactors;
     Value current = carried[panels.size()], following = next(current);
     ArrayRef<Value> known = ArrayRef(carried).drop_front(panels.size() + 1);
+    if (isSmall)
+      return promoteAtOnce(current, sums, warpgroup);
     if (!looksAhead)
       tile::WaitOp::create(b, ring, current);
 
@@ -115,12 +165,7 @@ Values PipelineSkeleton::promote(const Work &work, Value &cursor,
     Value partial = tile::UndefinedOp::create(b, sums.front().getType());
     for (const Slot &slot : slots) {
       for (auto [i, panel] : llvm::enumerate(panels)) {
-        auto [buffer, firstRow] = slot.rhs[panel.product];
-        partial = tile::MmaOp::create(
-            b, partial, getBuffer(current, slot.lhs),
-            getBuffer(current, buffer, firstRow + panel.firstColumn,
-                      pipeline.getPanel()),
-            warpgroup, /*overwrite=*/true, pipeline.swapped);
+        partial = multiplyPanel(current, slot, panel, partial, warpgroup);
 
         Values factors;
         if (!looksAhead)
@@ -136,13 +181,7 @@ Values PipelineSkeleton::promote(const Work &work, Value &cursor,
         partial = waitForMma(b, partial).front();
         if (isLast)
           tile::ReleaseOp::create(b, ring, current);
-
-        Tile term(b, partial), sum(b, sums[i]);
-        if (factors.size() > 1)
-          term = term * Tile(b, factors.pop_back_val());
-        sums[i] = tile::PinOp::create(
-            b,
-            factors.empty() ? term + sum : term.fma(Tile(b, factors[0]), sum));
+        sums[i] = addScaled(b, sums[i], partial, factors);
       }
     }
     sums.push_back(following);

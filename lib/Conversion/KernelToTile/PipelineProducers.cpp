@@ -10,6 +10,13 @@ using namespace mlir;
 using namespace kiln;
 using namespace kiln::lowering;
 
+/// `count` elements along `dim`, spread over one warp.
+static Layout spreadOverWarp(int dim, int64_t count) {
+  int64_t lanes = std::gcd(count, kWarpSize);
+  Layout rows({{Owner::Register, count / lanes}, {Owner::Thread, lanes}}, {});
+  return dim == 0 ? rows : rows.transpose();
+}
+
 //===----------------------------------------------------------------------===//
 // Operands
 //===----------------------------------------------------------------------===//
@@ -87,36 +94,70 @@ void PipelineSkeleton::copyOperand(const Operand &operand, const Work &work,
 
 /// Every instruction of the feeding warps takes an issue slot from a warp that
 /// is adding, which costs a large tile 8% of its cycles. In the usual layouts
-/// the copy engine can bring the rows' scales instead, and the weights' are
-/// neighbours that its thread finds in L1.
+/// the copy engine can bring vectors of scales instead, and those of square
+/// blocks are neighbours that its thread finds in L1.
 bool PipelineSkeleton::canCopyScales() {
-  auto liesWell = [&](Operation *op) {
+  if (pipeline.swapped)
+    return false;
+  Values vectors;
+  for (Operation *op : ops) {
     kernel::ProductOperands operands(op);
-    return operands.blocks[0] == Pair{1, 128} &&
-           operands.blocks[1] == Pair{128, 128} &&
-           getElementTypeOrSelf(operands.scales[0].value).isF32() &&
-           !kernel.plan.isKMajor(operands.scales[0], 0) &&
-           kernel.plan.isKMajor(operands.scales[1], 1);
-  };
-  return !pipeline.swapped && llvm::all_of(ops, liesWell) &&
-         kernel.requireAlignedLines(kernel.plan.getBuffer(
-             kernel::ProductOperands(ops.front()).scales[0].value));
+    for (int side : {0, 1}) {
+      kernel::MatrixSource scales = operands.scales[side];
+      bool isVector = operands.blocks[side] == Pair{1, 128} &&
+                      getElementTypeOrSelf(scales.value).isF32() &&
+                      !kernel.plan.isKMajor(scales, side);
+      if (isVector)
+        vectors.push_back(kernel.plan.getBuffer(scales.value));
+      else if (side == 0 || operands.blocks[1] != Pair{128, 128} ||
+               !kernel.plan.isKMajor(scales, 1))
+        return false;
+    }
+  }
+  return llvm::all_of(vectors, [&](Value buffer) {
+    return kernel.requireAlignedLines(buffer);
+  });
 }
 
-Value PipelineSkeleton::declareRowScales() {
+/// The map of scales that differ from row to row, or from column to column.
+Value PipelineSkeleton::declareScales(Operation *product, int side) {
   Value buffer = kernel.plan.getBuffer(
-      kernel::ProductOperands(ops.front()).scales[0].value);
-  std::array<int32_t, 2> box = {static_cast<int32_t>(pipeline.tile[0]), 1};
+      kernel::ProductOperands(product).scales[side].value);
+  std::array<int32_t, 2> box = {
+      static_cast<int32_t>(side == 0 ? pipeline.tile[0] : pipeline.getPanel()),
+      1};
   return kernel.addParameter(
       b.getType<tile::TensorMapType>(),
-      [=, rows = problem.extents[0], k = products.k](Host &host) {
+      [=, length = problem.extents[side], k = products.k](Host &host) {
         return launch::TensorMapOp::create(
             host.b, host.b.getType<launch::TensorMapType>(),
-            host.getAddress(buffer), host.getExtent(rows),
+            host.getAddress(buffer), host.getExtent(length),
             host.getExtent(k).ceilDiv(128),
             host.getLeadingDimension(buffer) * sizeof(float),
             host.b.getF32Type(), box);
       });
+}
+
+/// The first of a tile's scales would otherwise come from DRAM while all waits.
+void PipelineSkeleton::prefetchWeightScales(const Work &work) {
+  constexpr int64_t mostBlocks = 128;
+  Index block = work.firstStep * pipeline.depth;
+  Index count =
+      ((work.endStep - work.firstStep) * pipeline.depth).min(mostBlocks);
+  for (Panel panel : panels) {
+    kernel::ProductOperands operands(ops[panel.product]);
+    if (operands.blocks[1] != Pair{128, 128} || products.k.isDynamic())
+      continue;
+    Value buffer = kernel.plan.getBuffer(operands.scales[1].value);
+    Index column =
+        (work.origin[1] + panel.firstColumn).min(extents[1] - 1) / 128;
+    tile::PrefetchOp::create(b, kernel.getPointer(buffer),
+                             kernel.getLeadingDimension(buffer), block.to(64),
+                             column.to(64), count, count.like(1),
+                             !kernel.plan.isKMajor(operands.scales[1], 1),
+                             tile::getTileType(spreadOverWarp(0, mostBlocks),
+                                               getElementTypeOrSelf(buffer)));
+  }
 }
 
 void PipelineSkeleton::buildCopy() {
@@ -126,7 +167,12 @@ void PipelineSkeleton::buildCopy() {
     return declareOperand(kernel::ProductOperands(op).values[1], 1);
   });
 
-  Value rowScales = copiesScales ? declareRowScales() : Value();
+  Value rowScales = copiesScales ? declareScales(ops.front(), 0) : Value();
+  Values columnScales;
+  for (auto [op, weights] : llvm::zip(ops, products.rhs))
+    columnScales.push_back(copiesScales && hasColumnFactors(weights)
+                               ? declareScales(op, 1)
+                               : Value());
 
   forEachWork({tile::FirstOp::create(b)}, [&](const Work &work,
                                               const Values &start) {
@@ -174,21 +220,28 @@ void PipelineSkeleton::buildCopy() {
           SmallVector<std::pair<Tile, int64_t>> weightScales;
           for (auto [i, slot] : llvm::enumerate(slots))
             for (auto [panel, buffer] : llvm::zip(panels, slot.weightScales))
-              weightScales.emplace_back(
-                  loadScales(kernel::ProductOperands(ops[panel.product]), 1,
-                             work.origin[1] + panel.firstColumn, 1,
-                             step * pipeline.depth + i),
-                  buffer);
+              if (buffer != Slot::kNone)
+                weightScales.emplace_back(
+                    loadScales(kernel::ProductOperands(ops[panel.product]), 1,
+                               work.origin[1] + panel.firstColumn, 1,
+                               step * pipeline.depth + i),
+                    buffer);
           tile::AcquireOp::create(b, ring, at[0]);
           (context.weightsAreReady ? step >= early : Index::always(b))
               .branch([&] { copyWeights(step, at[0]); });
           for (auto [i, slot] : llvm::enumerate(slots)) {
             Index block = step * pipeline.depth + i;
             copyOperand(lhs, work, block, at[0], slot.lhs, 0);
-            if (copiesScales)
-              tile::CopyOp::create(b, rowScales, work.origin[0], block,
-                                   getBuffer(at[0], slot.factors[0][0]), ring,
-                                   at[0]);
+            if (!copiesScales)
+              continue;
+            tile::CopyOp::create(b, rowScales, work.origin[0], block,
+                                 getBuffer(at[0], slot.factors[0][0]), ring,
+                                 at[0]);
+            for (auto [panel, factors] : llvm::zip(panels, slot.factors))
+              if (Value map = columnScales[panel.product])
+                tile::CopyOp::create(b, map, work.origin[1] + panel.firstColumn,
+                                     block, getBuffer(at[0], factors[1]), ring,
+                                     at[0]);
           }
           for (auto [scale, buffer] : weightScales)
             tile::WriteOp::create(b, scale.widen(), getBuffer(at[0], buffer));
@@ -204,13 +257,6 @@ void PipelineSkeleton::buildCopy() {
 //===----------------------------------------------------------------------===//
 // Scales
 //===----------------------------------------------------------------------===//
-
-/// `count` elements along `dim`, spread over one warp.
-static Layout spreadOverWarp(int dim, int64_t count) {
-  int64_t lanes = std::gcd(count, kWarpSize);
-  Layout rows({{Owner::Register, count / lanes}, {Owner::Thread, lanes}}, {});
-  return dim == 0 ? rows : rows.transpose();
-}
 
 /// The scales of `count` rows or columns from `first`, in one block of K.
 Tile PipelineSkeleton::loadScales(const kernel::ProductOperands &operands,
@@ -279,7 +325,7 @@ void PipelineSkeleton::writeFactors(const Scales &scales, Value cursor) {
 /// latency, three warps take turns, and each loads for a few of its turns at
 /// once.
 void PipelineSkeleton::buildFeed(Index warp) {
-  constexpr int64_t warps = tile::RolesOp::kFeedWarps, registersForScales = 18;
+  constexpr int64_t warps = tile::RolesOp::kFeedWarps, registersForScales = 12;
   int64_t perBlock =
       products.lhs.hasScalesAlongK() ? ceilDiv(pipeline.tile[0], kWarpSize) : 0;
   for (Panel panel : panels)
@@ -297,11 +343,14 @@ void PipelineSkeleton::buildFeed(Index warp) {
         count, count.like(1), {cursor},
         [&](Index, const Values &at) { return Values{next(at[0])}; })[0];
   };
-  kernel.awaitPredecessor();
   // A warp carries the place of its next turn, and the steps until then.
   forEachWork(
       {advance(tile::FirstOp::create(b), warp), warp},
       [&](const Work &work, const Values &start) {
+        work.isFirst.branch([&] {
+          prefetchWeightScales(work);
+          kernel.awaitPredecessor();
+        });
         Index mine = work.firstStep + Index(b, start[1]);
         Values end = mine.loop(
             work.endStep, mine.like(warps * turns), {start[0], mine},

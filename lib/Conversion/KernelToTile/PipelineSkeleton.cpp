@@ -50,26 +50,25 @@ void PipelineSkeleton::declareRing() {
             0);
     }
   }
+  auto addFloats = [&](int64_t rows, int64_t columns) {
+    return add(rows, columns, b.getF32Type(), Arrangement::Plain);
+  };
   // These come last, because they need less alignment.
   for (Slot &slot : slots) {
-    if (copiesScales) {
-      int64_t rows =
-          add(pipeline.tile[0], 1, b.getF32Type(), Arrangement::Plain);
-      slot.factors.assign(panels.size(), {rows, Slot::kNone});
-      for (size_t i = 0; i < panels.size(); ++i)
-        slot.weightScales.push_back(
-            add(1, 1, b.getF32Type(), Arrangement::Plain));
-      continue;
-    }
     for (Panel panel : panels) {
       const Multiplicand &rhs = products.rhs[panel.product];
-      auto &factors = slot.factors.emplace_back(Pair{Slot::kNone, Slot::kNone});
-      if (hasRowFactors(products, rhs))
-        factors[0] =
-            add(pipeline.tile[0], 1, b.getF32Type(), Arrangement::Plain);
+      Pair factors = {Slot::kNone, Slot::kNone};
+      // Copied, the rows' scales serve all panels as they are.
+      if (copiesScales && !slot.factors.empty())
+        factors[0] = slot.factors.front()[0];
+      else if (hasRowFactors(products, rhs))
+        factors[0] = addFloats(pipeline.tile[0], 1);
       if (hasColumnFactors(rhs))
-        factors[1] =
-            add(1, pipeline.getPanel(), b.getF32Type(), Arrangement::Plain);
+        factors[1] = addFloats(1, pipeline.getPanel());
+      slot.factors.push_back(factors);
+      slot.weightScales.push_back(copiesScales && !hasColumnFactors(rhs)
+                                      ? addFloats(1, 1)
+                                      : Slot::kNone);
     }
   }
   ring =

@@ -80,7 +80,8 @@ private:
   void copyOperand(const Operand &operand, const Work &work, Index block,
                    mlir::Value cursor, int64_t buffer, int64_t firstRow);
   bool canCopyScales();
-  mlir::Value declareRowScales();
+  mlir::Value declareScales(mlir::Operation *product, int side);
+  void prefetchWeightScales(const Work &work);
   void buildCopy();
   Tile loadScales(const kernel::ProductOperands &operands, int side,
                   Index first, int64_t count, Index block);
@@ -93,7 +94,10 @@ private:
   // PipelineConsumer.cpp
   Values accumulate(const Work &work, mlir::Value &cursor,
                     mlir::Value warpgroup);
+  Values promoteAtOnce(mlir::Value cursor, Values sums, mlir::Value warpgroup);
   Values promote(const Work &work, mlir::Value &cursor, mlir::Value warpgroup);
+  mlir::Value multiplyPanel(mlir::Value cursor, const Slot &slot, Panel panel,
+                            mlir::Value registers, mlir::Value warpgroup);
   Values readFactors(mlir::Value cursor, const Slot &slot, size_t panel);
   bool copyOut(const Work &work, const kernel::Port &port, Tile tile);
   void buildCompute(mlir::Value warpgroup);

@@ -55,7 +55,7 @@ public:
       for (OpOperand &operand : op.getOpOperands()) {
         unsigned number = operand.getOperandNumber();
         if (number % perSide != 0)
-          placeScales(operand);
+          placeScales(operand, number / perSide);
         else if (failed(placeMatrix(operand, number / perSide)))
           return failure();
       }
@@ -127,8 +127,12 @@ private:
   }
 
   /// A stage takes the rows' scales of one block of K, so those lie together,
-  /// in lines that the copy engine can read. A weight's lie along K.
-  void placeScales(OpOperand &operand) {
+  /// in lines that the copy engine can read. Those of square blocks lie
+  /// along K.
+  void placeScales(OpOperand &operand, unsigned side) {
+    bool byColumn =
+        side == 1 &&
+        ProductOperands(operand.getOwner()).blocks[1] == Pair{1, 128};
     auto [source, transposed] = skipTransposes(operand.get());
     if (isa<BlockArgument>(source))
       return;
@@ -137,7 +141,8 @@ private:
       redirect(operand, {});
     else if (isMatrix)
       facts.layouts.try_emplace(
-          source, BufferLayout{.columnMajor = !transposed, .pad = 4});
+          source,
+          BufferLayout{.columnMajor = byColumn == transposed, .pad = 4});
   }
 
   func::FuncOp function;
