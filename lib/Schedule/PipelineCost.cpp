@@ -51,7 +51,7 @@ constexpr double kCrowdingShare = 0.0876;
 constexpr double kRereadShare = 0.1;
 /// And if all SMs were idle: their rings fill while the previous kernel drains.
 constexpr double kIdleShare = 0.12;
-/// What DRAM loses on a stage's stretch of each weight's line, in blocks of K.
+/// What DRAM loses on each stretch of a weight's line, in 128 bytes.
 constexpr double kShortReadBlocks = 0.141;
 
 /// Like a maximum, but resources that are nearly as scarce add a little.
@@ -167,19 +167,22 @@ double kiln::estimate(const Problem &problem, const Pipeline &p, const Gpu &gpu,
     cycles *= 1 + kMulticastSlack -
               kMulticastGain * (p.multicast[0] > 1 ? columns : rows) /
                   (rows + columns);
-  // Blocks that split K do not stay, so each wave starts with an empty ring.
-  if (p.split > 1)
-    cycles += (std::ceil(units / clusters) - 1) * kRestartCycles;
 
+  double waves = std::max(std::ceil(units / clusters), 1.0);
+  double idle =
+      1 - (splitsTail ? units + last : units) * size / (waves * gpu.sms);
+  // A stage takes this many times 128 adjacent bytes from a line of weights.
+  double stretch = products.rhs.front().isKMajor ? p.depth : p.tile[1] / 64.0;
+  double waste = kShortReadBlocks / stretch + kIdleShare * idle +
+                 kCrowdingShare * 2 * rows / (rows + columns) +
+                 (rowUnits > 1 ? kRereadShare : 0);
   double memory = (countOperandBytes(problem, m) + countBytes(problem, m)) *
-                  (1 + kShortReadBlocks / p.depth +
-                   kCrowdingShare * 2 * rows / (rows + columns) +
-                   (rowUnits > 1 ? kRereadShare : 0) +
-                   kIdleShare * std::max(0.0, 1 - units * size / gpu.sms)) /
-                  (gpu.memoryBytesPerMicrosecond * kReadSpeedup);
+                  (1 + waste) / (gpu.memoryBytesPerMicrosecond * kReadSpeedup);
   // What a tile does after its last load is not hidden by anything.
-  double tail =
-      (compute * p.depth + epilogue / p.split) / gpu.cyclesPerMicrosecond;
+  double tail = compute * p.depth + epilogue / p.split;
+  // Blocks that split K do not stay, so each wave starts with an empty ring.
+  double restarts = p.split > 1 ? (waves - 1) * kRestartCycles : 0;
   return kLaunchMicroseconds + (size > 1 ? kClusterMicroseconds : 0) +
-         join({cycles / gpu.cyclesPerMicrosecond, memory + tail});
+         (restarts + join({cycles, memory * gpu.cyclesPerMicrosecond + tail})) /
+             gpu.cyclesPerMicrosecond;
 }
