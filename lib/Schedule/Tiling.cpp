@@ -210,20 +210,20 @@ static llvm::SmallVector<Side> listSides(const Problem &problem, int dim,
   return sides;
 }
 
-/// Whole rows are best kept simple: a long one has a block to itself, and only
-/// one that fills a block's registers needs a cluster.
+/// Whole rows are best kept simple: a long one has a block to itself, and a
+/// very long one a cluster.
 static bool isSensible(const Problem &problem, Side row, Side column) {
   std::optional<int64_t> length = getSegmentLength(problem, 1);
   if (problem.getGranule()[0] != 1 || length.value_or(0) == 0 || row.vector > 1)
     return true;
-  constexpr int64_t shortRow = 1024, mostInBlock = 8192;
-  int64_t mostElements = column.vector <= 2 ? 64 : 40;
+  constexpr int64_t shortRow = 1024, mostInBlock = 4096;
+  int64_t mostElements = column.vector <= 2 ? 64 : 48;
   if (*length <= shortRow)
     return column.cluster == 1 &&
            row.repeat * column.getElements() <= mostElements;
   return row.lanes * row.warps * row.repeat == 1 &&
          (column.cluster == 1 || *length > mostInBlock) &&
-         (column.getElements() <= mostElements || *length > 8 * mostInBlock);
+         (column.getElements() <= mostElements || *length > 16 * mostInBlock);
 }
 
 std::vector<Tiling> kiln::listTilings(const Problem &problem, const Gpu &gpu,

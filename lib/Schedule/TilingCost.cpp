@@ -18,31 +18,33 @@ namespace {
 constexpr double kSectorBytes = 32, kLineBytes = 128;
 
 // Fitted to measurements on an H100; docs/schedules.md has the method.
-constexpr double kLaunchMicroseconds = 1.34;
-constexpr double kMemoryLatencyCycles = 289;
-constexpr double kLateWeightCycles = 310;
-constexpr double kBarrierCycles = 38.2;
-constexpr double kBarrierCyclesPerWarp = 3.5;
-constexpr double kClusterCycles = 199;
-constexpr double kCyclesPerInstruction = 1.75;
-constexpr double kDispatchCycles = 229;
-constexpr double kScaleInstructions = 21.1;
-constexpr double kIssueSlack = 1.13;
-constexpr double kL1Slack = 0.444;
-constexpr double kL2BytesPerCycle = 60.7;
+constexpr double kLaunchMicroseconds = 0.917;
+constexpr double kLoadStallCycles = 656;
+constexpr double kLateWeightCycles = 644;
+constexpr double kBarrierCycles = 12.7;
+constexpr double kBarrierCyclesPerWarp = 1.14;
+constexpr double kClusterCycles = 46.6;
+constexpr double kCyclesPerInstruction = 1.57;
+constexpr double kDispatchCycles = 213;
+constexpr double kScaleInstructions = 25.1;
+constexpr double kIssueSlack = 1.51;
+constexpr double kL1Slack = 0.334;
+constexpr double kL2BytesPerCycle = 55.9;
 /// What a request to L2 costs besides its data.
-constexpr double kLoadRequestBytes = 116;
-constexpr double kStoreRequestBytes = 34.4;
+constexpr double kLoadRequestBytes = 114;
+constexpr double kStoreRequestBytes = 25.3;
 /// What DRAM loses for each separate stretch that a tile touches.
-constexpr double kLoadGapBytes = 1.35;
-constexpr double kStoreGapBytes = 1.03;
+constexpr double kLoadGapBytes = 0.317;
+constexpr double kStoreGapBytes = 0.552;
 /// The share of a block's life for which the end of a kernel runs half empty.
-constexpr double kTailShare = 0.981;
+constexpr double kTailShare = 1.12;
 /// What each 128 registers cost for the blocks that they may keep off an SM.
-constexpr double kRegisterRisk = 0.0139;
-constexpr double kBaseRegisters = 17;
-constexpr double kRegistersPerSummand = 0.528;
-constexpr double kRegistersPerResult = 1.49;
+constexpr double kRegisterRisk = 0.00217;
+/// What a block loses if its warps do not go evenly to the four schedulers.
+constexpr double kUnevenShare = 0.00655;
+constexpr double kBaseRegisters = 14.7;
+constexpr double kRegistersPerSummand = 0.639;
+constexpr double kRegistersPerResult = 1.31;
 
 /// What one thread does for one tile.
 struct Effort {
@@ -52,7 +54,7 @@ struct Effort {
   double l1Cycles = 0;
   double l2Bytes = 0;
   /// Waits that nothing else in the block hides.
-  double stallCycles = kMemoryLatencyCycles;
+  double stallCycles = kLoadStallCycles;
 };
 
 /// A tiling's digits along one dimension, for a tensor with blocks of `side`.
@@ -255,6 +257,7 @@ double kiln::estimate(const Problem &problem, const Tiling &tiling,
     sum += cycles * cycles * cycles * cycles;
   double cycles = std::sqrt(std::sqrt(sum)) + kTailShare * life;
   double spills = effort.registers > allowed * 0.8 ? 2 : 1;
-  cycles *= 1 + kRegisterRisk * effort.registers / 128;
+  double uneven = warps > 4 ? 4 * std::ceil(warps / 4) / warps - 1 : 0;
+  cycles *= 1 + kRegisterRisk * effort.registers / 128 + kUnevenShare * uneven;
   return kLaunchMicroseconds + spills * cycles / gpu.cyclesPerMicrosecond;
 }
