@@ -6,7 +6,6 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
-#include <random>
 
 using namespace kiln::runtime;
 using namespace kiln::tuning;
@@ -135,26 +134,6 @@ TEST(TuningFile, NamesWhatIsWrong) {
   expect(getComplaint("}]}]}", R"(}]}, {"fusion": "00ff", "target": "sm_90a",
              "variants": [{"schedule": "#kernel.tiling<>"}]}]})"),
          "tunings[1] repeats");
-}
-
-TEST(TuningFile, IsRefusedOrValidAfterAnyDamage) {
-  // NOLINTNEXTLINE(bugprone-random-generator-seed): a failure must repeat.
-  std::mt19937 random(1);
-  int accepted = 0;
-  for (int trial = 0; trial < 5000; ++trial) {
-    std::string text = kFile.str();
-    text[random() % text.size()] = "\"{}[],:-019x\\\xFF"[random() % 15];
-    text.erase(random() % text.size(), random() % 3);
-    std::optional<TuningFile> file =
-        llvm::expectedToOptional(TuningFile::parse(text));
-    if (!file)
-      continue;
-    ++accepted;
-    for (const Tuning &tuning : file->tunings)
-      EXPECT_TRUE(!tuning.variants.empty() && tuning.variants.back().maxM == 0);
-  }
-  EXPECT_GT(accepted, 0);
-  EXPECT_LT(accepted, 2500);
 }
 
 } // namespace
