@@ -14,6 +14,8 @@ foreach(suite ${suites})
   add_subdirectory(${folder})
 endforeach()
 
+add_subdirectory(gpu)
+
 find_program(KILN_LIT NAMES lit HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 add_test(NAME lit COMMAND ${KILN_LIT} -sv ${CMAKE_CURRENT_BINARY_DIR})

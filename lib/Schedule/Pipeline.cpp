@@ -33,6 +33,24 @@ int64_t kiln::countSpareRegisters(const Problem &problem, const Pipeline &p) {
   return kFreeRegisters - used;
 }
 
+/// The sums, the inputs that all arrive at once, and the results that wait
+/// while the first is stored.
+static int64_t countEpilogueRegisters(const Problem &problem,
+                                      const Pipeline &p) {
+  int64_t points = p.getLayout(p.tile[1]).getNumRegisters();
+  int64_t sums = points * problem.products->rhs.size(), inputs = 0, results = 0;
+  for (const Access &access : problem.accesses) {
+    if (access.block != Pair{1, 1})
+      continue;
+    if (access.isStore)
+      ++results;
+    else
+      inputs += points / std::clamp<int64_t>(access.widths.aligned / 4, 1, 2);
+  }
+  int64_t waiting = inputs > 0 && results > 1 ? points * results / 2 : 0;
+  return sums + std::max(inputs + waiting, sums / 2);
+}
+
 static int64_t getStageBytes(const Products &products, const Pipeline &p) {
   constexpr int64_t barrierBytes = 16;
   int64_t bytes = 128 * p.tile[0];
@@ -124,17 +142,8 @@ static std::optional<std::string> checkTile(const Problem &problem,
       return why;
 
   Layout layout = p.getLayout(p.tile[1]);
-  // The epilogue needs room of its own, which promotion's registers give it.
-  int64_t spare =
-      countSpareRegisters(problem, p) -
-      (products.promotes ? 0 : layout.getNumRegisters() * count / 2);
-  int64_t inputs = 0;
-  for (const Access &access : problem.accesses)
-    if (!access.isStore && access.block == Pair{1, 1})
-      inputs += layout.getNumRegisters() /
-                std::clamp<int64_t>(access.widths.aligned / 4, 1, 2);
-  spare = std::min(spare,
-                   kFreeRegisters - layout.getNumRegisters() * count - inputs);
+  int64_t spare = std::min(countSpareRegisters(problem, p),
+                           kFreeRegisters - countEpilogueRegisters(problem, p));
   if (spare < 0)
     return formatv("a tile of {0} needs {1} registers in each thread of {2} "
                    "warpgroups, and {3} are free",

@@ -101,6 +101,7 @@ static llvm::SmallVector<Variant> cover(const Problem &problem, const Gpu &gpu,
   constexpr double leastGain = 0.015, worthASwitch = 0.005;
   llvm::SmallVector<Sample> samples = getSamples(problem);
   std::vector<llvm::SmallVector<double>> logTimes;
+  logTimes.reserve(schedules.size());
   for (const Schedule &schedule : schedules)
     logTimes.push_back(llvm::map_to_vector(samples, [&](Sample sample) {
       return std::log(estimate(problem, schedule, gpu, sample.m, aligned));

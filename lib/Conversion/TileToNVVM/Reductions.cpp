@@ -226,11 +226,13 @@ static Registers lowerReduceScatter(ThreadBuilder &b, ReduceScatterOp op,
   Value barrier = b.shared(*op.getBarrier()), rank = b.clusterRank();
 
   // Selecting, not branching: a send's operands must be adjacent registers,
-  // and sums placed like that would share banks with their addends over all of K.
+  // and sums placed like that would share banks with their addends over all of
+  // K.
   auto getShare = [&](Value owner) {
     Registers part(sums.take_front(share));
     for (int64_t other = 1; other < ranks; ++other)
-      for (auto [value, theirs] : llvm::zip(part, sums.slice(other * share, share)))
+      for (auto [value, theirs] :
+           llvm::zip(part, sums.slice(other * share, share)))
         value = b.select(b.equal(owner, other), theirs, value);
     return part;
   };
@@ -239,7 +241,8 @@ static Registers lowerReduceScatter(ThreadBuilder &b, ReduceScatterOp op,
     Registers part = getShare(receiver);
     for (int64_t i = 0; i < share; i += width)
       b.send(ArrayRef(part).slice(i, width),
-             b.advance(inbox, (distance - 1) * senderBytes + i / width * accessBytes),
+             b.advance(inbox,
+                       (distance - 1) * senderBytes + i / width * accessBytes),
              barrier, receiver);
   }
 

@@ -32,5 +32,3 @@ if(KILN_CAN_FUZZ_RUNTIME)
       -seed_inputs=${CMAKE_CURRENT_SOURCE_DIR}/Inputs/${format}.seed)
   endforeach()
 endif()
-
-add_subdirectory(${PROJECT_SOURCE_DIR}/test/gpu ${PROJECT_BINARY_DIR}/test/gpu)

@@ -74,7 +74,8 @@ ProductOperands::ProductOperands(Operation *product) {
 /// sums keep a register for each point even where there is a single row.
 Placement Domain::normalize(Placement placement) const {
   for (int dim : {0, 1})
-    if (!extents[dim].isDynamic() && placement.block[dim] >= extents[dim].size &&
+    if (!extents[dim].isDynamic() &&
+        placement.block[dim] >= extents[dim].size &&
         (placement.block[dim] > 1 || !hasProducts))
       placement.block[dim] = kAll;
   return placement;
@@ -341,6 +342,11 @@ private:
     member.frame = frame;
     std::optional<SmallVector<Source>> sources = trace(op);
     if (!sources || !fits(member.footprint.points, frame))
+      return std::nullopt;
+    // A single row fits either way round, but the op's blocks do not.
+    if (!member.footprint.isPointwise &&
+        (getMatrix(member.footprint.points, 1)[frame.transposed] == Extent()) !=
+            (domain.extents[0] == Extent()))
       return std::nullopt;
     member.sources = std::move(*sources);
     if (!agreesWithProducers(op) ||
