@@ -35,6 +35,7 @@ cl::opt<bool>
     sanitized("sanitized",
               cl::desc("For compute-sanitizer: one process, one call a case, "
                        "and no poison or guard bands to hide faults from it"));
+cl::opt<bool> noProducts("no-products", cl::desc("Skip entries with products"));
 cl::opt<bool> verbose("verbose", cl::desc("Name the checks that pass, too"));
 
 struct Check {
@@ -186,17 +187,19 @@ Expected<bool> runCheck(const Device &device, Check check,
   if (!entry)
     return entry.takeError();
 
+  const EntryInfo &info = entry->getInfo();
+  if (noProducts && info.fixedFlops + info.flopsPerRow > 0)
+    return false;
   if (std::optional<RepeatedRows> &plan = check.repeated) {
-    erase_if(plan->sizes, [&](int64_t m) {
-      return isTooLarge(entry->getInfo(), m, plan->extraStride);
-    });
+    erase_if(plan->sizes,
+             [&](int64_t m) { return isTooLarge(info, m, plan->extraStride); });
     if (plan->sizes.empty())
       return false;
     if (Error error = checkRepeatedRows(device, *entry, *wanted, *plan))
       return error;
     return true;
   }
-  if (isTooLarge(entry->getInfo(), wanted->m, wanted->extraStride))
+  if (isTooLarge(info, wanted->m, wanted->extraStride))
     return false;
   if (Error error = checkCase(device, *entry, *wanted))
     return error;

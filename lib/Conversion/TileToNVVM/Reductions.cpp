@@ -188,7 +188,7 @@ static Registers lowerReduce(ThreadBuilder &b, ReduceOp op,
     }
   });
   if (barrier)
-    b.waitForPhase(barrier, b.i32(0));
+    b.receive(barrier, op.getType().getNumElements() * count * kFloatBytes);
   else
     b.synchronize(op);
 
@@ -247,7 +247,7 @@ static Registers lowerReduceScatter(ThreadBuilder &b, ReduceScatterOp op,
   }
 
   Registers totals = getShare(rank);
-  b.waitForPhase(barrier, b.i32(0));
+  b.receive(barrier, (ranks - 1) * senderBytes);
   for (int64_t sender = 0; sender < ranks - 1; ++sender) {
     for (int64_t i = 0; i < share; i += width) {
       Value address =

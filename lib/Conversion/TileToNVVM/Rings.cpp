@@ -37,12 +37,6 @@ static Value flip(ThreadBuilder &b, Value parity) {
   return LLVM::XOrOp::create(b, parity, b.i32(1));
 }
 
-static void expectBytes(ThreadBuilder &b, Value barrier, int64_t bytes) {
-  NVVM::MBarrierArriveExpectTxOp::create(b, Type(), barrier, b.i32(bytes),
-                                         NVVM::MemScopeKind::CTA,
-                                         /*relaxed=*/false, Value());
-}
-
 /// One lane arrives for its warp, once the others are done with the stage.
 static void arriveAsWarp(ThreadBuilder &b, Value barrier) {
   NVVM::SyncWarpOp::create(b, b.i32(-1));
@@ -78,7 +72,7 @@ static void lowerCommit(ThreadBuilder &b, CommitOp op,
                         Operands<CommitOp> operands) {
   Value full = getBarrier(b, op, operands, Signal::Full);
   if (getNumThreads(op) == 1)
-    expectBytes(b, full, *getRing(op).getCopiedBytes());
+    b.expectBytes(full, *getRing(op).getCopiedBytes());
   else
     arriveAsWarp(b, full);
 }
@@ -146,13 +140,9 @@ static void lowerPrefetchBox(ThreadBuilder &b, PrefetchBoxOp,
 static void lowerInitBarriers(ThreadBuilder &b, InitBarriersOp op,
                               Operands<InitBarriersOp>) {
   b.when(b.equal(b.threadId(), 0), [&] {
-    for (auto [offset, arrivals, bytes] :
-         llvm::zip(op.getOffsets(), op.getArrivals(), op.getBytes())) {
-      Value barrier = b.shared(offset);
-      NVVM::MBarrierInitOp::create(b, barrier, b.i32(arrivals), Value());
-      if (bytes > 0)
-        expectBytes(b, barrier, bytes);
-    }
+    for (auto [offset, arrivals] : llvm::zip(op.getOffsets(), op.getArrivals()))
+      NVVM::MBarrierInitOp::create(b, b.shared(offset), b.i32(arrivals),
+                                   Value());
     NVVM::FenceMbarrierInitOp::create(b);
   });
 }

@@ -362,6 +362,17 @@ void ThreadBuilder::send(ValueRange values, Value pointer, Value barrier,
             operands);
 }
 
+void ThreadBuilder::receive(Value barrier, int64_t bytes) {
+  when(equal(threadId(), 0), [&] { expectBytes(barrier, bytes); });
+  waitForPhase(barrier, i32(0));
+}
+
+void ThreadBuilder::expectBytes(Value barrier, int64_t bytes) {
+  NVVM::MBarrierArriveExpectTxOp::create(*this, Type(), barrier, i32(bytes),
+                                         NVVM::MemScopeKind::CTA,
+                                         /*relaxed=*/false, Value());
+}
+
 void ThreadBuilder::waitForPhase(Value barrier, Value parity) {
   // The op loops until the phase ends; this only bounds each sleep.
   constexpr int64_t sleepNanoseconds = 10'000'000;

@@ -95,6 +95,11 @@ public:
   /// Sends one, two or four f32 to `pointer` in block `rank`, where they count
   /// towards `barrier`. That makes them visible, so no fence is needed.
   void send(ValueRange values, Value pointer, Value barrier, Value rank);
+  /// Waits until the `bytes` that others send have come, on a barrier that is
+  /// used once.
+  void receive(Value barrier, int64_t bytes);
+  /// Arrives on `barrier`, whose phase then also waits for `bytes`.
+  void expectBytes(Value barrier, int64_t bytes);
   void waitForPhase(Value barrier, Value parity);
 };
 

@@ -68,13 +68,12 @@ private:
     return offset;
   }
 
-  int64_t addBarrier(Operation *user, int64_t count, int64_t expectedBytes) {
+  int64_t addBarrier(Operation *user, int64_t count) {
     Operation *top = kernel.getBody()->findAncestorOpInBlock(*user);
     if (!firstUser || top->isBeforeInBlock(firstUser))
       firstUser = top;
     offsets.push_back(allocate(kBarrierBytes, kBarrierBytes));
     arrivals.push_back(count);
-    bytes.push_back(expectedBytes);
     return offsets.back();
   }
 
@@ -120,16 +119,16 @@ private:
     ring.setBarriers(llvm::alignTo(size, kBarrierBytes));
     for (int64_t count : {static_cast<int64_t>(writers.size()), readingWarps})
       for (uint64_t stage = 0; stage < ring.getStages(); ++stage)
-        addBarrier(ring, count, 0);
+        addBarrier(ring, count);
   }
 
   template <typename Op>
-  LogicalResult placeExchange(Op op, int64_t expectedBytes) {
+  LogicalResult placeExchange(Op op) {
     for (Operation *parent = op->getParentOp(); parent != kernel;
          parent = parent->getParentOp())
       if (isa<LoopLikeOpInterface>(parent))
         return op.emitOpError("spans the cluster, so it cannot be in a loop");
-    op.setBarrier(addBarrier(op, 1, expectedBytes));
+    op.setBarrier(addBarrier(op, 1));
     return success();
   }
 
@@ -144,7 +143,7 @@ private:
       return success();
     if (product(digits.blocks) != static_cast<int64_t>(kernel.getCluster()))
       return op.emitOpError("must span all of the cluster or none of it");
-    return placeExchange(op, needed);
+    return placeExchange(op);
   }
 
   LogicalResult place(ReduceScatterOp op) {
@@ -153,7 +152,7 @@ private:
     int64_t needed = share * (kernel.getCluster() - 1);
     if (!op.getDrained()) {
       op.setScratch(allocate(needed, kMaxAccessBytes));
-      return placeExchange(op, needed);
+      return placeExchange(op);
     }
     // The ring was placed first, and its barriers follow its stages.
     op.setScratch(std::exchange(drainedBytes, drainedBytes + needed));
@@ -162,7 +161,7 @@ private:
         drainedBytes > static_cast<int64_t>(*(*rings.begin()).getBarriers()))
       return op.emitOpError("needs a ring of at least ")
              << drainedBytes << " bytes";
-    return placeExchange(op, needed);
+    return placeExchange(op);
   }
 
   void placeCopiesOut() {
@@ -183,7 +182,7 @@ private:
     Location loc = kernel.getLoc();
     bool cluster = kernel.getCluster() > 1;
     auto builder = OpBuilder::atBlockBegin(kernel.getBody());
-    InitBarriersOp::create(builder, loc, offsets, arrivals, bytes);
+    InitBarriersOp::create(builder, loc, offsets, arrivals);
     if (cluster)
       ArriveOp::create(builder, loc);
     builder.setInsertionPoint(firstUser);
@@ -197,7 +196,7 @@ private:
 
   KernelOp kernel;
   int64_t size = 0, peak = 0, drainedBytes = 0;
-  SmallVector<int64_t> offsets, arrivals, bytes;
+  SmallVector<int64_t> offsets, arrivals;
   Operation *firstUser = nullptr;
   bool signalsUntilTheEnd = false;
 };

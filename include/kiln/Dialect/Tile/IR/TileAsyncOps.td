@@ -198,11 +198,7 @@ def Tile_FlushOp : Tile_Op<"flush"> {
 
 def Tile_InitBarriersOp : Tile_Op<"init_barriers"> {
   let summary = "Has one thread set up the transaction barriers";
-  let description = [{
-    A barrier with `bytes` is used once, and completes when they have come.
-  }];
-  let arguments = (ins DenseI64ArrayAttr:$offsets, DenseI64ArrayAttr:$arrivals,
-                       DenseI64ArrayAttr:$bytes);
+  let arguments = (ins DenseI64ArrayAttr:$offsets, DenseI64ArrayAttr:$arrivals);
   let assemblyFormat = "attr-dict";
 }
 

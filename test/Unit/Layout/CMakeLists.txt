@@ -1,0 +1,1 @@
+kiln_unit_test(LayoutTests LayoutTest.cpp LINK KilnLayout)

@@ -1,0 +1,91 @@
+//===- ScheduleTest.cpp - Legality and choice, without IR -----------------===//
+
+#include "kiln/Schedule/Variants.h"
+
+#include "gtest/gtest.h"
+
+#include <numeric>
+
+using namespace kiln;
+
+namespace {
+
+const Gpu &getGpu(llvm::StringRef name = "sm_90a") {
+  return llvm::cantFail(findGpu(name));
+}
+
+Problem getNorm(int64_t width) {
+  int64_t vector = std::gcd(width, int64_t{8});
+  Problem norm;
+  norm.extents = {Extent{1, 1}, Extent{width}};
+  norm.blocks = {{1, 1}, {1, kAll}};
+  norm.reductions = {{{1, kAll}, true}};
+  for (bool isStore : {false, true})
+    norm.accesses.push_back({isStore, 2, {1, 1}, 1, {vector, vector}});
+  norm.work = 5;
+  return norm;
+}
+
+Problem getBlockwiseProduct(int64_t k, int64_t n) {
+  Problem product;
+  product.extents = {Extent{1, 1}, Extent{n}};
+  product.blocks = {{1, 1}};
+  product.accesses = {{true, 2, {1, 1}, 1, {8, 8}}};
+  product.products = Products{{k}, 1, {Pair{1, 128}}, {{Pair{128, 128}}}, true};
+  return product;
+}
+
+TEST(Schedule, EveryWidthGetsLegalVariantsThatSumAlike) {
+  for (const char *target : {"sm_80", "sm_90a"}) {
+    for (int64_t width : {2, 33, 576, 769, 5120, 65536, 131072, 1000003}) {
+      Problem norm = getNorm(width);
+      Variants variants = chooseVariants(norm, getGpu(target));
+      ASSERT_FALSE(variants.list.empty()) << width;
+      EXPECT_EQ(variants.list.back().maxM, 0);
+      for (const Variant &variant : variants.list) {
+        EXPECT_EQ(check(norm, variant.schedule, getGpu(target)), std::nullopt);
+        EXPECT_EQ(
+            checkSameSums(norm, variant.schedule, variants.list[0].schedule),
+            std::nullopt);
+      }
+    }
+  }
+}
+
+TEST(Schedule, ALongRowTakesAClusterOrElseALoop) {
+  Problem norm = getNorm(65536);
+  auto choose = [&](llvm::StringRef target) {
+    return std::get<Tiling>(
+        chooseVariants(norm, getGpu(target)).list.back().schedule);
+  };
+  EXPECT_GT(choose("sm_90a").getClusterSize(), 1);
+  EXPECT_FALSE(loopsAlong(norm, choose("sm_90a"), 1));
+  EXPECT_EQ(choose("sm_89").getClusterSize(), 1);
+  EXPECT_TRUE(loopsAlong(norm, choose("sm_89"), 1));
+}
+
+TEST(Schedule, RowsAndSquareBlocksShareATileOnlyIfItIsSmall) {
+  for (auto [width, fits] : {std::pair(128, true), std::pair(4096, false)}) {
+    Problem both = getNorm(width);
+    both.reductions.push_back({{128, 128}, false});
+    EXPECT_EQ(!findObstacle(both), fits) << width;
+  }
+}
+
+TEST(Schedule, FewRowsStreamWeightsAndManyTakeLargeTiles) {
+  Variants variants =
+      chooseVariants(getBlockwiseProduct(14336, 4096), getGpu());
+  EXPECT_TRUE(std::get<Pipeline>(variants.list.front().schedule).swapped);
+  EXPECT_EQ(std::get<Pipeline>(variants.list.back().schedule).tile,
+            (Pair{128, 256}));
+}
+
+TEST(Schedule, TooManyStagesAreRefusedWithTheMostThatFit) {
+  Pipeline pipeline = {.tile = {128, 256}, .warpgroups = 2, .stages = 6};
+  std::optional<std::string> why =
+      check(getBlockwiseProduct(4096, 4096), pipeline, getGpu());
+  ASSERT_TRUE(why);
+  EXPECT_NE(why->find("at most 4 fit"), std::string::npos) << *why;
+}
+
+} // namespace
