@@ -47,7 +47,7 @@ static int64_t countEpilogueRegisters(const Problem &problem,
     else
       inputs += points / std::clamp<int64_t>(access.widths.aligned / 4, 1, 2);
   }
-  int64_t waiting = inputs > 0 && results > 1 ? points * results / 2 : 0;
+  int64_t waiting = inputs > 0 && results > 1 ? points : 0;
   return sums + std::max(inputs + waiting, sums / 2);
 }
 
@@ -142,8 +142,10 @@ static std::optional<std::string> checkTile(const Problem &problem,
       return why;
 
   Layout layout = p.getLayout(p.tile[1]);
-  int64_t spare = std::min(countSpareRegisters(problem, p),
-                           kFreeRegisters - countEpilogueRegisters(problem, p));
+  // The epilogue needs room of its own, which promotion's registers give it.
+  int64_t spare =
+      countSpareRegisters(problem, p) -
+      (products.promotes ? 0 : layout.getNumRegisters() * count / 2);
   if (spare < 0)
     return formatv("a tile of {0} needs {1} registers in each thread of {2} "
                    "warpgroups, and {3} are free",
@@ -264,5 +266,14 @@ std::vector<Pipeline> kiln::listPipelines(const Problem &problem,
       }
     }
   }
+
+  // An epilogue that spills is slow, but legal: a granule may leave no choice.
+  int64_t allowed = std::numeric_limits<int64_t>::max();
+  for (const Pipeline &p : pipelines)
+    allowed = std::min(allowed, countEpilogueRegisters(problem, p));
+  llvm::erase_if(pipelines, [&](const Pipeline &p) {
+    return countEpilogueRegisters(problem, p) >
+           std::max(allowed, kFreeRegisters);
+  });
   return pipelines;
 }

@@ -71,6 +71,11 @@ std::optional<std::string> kiln::findObstacle(const Problem &problem) {
           extent.isDynamic() ? unbounded : std::min(extent.size, unbounded);
   }
 
+  bool oneOpNeedsIt =
+      llvm::any_of(problem.reductions, [&](const Reduction &reduction) {
+        return reduction.block == granule;
+      });
+
   if (problem.products) {
     // A sum would round differently in each of the product's variants.
     if (problem.parts || problem.sumsAlong(0) || problem.sumsAlong(1))
@@ -80,6 +85,9 @@ std::optional<std::string> kiln::findObstacle(const Problem &problem) {
       return llvm::formatv("a granule of {0} does not fit a product's tile of "
                            "128×128",
                            toString(granule));
+    if (!oneOpNeedsIt && std::min(patch[0], patch[1]) > 1)
+      return "beside a product's sums, registers hold blocks along rows or "
+             "along columns, but not both";
     return std::nullopt;
   }
 
@@ -87,10 +95,6 @@ std::optional<std::string> kiln::findObstacle(const Problem &problem) {
     return std::nullopt;
   // A single row may be looped over or spread across a cluster. So may a band
   // that one op needs by itself, since it would be read twice in any case.
-  bool oneOpNeedsIt =
-      llvm::any_of(problem.reductions, [&](const Reduction &reduction) {
-        return reduction.block == granule;
-      });
   if (!oneOpNeedsIt && std::min(patch[0], patch[1]) > 1)
     return llvm::formatv("together they need a granule of {0}, and a thread "
                          "block's registers hold {1} elements",
