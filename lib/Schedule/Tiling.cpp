@@ -210,20 +210,34 @@ static llvm::SmallVector<Side> listSides(const Problem &problem, int dim,
   return sides;
 }
 
-/// Whole rows are best kept simple: a long one has a block to itself, and a
-/// very long one a cluster.
-static bool isSensible(const Problem &problem, Side row, Side column) {
-  std::optional<int64_t> length = getSegmentLength(problem, 1);
-  if (problem.getGranule()[0] != 1 || length.value_or(0) == 0 || row.vector > 1)
-    return true;
-  constexpr int64_t shortRow = 1024, mostInBlock = 4096;
-  int64_t mostElements = column.vector <= 2 ? 64 : 48;
-  if (*length <= shortRow)
-    return column.cluster == 1 &&
-           row.repeat * column.getElements() <= mostElements;
-  return row.lanes * row.warps * row.repeat == 1 &&
-         (column.cluster == 1 || *length > mostInBlock) &&
-         (column.getElements() <= mostElements || *length > 16 * mostInBlock);
+/// Rules of thumb that spare the cost model its blind spots. Whole rows are
+/// best kept simple: a long one has a block to itself, and a very long one a
+/// cluster.
+static bool isSensible(const Problem &problem, const Tiling &tiling) {
+  int64_t along = tiling.vector[1] * tiling.repeat[1];
+  int64_t elements = along * tiling.vector[0] * tiling.repeat[0];
+  int64_t length = getSegmentLength(problem, 1).value_or(0);
+  // Two reductions keep every element in f32.
+  if (problem.getGranule()[0] != 1 || length == 0 || tiling.vector[0] > 1)
+    return problem.reductions.size() < 2 || elements <= 64;
+
+  constexpr int64_t shortRow = 1024, longRow = 4096, mostLoadedBytes = 128;
+  int64_t loadedBytes = 0;
+  for (const Access &access : problem.accesses) {
+    if (access.isStore || access.block[1] != 1)
+      continue;
+    loadedBytes += along * access.elementBytes;
+    // Resident blocks are few, so each load must count.
+    if (problem.parts && access.block[0] == 1 &&
+        tiling.vector[1] < access.widths.aligned)
+      return false;
+  }
+  int64_t mostElements = tiling.vector[1] <= 2 ? 64 : 48;
+  if (length <= shortRow)
+    return tiling.cluster[1] == 1 && elements <= mostElements;
+  return tiling.getSide(0) == 1 &&
+         (tiling.cluster[1] == 1 || length > longRow) &&
+         (loadedBytes <= mostLoadedBytes || length > 16 * longRow);
 }
 
 std::vector<Tiling> kiln::listTilings(const Problem &problem, const Gpu &gpu,
@@ -237,31 +251,37 @@ std::vector<Tiling> kiln::listTilings(const Problem &problem, const Gpu &gpu,
   Pair granule = problem.getGranule();
 
   std::vector<Tiling> tilings;
-  for (int64_t lanes = 1; lanes <= kWarpSize; lanes *= 2) {
-    auto rows = listSides(problem, 0, gpu, aligned, kWarpSize / lanes);
-    for (Side column : listSides(problem, 1, gpu, aligned, lanes)) {
-      for (Side row : rows) {
-        Tiling tiling = {{row.vector, column.vector},
-                         {row.lanes, column.lanes},
-                         {row.warps, column.warps},
-                         {row.repeat, column.repeat},
-                         {row.cluster, column.cluster}};
-        if (row.warps * column.warps > mostWarps ||
-            row.getElements() * column.getElements() > mostElements ||
-            (granule[0] <= 128 && granule[0] > tiling.getSide(0)) ||
-            (granule[1] <= 128 && granule[1] > tiling.getSide(1)) ||
-            !isSensible(problem, row, column) || check(problem, tiling, gpu))
-          continue;
-        bool transposes = row.vector > 1 && row.lanes > 1 && column.lanes > 1;
-        for (int rowsFirst = 0; rowsFirst <= transposes; ++rowsFirst) {
-          for (int late = 0; late <= hasWeights; ++late) {
-            tiling.rowsFirst = rowsFirst;
-            tiling.lateWeights = late;
-            tilings.push_back(tiling);
-          }
-        }
+  auto addLegal = [&](Side row, Side column, bool sensibleOnly) {
+    Tiling tiling = {{row.vector, column.vector},
+                     {row.lanes, column.lanes},
+                     {row.warps, column.warps},
+                     {row.repeat, column.repeat},
+                     {row.cluster, column.cluster}};
+    if (row.warps * column.warps > mostWarps ||
+        row.getElements() * column.getElements() > mostElements ||
+        (granule[0] <= 128 && granule[0] > tiling.getSide(0)) ||
+        (granule[1] <= 128 && granule[1] > tiling.getSide(1)) ||
+        (sensibleOnly && !isSensible(problem, tiling)) ||
+        check(problem, tiling, gpu))
+      return;
+    bool transposes = row.vector > 1 && row.lanes > 1 && column.lanes > 1;
+    for (int rowsFirst = 0; rowsFirst <= transposes; ++rowsFirst) {
+      for (int late = 0; late <= hasWeights; ++late) {
+        tiling.rowsFirst = rowsFirst;
+        tiling.lateWeights = late;
+        tilings.push_back(tiling);
       }
     }
+  };
+  for (bool sensibleOnly : {true, false}) {
+    for (int64_t lanes = 1; lanes <= kWarpSize; lanes *= 2) {
+      auto rows = listSides(problem, 0, gpu, aligned, kWarpSize / lanes);
+      for (Side column : listSides(problem, 1, gpu, aligned, lanes))
+        for (Side row : rows)
+          addLegal(row, column, sensibleOnly);
+    }
+    if (!tilings.empty())
+      break;
   }
   return tilings;
 }

@@ -256,7 +256,8 @@ double kiln::estimate(const Problem &problem, const Tiling &tiling,
   for (double cycles : {memory, issue, l1, l2, latency, dispatch})
     sum += cycles * cycles * cycles * cycles;
   double cycles = std::sqrt(std::sqrt(sum)) + kTailShare * life;
-  double spills = effort.registers > allowed * 0.8 ? 2 : 1;
+  double pressure = effort.registers / (0.8 * allowed);
+  double spills = pressure > 1 ? 2 * pressure * pressure : 1;
   double uneven = warps > 4 ? 4 * std::ceil(warps / 4) / warps - 1 : 0;
   cycles *= 1 + kRegisterRisk * effort.registers / 128 + kUnevenShare * uneven;
   return kLaunchMicroseconds + spills * cycles / gpu.cyclesPerMicrosecond;
