@@ -217,11 +217,14 @@ static bool isSensible(const Problem &problem, const Tiling &tiling) {
   int64_t along = tiling.vector[1] * tiling.repeat[1];
   int64_t elements = along * tiling.vector[0] * tiling.repeat[0];
   int64_t length = getSegmentLength(problem, 1).value_or(0);
+  constexpr int64_t shortRow = 1024, longRow = 4096, mostLoadedBytes = 128;
+  if (tiling.cluster[0] > 1 &&
+      getSegmentLength(problem, 0).value_or(longRow) < longRow)
+    return false;
   // Two reductions keep every element in f32.
   if (problem.getGranule()[0] != 1 || length == 0 || tiling.vector[0] > 1)
     return problem.reductions.size() < 2 || elements <= 64;
 
-  constexpr int64_t shortRow = 1024, longRow = 4096, mostLoadedBytes = 128;
   int64_t loadedBytes = 0;
   for (const Access &access : problem.accesses) {
     if (access.isStore || access.block[1] != 1)
