@@ -24,10 +24,10 @@ def KernelFuse : Pass<"kernel-fuse", "::mlir::ModuleOp"> {
 }
 
 def KernelSchedule : Pass<"kernel-schedule", "::mlir::ModuleOp"> {
-  let summary = "Give each fusion its schedules";
+  let summary = "Internal: give each fusion its schedules";
   let description = [{
-    Written schedules are checked and kept. Other fusions get those of the
-    tuning file, or else the cost model's.
+    Written and tuned schedules are checked and kept. Other fusions get the cost
+    model's.
   }];
   let options = [targetOption, explainOption];
 }
