@@ -34,20 +34,22 @@ int64_t kiln::countSpareRegisters(const Problem &problem, const Pipeline &p) {
 }
 
 /// The sums, the inputs that all arrive at once, and the results that wait
-/// while the first is stored.
+/// while the first is stored. FP8 codes are made as they leave.
 static int64_t countEpilogueRegisters(const Problem &problem,
                                       const Pipeline &p) {
   int64_t points = p.getLayout(p.tile[1]).getNumRegisters();
-  int64_t sums = points * problem.products->rhs.size(), inputs = 0, results = 0;
+  int64_t sums = points * problem.products->rhs.size(), inputs = 0,
+          resultBytes = 0;
   for (const Access &access : problem.accesses) {
     if (access.block != Pair{1, 1})
       continue;
     if (access.isStore)
-      ++results;
+      resultBytes += access.elementBytes > 1 ? access.elementBytes : 0;
     else
       inputs += points / std::clamp<int64_t>(access.widths.aligned / 4, 1, 2);
   }
-  int64_t waiting = inputs > 0 && results > 1 ? points : 0;
+  int64_t waiting =
+      inputs > 0 && resultBytes > 2 ? points * resultBytes / 4 : 0;
   return sums + std::max(inputs + waiting, sums / 2);
 }
 
