@@ -114,13 +114,21 @@ private:
 /// The row and column of the `number`th of `counts` tiles, if they go down a
 /// band of rows before they go across.
 inline std::array<Index, 2>
-locateInBands(Index number, std::array<Index, 2> counts, int64_t band) {
-  if (band == 1)
+locateInBands(Index number, std::array<Index, 2> counts, Index band) {
+  if (band.getConstant() == 1)
     return {number / counts[1], number % counts[1]};
   Index perBand = counts[1] * band;
   Index firstRow = number / perBand * band, within = number % perBand;
   Index height = (counts[0] - firstRow).min(band);
   return {firstRow + within % height, within / height};
+}
+
+/// How many of the `side` elements from `first` lie within `extent`, in i32.
+inline Index countWithin(Index extent, Index first, int64_t side) {
+  std::optional<int64_t> known = extent.getConstant();
+  return (known && *known % side == 0 ? first.like(side)
+                                      : (extent - first).min(side))
+      .to(32);
 }
 
 } // namespace kiln::lowering

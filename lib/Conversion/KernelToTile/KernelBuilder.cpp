@@ -31,6 +31,21 @@ Value KernelBuilder::addParameter(Type type, HostValue value) {
   return kernel.getBody()->addArgument(type, kernel.getLoc());
 }
 
+Value KernelBuilder::addTensorMap(Value buffer, std::array<Extent, 2> sizes,
+                                  Pair box, unsigned swizzle,
+                                  unsigned l2Promotion) {
+  Type element = cast<ShapedType>(buffer.getType()).getElementType();
+  return addParameter(b.getType<tile::TensorMapType>(), [=](Host &host) {
+    return launch::TensorMapOp::create(
+        host.b, host.b.getType<launch::TensorMapType>(),
+        host.getAddress(buffer), host.getExtent(sizes[0]),
+        host.getExtent(sizes[1]),
+        host.getLeadingDimension(buffer) *
+            (element.getIntOrFloatBitWidth() / 8),
+        element, llvm::to_vector_of<int32_t>(box), swizzle, l2Promotion);
+  });
+}
+
 Value KernelBuilder::getPointer(Value buffer) {
   Value &pointer = pointers[buffer];
   if (!pointer)

@@ -48,6 +48,10 @@ public:
   tile::KernelOp kernel;
 
   mlir::Value addParameter(mlir::Type type, HostValue value);
+  /// The copy engine's view of `buffer`. The contiguous dimension comes first.
+  mlir::Value addTensorMap(mlir::Value buffer, std::array<Extent, 2> sizes,
+                           Pair box, unsigned swizzle = 0,
+                           unsigned l2Promotion = 0);
   mlir::Value getPointer(mlir::Value buffer);
   Index getLeadingDimension(mlir::Value buffer);
   Index getExtent(Extent extent);

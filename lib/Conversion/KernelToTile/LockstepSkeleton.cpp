@@ -61,13 +61,6 @@ private:
     Value stages;
   };
 
-  /// How many of the `side` elements from `first` lie within `extent`.
-  static Index countWithin(Index extent, Index first, int64_t side) {
-    std::optional<int64_t> known = extent.getConstant();
-    return known && *known % side == 0 ? first.like(side).to(32)
-                                       : (extent - first).min(side).to(32);
-  }
-
   /// Rows vary fastest within a band, so that a wave shares its operands in L2.
   void locateTile() {
     kernel.setGrid(
@@ -81,11 +74,9 @@ private:
           .to(32);
     };
     Index block = kernel.getId(tile::Id::Block);
-    Index band = countTiles(0).min(pipeline.getBand());
-    Index perBand = countTiles(1) * band;
-    Index firstRow = block / perBand * band, within = block % perBand;
-    Index height = (countTiles(0) - firstRow).min(band);
-    std::array place = {firstRow + within % height, within / height};
+    Index rows = countTiles(0);
+    Index band = rows.min(pipeline.getBand());
+    std::array place = locateInBands(block, {rows, countTiles(1)}, band);
     for (int dim : {0, 1}) {
       window.origin[dim] = place[dim].to(64) * pipeline.tile[dim];
       window.size[dim] = countWithin(kernel.getExtent(problem.extents[dim]),

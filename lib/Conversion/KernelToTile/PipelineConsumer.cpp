@@ -2,8 +2,6 @@
 
 #include "PipelineSkeleton.h"
 
-#include "mlir/IR/TypeUtilities.h"
-
 using namespace mlir;
 using namespace kiln;
 using namespace kiln::lowering;
@@ -208,17 +206,10 @@ bool PipelineSkeleton::copyOut(const Work &work, const kernel::Port &port,
       !canStage(port.getAccess(/*isStore=*/true)) ||
       kernel.chooseWidth(port, port.widths.aligned) != port.widths.aligned)
     return false;
-  Value map = kernel.addParameter(
-      b.getType<tile::TensorMapType>(),
-      [buffer = port.buffer, sizes = problem.extents](Host &host) {
-        constexpr Pair box = tile::CopyOutOp::kBox;
-        return launch::TensorMapOp::create(
-            host.b, host.b.getType<launch::TensorMapType>(),
-            host.getAddress(buffer), host.getExtent(sizes[1]),
-            host.getExtent(sizes[0]), host.getLeadingDimension(buffer) * 2,
-            getElementTypeOrSelf(buffer), ArrayRef<int32_t>{box[1], box[0]},
-            /*swizzle=*/128);
-      });
+  constexpr Pair box = tile::CopyOutOp::kBox;
+  Value map =
+      kernel.addTensorMap(port.buffer, {problem.extents[1], problem.extents[0]},
+                          {box[1], box[0]}, /*swizzle=*/128);
   tile::CopyOutOp::create(b, tile, map, work.origin[0], work.origin[1],
                           IntegerAttr());
   return true;

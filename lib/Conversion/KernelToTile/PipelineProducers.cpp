@@ -47,24 +47,14 @@ PipelineSkeleton::declareOperand(kernel::MatrixSource source, int side) {
   std::array<Extent, 2> sizes = {products.k, problem.extents[side]};
   if (side == 0 && products.rowMultiple > 1)
     sizes[1] = {products.rowMultiple, sizes[1].divisor * products.rowMultiple};
-  std::array<int32_t, 2> box = {
-      static_cast<int32_t>(products.getBlockElements()),
-      static_cast<int32_t>(rows)};
+  Pair box = {products.getBlockElements(), rows};
   if (!isKMajor) {
     std::swap(sizes[0], sizes[1]);
     std::swap(box[0], box[1]);
   }
-  int64_t bytes = products.elementBytes;
-  Value map =
-      kernel.addParameter(b.getType<tile::TensorMapType>(), [=](Host &host) {
-        // A box is only 128 bytes wide; fetching 256 keeps DRAM efficient.
-        return launch::TensorMapOp::create(
-            host.b, host.b.getType<launch::TensorMapType>(),
-            host.getAddress(buffer), host.getExtent(sizes[0]),
-            host.getExtent(sizes[1]), host.getLeadingDimension(buffer) * bytes,
-            getElementTypeOrSelf(buffer), box,
-            /*swizzle=*/128, /*l2_promotion=*/256);
-      });
+  // A box is only 128 bytes wide; fetching 256 keeps DRAM efficient.
+  Value map = kernel.addTensorMap(buffer, sizes, box, /*swizzle=*/128,
+                                  /*l2Promotion=*/256);
   return {map, side, isKMajor, rows, isStreamed};
 }
 
@@ -123,19 +113,10 @@ bool PipelineSkeleton::canCopyScales() {
 Value PipelineSkeleton::declareScales(Operation *product, int side) {
   Value buffer = kernel.plan.getBuffer(
       kernel::ProductOperands(product).scales[side].value);
-  std::array<int32_t, 2> box = {
-      static_cast<int32_t>(side == 0 ? pipeline.tile[0] : pipeline.getPanel()),
-      1};
-  return kernel.addParameter(
-      b.getType<tile::TensorMapType>(),
-      [=, length = problem.extents[side], k = products.k](Host &host) {
-        return launch::TensorMapOp::create(
-            host.b, host.b.getType<launch::TensorMapType>(),
-            host.getAddress(buffer), host.getExtent(length),
-            host.getExtent(k).ceilDiv(128),
-            host.getLeadingDimension(buffer) * sizeof(float),
-            host.b.getF32Type(), box);
-      });
+  Extent blocks = {ceilDiv(products.k.size, 128), products.k.divisor * 128};
+  return kernel.addTensorMap(
+      buffer, {problem.extents[side], blocks},
+      {side == 0 ? pipeline.tile[0] : pipeline.getPanel(), 1});
 }
 
 /// The first of a tile's scales would otherwise come from DRAM while all waits.

@@ -128,7 +128,7 @@ bool PipelineSkeleton::hasOneRowOfClusters() const {
 std::array<Index, 2> PipelineSkeleton::locate(Index unit, Index member) {
   std::array<Index, 2> place = {unit.like(0), unit};
   if (!hasOneRowOfClusters())
-    place = locateInBands(unit, units, pipeline.getBand());
+    place = locateInBands(unit, units, unit.like(pipeline.getBand()));
   for (int dim : {0, 1}) {
     if (pipeline.multicast[dim] > 1)
       place[dim] = place[dim] * pipeline.multicast[dim] + member;
@@ -185,10 +185,7 @@ Window PipelineSkeleton::getWindow(const Work &work) {
     if (pipeline.multicast[dim] > 1)
       origin = origin.min((extents[dim] - 1) / side * side);
     window.origin[dim] = origin.to(64);
-    std::optional<int64_t> known = extents[dim].getConstant();
-    window.size[dim] = known && *known % side == 0
-                           ? origin.like(side)
-                           : (extents[dim] - origin).min(side);
+    window.size[dim] = countWithin(extents[dim], origin, side);
   }
   return window;
 }

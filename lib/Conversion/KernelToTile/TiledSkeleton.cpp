@@ -92,7 +92,7 @@ private:
     if (counts[0].getConstant() == 1)
       return {block.like(0),
               counts[1].getConstant() == 1 ? block.like(0) : block};
-    return locateInBands(block, counts, tiling.band);
+    return locateInBands(block, counts, block.like(tiling.band));
   }
 
   /// The tile at `offset` from the start of the segment with these `steps`.
