@@ -50,6 +50,22 @@ function(kiln_tablegen target file)
   add_custom_target(${target} DEPENDS ${outputs})
 endfunction()
 
+# Generates Kiln<name>DialectGen for a dialect that has enums, attributes, types
+# and ops.
+function(kiln_dialect_tablegen name)
+  kiln_tablegen(Kiln${name}DialectGen kiln/Dialect/${name}/IR/${name}Ops.td
+    ${name}Dialect.h.inc -gen-dialect-decls
+    ${name}Dialect.cpp.inc -gen-dialect-defs
+    ${name}Enums.h.inc -gen-enum-decls
+    ${name}Enums.cpp.inc -gen-enum-defs
+    ${name}Attrs.h.inc -gen-attrdef-decls
+    ${name}Attrs.cpp.inc -gen-attrdef-defs
+    ${name}Types.h.inc -gen-typedef-decls
+    ${name}Types.cpp.inc -gen-typedef-defs
+    ${name}Ops.h.inc -gen-op-decls
+    ${name}Ops.cpp.inc -gen-op-defs)
+endfunction()
+
 function(_kiln_configure target)
   cmake_parse_arguments(arg "" "HEADERS" "LINK;DEPENDS" ${ARGN})
   target_sources(${target} PRIVATE ${arg_UNPARSED_ARGUMENTS})
