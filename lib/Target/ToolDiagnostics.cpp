@@ -8,6 +8,7 @@
 #include "llvm/Support/WithColor.h"
 
 #include <csignal>
+#include <mutex>
 
 using namespace mlir;
 using namespace kiln;
@@ -22,6 +23,9 @@ int kiln::refuse(const Twine &message) {
 /// LLVM would abort. Nothing has been written by then, and other threads may be
 /// running, so the process ends at once.
 [[noreturn]] static void handleFatalError(void *, const char *reason, bool) {
+  // Never unlocked: of several threads that fail, only the first prints.
+  static std::mutex printing;
+  printing.lock();
   std::_Exit(refuse(Twine("LLVM cannot compile a kernel: ") + reason));
 }
 

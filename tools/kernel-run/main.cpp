@@ -18,6 +18,7 @@
 #include "llvm/Support/WithColor.h"
 
 #include <csignal>
+#include <mutex>
 
 using namespace mlir;
 using namespace kiln;
@@ -398,6 +399,9 @@ int main(int argc, char **argv) {
   llvm::InitLLVM init(argc, argv);
   llvm::setBugReportMsg("This is a fault in Kiln; please report it.\n");
   llvm::install_fatal_error_handler([](void *, const char *reason, bool) {
+    // Never unlocked: of several threads that fail, only the first prints.
+    static std::mutex printing;
+    printing.lock();
     std::_Exit(refuse(Twine("LLVM cannot compile a kernel: ") + reason));
   });
   std::set_new_handler([] {
