@@ -210,21 +210,45 @@ private:
              out(op.getOutput()));
   }
 
-  static Matrix<T> dequantized(kernel::Block block, const Matrix<T> &codes,
-                               const Matrix<T> &scales) {
-    Matrix<T> result(ElementType::F32, codes.rows, codes.columns);
-    Ops<T>::dequantize(block, codes, scales, result);
-    return result;
+  /// An FP8 operand of a product.
+  struct Scaled {
+    kernel::Block block;
+    const Matrix<T> &codes, &scales;
+
+    Matrix<T> dequantize() const {
+      Matrix<T> result(ElementType::F32, codes.rows, codes.columns);
+      Ops<T>::dequantize(block, codes, scales, result);
+      return result;
+    }
+
+    /// The most that an element weighs, with or without its code and its scale.
+    Matrix<float> getReach() const {
+      auto raise = [](const Matrix<Interval> &x) {
+        Matrix<float> raised(ElementType::F32, x.rows, x.columns);
+        for (int64_t i = 0; i < x.size(); ++i)
+          raised.set(i, std::fmax(std::fmax(-x[i].low, x[i].high), 1.0f));
+        return raised;
+      };
+      Matrix<float> reach(ElementType::F32, codes.rows, codes.columns);
+      Ops<float>::dequantize(block, raise(codes), raise(scales), reach);
+      return reach;
+    }
+  };
+
+  Scaled scaled(ScaledOperand operand) {
+    return {operand.block, in(operand.value), in(operand.scale)};
   }
 
-  Matrix<T> dequantized(ScaledOperand operand) {
-    return dequantized(operand.block, in(operand.value), in(operand.scale));
+  static void multiplyScaled(bool fastAccum, Scaled a, Scaled b, Matrix<T> &y) {
+    multiply(fastAccum ? Accumulation::FastFP8 : Accumulation::FP8,
+             a.dequantize(), b.dequantize(), y);
+    if constexpr (std::is_same_v<T, Interval>)
+      allowOverflow(a.getReach(), b.getReach(), y);
   }
 
   void visit(ScaledMatmulOp op) {
-    multiply(op.getFastAccum() ? Accumulation::FastFP8 : Accumulation::FP8,
-             dequantized(op.getScaledLhs()), dequantized(op.getScaledRhs()),
-             out(op.getOutput()));
+    multiplyScaled(op.getFastAccum(), scaled(op.getScaledLhs()),
+                   scaled(op.getScaledRhs()), out(op.getOutput()));
   }
 
   /// One of a gated MLP's products.
@@ -239,8 +263,8 @@ private:
     Matrix<T> scales(ElementType::F32, countBlocks(x.rows, block.rows),
                      countBlocks(x.columns, block.columns));
     Ops<T>::quantize(block, op.getRecipe(), x, codes, scales);
-    multiply(op.getFastAccum() ? Accumulation::FastFP8 : Accumulation::FP8,
-             dequantized(block, codes, scales), dequantized(weight), y);
+    multiplyScaled(op.getFastAccum(), {block, codes, scales}, scaled(weight),
+                   y);
     return y;
   }
 

@@ -52,6 +52,12 @@ void multiply(Accumulation accumulation, const Matrix<float> &a,
 void multiply(Accumulation accumulation, const Matrix<Interval> &a,
               const Matrix<Interval> &b, Matrix<Interval> &y);
 
+/// A scaled product may apply its two scales in any order, each in f32. Lifts
+/// the bounds of `y` wherever one order could overflow. `a` and `b` are the
+/// operands with each code and each scale raised to 1 at least.
+void allowOverflow(const Matrix<float> &a, const Matrix<float> &b,
+                   Matrix<Interval> &y);
+
 /// An op of `arith` or `math`, by its name without the dialect. A comparison is
 /// named by its predicate. Returns false if there is no such op.
 template <typename T>

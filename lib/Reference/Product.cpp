@@ -162,4 +162,21 @@ void multiply(Accumulation accumulation, const Matrix<Interval> &a,
   }
 }
 
+void allowOverflow(const Matrix<float> &a, const Matrix<float> &b,
+                   Matrix<Interval> &y) {
+  auto getLargest = [](const Matrix<float> &x) {
+    double largest = 0;
+    for (int64_t i = 0; i < x.size(); ++i)
+      largest = std::fmax(largest, x[i]);
+    return largest;
+  };
+  if (getLargest(a) * getLargest(b) * a.columns < FLT_MAX)
+    return;
+  std::vector<double> sums =
+      sumProducts(a, b, std::identity(), std::identity());
+  for (int64_t i = 0; i < y.size(); ++i)
+    if (sums[i] >= FLT_MAX && !y[i].isNaN())
+      y.set(i, Interval::anything());
+}
+
 } // namespace kiln::reference

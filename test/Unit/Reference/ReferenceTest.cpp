@@ -389,6 +389,22 @@ TEST_F(Reference, AProductThatDropsOneTermFails) {
   }
 }
 
+TEST_F(Reference, OnlyASumNearTheLimitMayOverflowBetweenItsScales) {
+  defineOp("scaled_matmul %a scale(%b) block(1, all), %c scale(%d) "
+           "block(all, 1)",
+           {"2x16xf8E4M3FN", "2x1xf32", "16x1xf8E4M3FN", "1x1xf32"},
+           {"2x1xf32"});
+  // The codes sum to 2^20, which the first row's scale alone takes to 2^128.
+  std::vector<Tensor> results =
+      run({{256}, {0x1p108f, 0x1p107f}, {256}, {0x1p-20f}});
+  EXPECT_EQ(values(results[0]), (Floats{0x1p108f, 0x1p107f}));
+  results[0].set(0, INFINITY);
+  EXPECT_TRUE(check(results).passed());
+  EXPECT_EQ(check(results).unbounded, 1);
+  results[0].set(1, INFINITY);
+  EXPECT_FALSE(check(results).passed());
+}
+
 TEST_F(Reference, ArgumentsOfAnotherShapeAreRefused) {
   defineOp("sum_rows %a", {"3x2xbf16"}, {"2xf32"});
   call.arguments[0].reshape({2, 3});
