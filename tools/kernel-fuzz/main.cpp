@@ -21,6 +21,22 @@ using namespace kiln;
 using namespace kiln::testing;
 using runtime::makeError;
 
+/// A sum over rows has hundreds of parts at any m. If the rows are also long, a
+/// tiling with few elements for each thread starts millions of threads.
+static bool takesMinutesToSimulate(const Problem &problem,
+                                   const Schedule &schedule) {
+  constexpr int64_t mostThreads = 1 << 19;
+  const auto *tiling = std::get_if<Tiling>(&schedule);
+  if (!tiling)
+    return false;
+  int64_t threads = tiling->getThreads();
+  for (int dim : {0, 1})
+    threads *= problem.parts && problem.partialBlock[dim] == kAll
+                   ? problem.parts
+                   : ceilDiv(problem.extents[dim].at(1), tiling->getSide(dim));
+  return threads > mostThreads;
+}
+
 /// Small tensors only ever reach the cost model's choices for small m. This
 /// gives each fusion any legal schedule, as a person or the tuner might.
 static LogicalResult drawSchedules(mlir::ModuleOp programs, const Gpu &gpu) {
@@ -35,11 +51,16 @@ static LogicalResult drawSchedules(mlir::ModuleOp programs, const Gpu &gpu) {
     std::mt19937_64 random(xxh3_64bits(entry.getName()));
     for (auto fusion : entry.getOps<kernel::FusionOp>()) {
       Problem problem = kernel::Plan::analyze(fusion)->getProblem();
+      auto isSlow = [&](const Schedule &one) {
+        return takesMinutesToSimulate(problem, one);
+      };
       // Half of the draws are among the best few, which are used the most.
       std::vector<Schedule> legal =
           random() % 2
               ? listSchedules(problem, gpu, /*aligned=*/true)
               : suggestSchedules(problem, gpu, int64_t(1) << random() % 15, 8);
+      if (!all_of(legal, isSlow))
+        erase_if(legal, isSlow);
       Schedule drawn = legal[random() % legal.size()];
       // The model slices only where it must, and never streams.
       std::visit(
