@@ -22,8 +22,7 @@ SmallVector<double> Race::predict(const CostConstants &constants) const {
 
 static Attribute getScheduleAt(kernel::FusionOp fusion, int64_t m) {
   return *llvm::find_if(fusion.getSchedulesAttr(), [&](Attribute schedule) {
-    int64_t maxM = kernel::getVariant(schedule).maxM;
-    return maxM == 0 || m <= maxM;
+    return kernel::getVariant(schedule).serves(m);
   });
 }
 

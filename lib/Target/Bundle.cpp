@@ -8,6 +8,7 @@
 #include "Names.h"
 #include "Spills.h"
 #include "kiln/Conversion/LaunchToEmitC.h"
+#include "kiln/Support/PlanLimits.h"
 #include "mlir/Dialect/EmitC/IR/EmitC.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -19,11 +20,6 @@
 using namespace mlir;
 using namespace kiln;
 using namespace kiln::target;
-
-/// A call's plan lies on the caller's stack, of which these take under 1 MB.
-static constexpr int64_t kMaxBuffers = 4096;
-static constexpr PlanSize kMaxPlan = {
-    .launches = 4096, .parameters = 16384, .tensorMaps = 4096};
 
 /// With a target and a kernel's name, it must fit a file name's 255 bytes.
 static constexpr size_t kMaxStemBytes = 100;
@@ -72,10 +68,11 @@ static LogicalResult checkLimits(launch::EntryOp op, const PlanSize &size) {
       return refuse() << "has a buffer '" << buffer.name.getValue()
                       << "' of more than 2^48 bytes, which is the limit";
   for (auto [count, limit, noun] :
-       {std::tuple{int64_t(op.getBuffers().size()), kMaxBuffers, "buffers"},
-        {size.launches, kMaxPlan.launches, "launches"},
-        {size.parameters, kMaxPlan.parameters, "kernel parameters"},
-        {size.tensorMaps, kMaxPlan.tensorMaps, "tensor maps"}})
+       {std::tuple{int64_t(op.getBuffers().size()), limits::kPlanBuffers,
+                   "buffers"},
+        {size.launches, limits::kPlanLaunches, "launches"},
+        {size.parameters, limits::kPlanParameters, "kernel parameters"},
+        {size.tensorMaps, limits::kPlanTensorMaps, "tensor maps"}})
     if (count > limit)
       return refuse() << "needs " << count << " " << noun
                       << " in one call, but the limit is " << limit

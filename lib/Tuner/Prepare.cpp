@@ -48,7 +48,7 @@ struct Launch {
   std::vector<Column> columns = {};
 
   const Schedule &getModelAt(int64_t m) const {
-    auto serves = [&](const Variant &v) { return !v.maxM || m <= v.maxM; };
+    auto serves = [&](const Variant &v) { return v.serves(m); };
     return llvm::find_if(model.list, serves)->schedule;
   }
 };

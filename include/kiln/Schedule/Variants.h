@@ -16,6 +16,9 @@ struct Variant {
   Schedule schedule;
   /// The largest m that it serves; 0 for any.
   int64_t maxM = 0;
+
+  /// Whether it runs at `m`, unless one before it does.
+  bool serves(int64_t m) const { return maxM == 0 || m <= maxM; }
 };
 
 struct Variants {

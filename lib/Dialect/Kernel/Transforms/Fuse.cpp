@@ -6,6 +6,7 @@
 #include "kiln/Dialect/Kernel/IR/Signature.h"
 #include "kiln/Dialect/Kernel/IR/Sizes.h"
 #include "kiln/Dialect/Kernel/Transforms/Passes.h"
+#include "kiln/Support/PlanLimits.h"
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/SetVector.h"
 
@@ -34,17 +35,17 @@ static LogicalResult checkTarget(func::FuncOp function, const Gpu &gpu) {
   return failure(result.wasInterrupted());
 }
 
-/// A call's plan lies on its caller's stack. It is measured after the lowering,
-/// but what is sure to be too large need not wait for that.
+/// A call's plan is measured after the lowering, but what is sure to be too
+/// large need not wait for that.
 static LogicalResult checkLimits(func::FuncOp function,
                                  ArrayRef<Group> groups) {
-  constexpr int64_t mostLaunches = 4096, mostWithProducts = 1024;
   int64_t withProducts = llvm::count_if(groups, [](const Group &group) {
     return llvm::any_of(group, isProduct);
   });
   for (auto [count, limit, noun] :
-       {std::tuple{int64_t(groups.size()), mostLaunches, "launches"},
-        {withProducts, mostWithProducts, "launches with products"}})
+       {std::tuple{int64_t(groups.size()), limits::kPlanLaunches, "launches"},
+        {withProducts, limits::kPlanLaunchesWithProducts,
+         "launches with products"}})
     if (count > limit)
       return emitError(function.getLoc())
              << "'" << function.getName() << "' needs " << count << " " << noun
