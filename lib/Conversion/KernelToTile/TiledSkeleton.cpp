@@ -116,6 +116,7 @@ private:
 
   void run(Body &body) {
     body.loadInputs(/*weightsToo=*/!tiling.lateWeights);
+    tile::IssueLoadsOp::create(b);
     body.run();
   }
 

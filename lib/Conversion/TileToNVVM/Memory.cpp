@@ -188,6 +188,13 @@ static void lowerPrefetch(ThreadBuilder &b, PrefetchOp op,
   }
 }
 
+/// ptxas moves no instruction across a profiler's event, and this one signals
+/// none.
+static void lowerIssueLoads(ThreadBuilder &b, IssueLoadsOp,
+                            Operands<IssueLoadsOp>) {
+  NVVM::PMEventOp::create(b, b.getI16IntegerAttr(0), IntegerAttr());
+}
+
 static Registers lowerIsAligned(ThreadBuilder &b, IsAlignedOp op,
                                 Operands<IsAlignedOp> operands) {
   Value address = LLVM::PtrToIntOp::create(b, b.getI64Type(),
@@ -290,6 +297,6 @@ static Registers lowerRead(ThreadBuilder &b, ReadOp op,
 }
 
 void tile::addMemoryLowerings(Lowerings &lowerings) {
-  lowerings.add(lowerLoad, lowerIsAligned, lowerPrefetch, lowerStore, lowerMask,
-                lowerWrite, lowerRead);
+  lowerings.add(lowerLoad, lowerIssueLoads, lowerIsAligned, lowerPrefetch,
+                lowerStore, lowerMask, lowerWrite, lowerRead);
 }

@@ -394,6 +394,7 @@ static bool translateBulkCopy(Translator &t) {
 
 static bool translateCopy(Translator &t) {
   return Switch(t.op)
+      .Case([](NVVM::PMEventOp) { return true; })
       .Case([&](NVVM::PrefetchOp op) {
         // PTX has had it for longer, but LLVM selects it only from sm_90 on.
         requireHopper(t);

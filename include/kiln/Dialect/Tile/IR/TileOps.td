@@ -96,6 +96,15 @@ def Tile_IsAlignedOp : Tile_Op<"is_aligned", [Pure]> {
   let assemblyFormat = "$pointer `to` $bytes attr-dict";
 }
 
+def Tile_IssueLoadsOp : Tile_Op<"issue_loads"> {
+  let summary = "Has all earlier loads under way before any is waited for";
+  let description = [{
+    To save registers, ptxas may hold a load back until others have arrived.
+    The thread then waits for memory twice.
+  }];
+  let assemblyFormat = "attr-dict";
+}
+
 def Tile_PrefetchOp : Tile_Op<"prefetch"> {
   let summary = "Asks L2 for the elements that a load will read";
   let arguments = (ins Tile_PointerType:$pointer, I64:$stride, I64:$row,
