@@ -19,6 +19,11 @@ namespace kiln::runtime {
 
 /// A replay has a few microseconds of overhead, which this keeps under 1%.
 static constexpr double kGraphMicroseconds = 600;
+/// On an H100, one graph in four starts each kernel 0.2 µs sooner than others
+/// of the same calls. So short calls get several graphs, and the slowest
+/// counts.
+static constexpr double kShortMicroseconds = 10;
+static constexpr int kGraphsOfShortCalls = 3;
 static constexpr int64_t kMaxSets = 256;
 /// Buffers are cold once this many times L2's size has passed through it.
 static constexpr int64_t kCacheTurnovers = 3;
@@ -67,10 +72,9 @@ Expected<double> Timer::getElapsed(const OwnedHandle &start,
   return milliseconds * 1e3;
 }
 
-Expected<Timer::Contender> Timer::prepare(Timing &timing, int64_t sets,
-                                          Enqueue enqueue) const {
-  Contender contender;
-  contender.timing = &timing;
+Error Timer::prepare(Timing &timing, int64_t sets, Enqueue enqueue,
+                     std::vector<Contender> &contenders) const {
+  double estimate = 0;
   OwnedHandle start, end;
   if (Error error = mark().moveInto(start))
     return error;
@@ -78,29 +82,30 @@ Expected<Timer::Contender> Timer::prepare(Timing &timing, int64_t sets,
     return error;
   if (Error error = mark().moveInto(end))
     return error;
-  if (Error error = getElapsed(start, end).moveInto(contender.estimate))
+  if (Error error = getElapsed(start, end).moveInto(estimate))
     return error;
 
   // The estimate includes the latency of one launch on an idle card.
-  contender.estimate = std::max(contender.estimate - 5, 2.0);
-  contender.calls = alignTo(
-      int64_t(std::ceil(kGraphMicroseconds / contender.estimate)), sets);
+  estimate = std::max(estimate - 5, 2.0);
+  int64_t calls =
+      alignTo(int64_t(std::ceil(kGraphMicroseconds / estimate)), sets);
   auto enqueueAll = [&]() -> Error {
-    for (int64_t call = 0; call < contender.calls; ++call)
+    for (int64_t call = 0; call < calls; ++call)
       if (Error error = enqueue(call))
         return error;
     return Error::success();
   };
-  if (Error error =
-          device.capture(stream.get(), enqueueAll).moveInto(contender.graph))
-    return error;
-  // The first replay uploads the graph.
-  if (Error error =
-          device.call("cuGraphLaunch", contender.graph.get(), stream.get()))
-    return error;
-  if (Error error = wait())
-    return error;
-  return contender;
+  for (int left = estimate < kShortMicroseconds ? kGraphsOfShortCalls : 1;
+       left > 0; --left) {
+    Expected<OwnedHandle> graph = device.capture(stream.get(), enqueueAll);
+    if (!graph)
+      return graph.takeError();
+    // The first replay uploads the graph.
+    if (Error error = device.call("cuGraphLaunch", graph->get(), stream.get()))
+      return error;
+    contenders.push_back({&timing, std::move(*graph), calls, estimate, {}});
+  }
+  return wait();
 }
 
 Error Timer::race(MutableArrayRef<Contender> contenders,
@@ -146,7 +151,10 @@ Error Timer::race(MutableArrayRef<Contender> contenders,
 
   for (Contender &contender : contenders) {
     Timing &timing = *contender.timing;
-    timing.median = getQuantile(contender.samples, 0.5);
+    double median = getQuantile(contender.samples, 0.5);
+    if (median < timing.median)
+      continue;
+    timing.median = median;
     timing.fastest = getQuantile(contender.samples, 0);
     if (timing.median > 0)
       timing.spread = (getQuantile(contender.samples, 0.75) -
@@ -223,8 +231,7 @@ Timer::compare(ArrayRef<const Entry *> entries, int64_t m,
       else
         recordDifferences(timing, *results, firstResults);
     }
-    if (Error error = prepare(timing, sizes.sets, enqueue)
-                          .moveInto(contenders.emplace_back()))
+    if (Error error = prepare(timing, sizes.sets, enqueue, contenders))
       return error;
     if (options.hostTime)
       if (Error error = timeHost(*entries[index], getLaunchOptions(0),
@@ -246,8 +253,8 @@ Timer::compare(ArrayRef<const Entry *> entries, int64_t m,
     DeviceAddress from = copies->getAddress() + set % sizes.sets * 2 * half;
     return device.copy(from + half, from, half, stream.get());
   };
-  if (Error error = prepare(comparison.floor, sizes.sets, enqueueCopy)
-                        .moveInto(contenders.emplace_back()))
+  if (Error error =
+          prepare(comparison.floor, sizes.sets, enqueueCopy, contenders))
     return error;
 
   if (Error error = race(contenders, traffic))

@@ -40,13 +40,16 @@ Error RandomFiller::fill(const DeviceMemory &memory, ElementType type,
   // 8191 is prime, so no row or tile repeats its neighbour.
   constexpr size_t kPeriod = kAlignment * 8191;
   constexpr size_t kStarts = 251;
-  DeviceMemory &block =
-      blocks[{type, options.magnitude, options.positive, options.halfZeros}];
+  // Were both operands of a product cut from one block, some row would meet
+  // itself, and its sum would be unlike any of random data.
+  constexpr uint64_t kSeeds = 8;
+  DeviceMemory &block = blocks[{type, options.magnitude, options.positive,
+                                options.halfZeros, options.seed % kSeeds}];
   if (!block.size) {
     std::vector<uint8_t> bytes(kPeriod + kStarts * kAlignment);
-    RandomOptions unseeded = options;
-    unseeded.seed = 0;
-    fillRandom(bytes, type, unseeded);
+    RandomOptions shared = options;
+    shared.seed %= kSeeds;
+    fillRandom(bytes, type, shared);
     Expected<DeviceMemory> made = device.allocate(bytes.size());
     if (!made)
       return made.takeError();

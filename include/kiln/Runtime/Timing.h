@@ -78,8 +78,8 @@ private:
   llvm::Expected<OwnedHandle> mark() const;
   llvm::Expected<double> getElapsed(const OwnedHandle &start,
                                     const OwnedHandle &end) const;
-  llvm::Expected<Contender> prepare(Timing &timing, int64_t sets,
-                                    Enqueue enqueue) const;
+  llvm::Error prepare(Timing &timing, int64_t sets, Enqueue enqueue,
+                      std::vector<Contender> &contenders) const;
   llvm::Error race(llvm::MutableArrayRef<Contender> contenders,
                    int64_t traffic) const;
   llvm::Error timeHost(const Entry &entry, const LaunchOptions &launch,

@@ -25,7 +25,8 @@ public:
 
 private:
   Device device;
-  std::map<std::tuple<ElementType, float, bool, bool>, DeviceMemory> blocks;
+  std::map<std::tuple<ElementType, float, bool, bool, uint64_t>, DeviceMemory>
+      blocks;
 };
 
 /// Several sets of buffers for the entries of one signature, at one m.
