@@ -9,7 +9,9 @@ using namespace kiln;
 
 llvm::ArrayRef<Gpu> kiln::getKnownGpus() {
   constexpr int64_t mib = 1 << 20;
-  // Rates are those of the A100, A10, L40S, H100 SXM, B200 and RTX 5090.
+  // Limits agree with ptxas and with CUDA's cuda_occupancy.h. sm_120a has
+  // clusters, which Kiln leaves unused. Rates are those of the A100, A10, L40S,
+  // H100 SXM, B200 and RTX 5090.
   // clang-format off
   static const Gpu gpus[] = {
   // name       version exact  fp8    pdl    wgmma  cluster shared  threads blocks sms  l2         clock memory  mma
