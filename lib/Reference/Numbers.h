@@ -185,7 +185,8 @@ public:
   Interval get() const {
     double roundings = std::min<double>(count, 16 + std::sqrt(count));
     double error = magnitude * kRounding * roundings;
-    bool mixedSigns = std::max(-low, high) < magnitude;
+    bool mixedSigns =
+        std::max(-low, high) < magnitude || high * nonFinite.high < 0;
     if (magnitude > FLT_MAX && mixedSigns && !nonFinite.isNaN())
       return Interval::anything();
     return Interval(error ? low - error : -0.0, high + error) +

@@ -405,6 +405,17 @@ TEST_F(Reference, OnlyASumNearTheLimitMayOverflowBetweenItsScales) {
   EXPECT_FALSE(check(results).passed());
 }
 
+TEST_F(Reference, AnOverflowMayOrMayNotMeetAnOppositeInfinity) {
+  defineOp("sum_rows %a", {"3x2xf32"}, {"2xf32"});
+  std::vector<Tensor> results = run({{-INFINITY, INFINITY, FLT_MAX}});
+  EXPECT_EQ(values(results[0]), (Floats{-INFINITY, INFINITY}));
+  EXPECT_TRUE(check(results).passed());
+  results[0].set(0, NAN);
+  EXPECT_TRUE(check(results).passed());
+  results[0].set(1, NAN);
+  EXPECT_FALSE(check(results).passed());
+}
+
 TEST_F(Reference, ArgumentsOfAnotherShapeAreRefused) {
   defineOp("sum_rows %a", {"3x2xbf16"}, {"2xf32"});
   call.arguments[0].reshape({2, 3});
