@@ -83,6 +83,28 @@ std::optional<std::string> kiln::checkLayout(const Problem &problem,
   return std::nullopt;
 }
 
+/// Warps and blocks that share a reduction each leave a partial result, and an
+/// exchange within a cluster has a barrier.
+static int64_t countSharedBytes(const Problem &problem, const Tiling &tiling) {
+  Pair shape = {tiling.getSide(0), tiling.getSide(1)};
+  auto countBytes = [&](Pair whole) -> int64_t {
+    Pair block = getBlockInTile(problem, shape, whole);
+    int64_t results = 1, partials = 1;
+    for (int dim : {0, 1}) {
+      results *= shape[dim] / block[dim];
+      partials *=
+          std::min(ceilDiv(block[dim], tiling.vector[dim] * tiling.lanes[dim]),
+                   tiling.warps[dim]) *
+          (block[dim] == shape[dim] ? tiling.cluster[dim] : 1);
+    }
+    return partials > 1 ? 4 * results * partials + kMaxAccessBytes : 0;
+  };
+  int64_t bytes = problem.parts ? countBytes(problem.partialBlock) : 0;
+  for (const Reduction &reduction : problem.reductions)
+    bytes += countBytes(reduction.block);
+  return bytes;
+}
+
 std::optional<std::string> kiln::check(const Problem &problem,
                                        const Tiling &tiling, const Gpu &gpu) {
   for (Pair digit : {tiling.vector, tiling.lanes, tiling.warps, tiling.repeat,
@@ -144,6 +166,11 @@ std::optional<std::string> kiln::check(const Problem &problem,
         return formatv("blocks of {0} would straddle the cluster's members",
                        toString(block));
   }
+  if (int64_t bytes = countSharedBytes(problem, tiling);
+      bytes > gpu.maxSharedBytesPerBlock)
+    return formatv("the reductions need {0} bytes of shared memory, and {1} "
+                   "allows {2}",
+                   bytes, gpu.name, gpu.maxSharedBytesPerBlock);
   return checkLayout(problem, tiling.getLayout());
 }
 

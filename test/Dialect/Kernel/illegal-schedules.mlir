@@ -57,3 +57,13 @@ func.func @nonsense(%x: !x, %w: !w) -> !x {
   %y = kernel.matmul %x, %w {kernel.schedule = #kernel.pipeline<tile = [-1, 9223372036854775807], warpgroups = 0, depth = 0>} : (!x, !w) -> !x
   return %y : !x
 }
+
+// -----
+
+!x = tensor<?x256xf32>
+func.func @partial_results(%x: !x) -> !x {
+  // expected-error @below {{the reductions need 262160 bytes of shared memory, and sm_90a allows 232448; the nearest legal schedule is #kernel.tiling<}}
+  %y = kernel.rms_norm %x eps(1.0e-6) {kernel.schedule = #kernel.tiling<
+      vector = [1, 4], lanes = [32, 1], warps = [1, 8], repeat = [32, 1], cluster = [1, 8]>} : (!x) -> !x
+  return %y : !x
+}
