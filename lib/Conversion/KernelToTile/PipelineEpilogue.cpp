@@ -57,15 +57,21 @@ Value PipelineSkeleton::computeTile(const Work &work, Value cursor,
   };
 
   // The epilogue's inputs wait in registers if there is room, or else in L2.
-  std::unique_ptr<Body> body = makeBody(0);
-  bool loadsFirst = slices == 1 && body->countInputRegisters() <=
-                                       countSpareRegisters(problem, pipeline);
+  SmallVector<std::unique_ptr<Body>> bodies(slices);
+  auto load = [&](int64_t slice, bool weightsToo) {
+    if (slice == slices || bodies[slice])
+      return;
+    bodies[slice] = makeBody(slice);
+    bodies[slice]->loadInputs(weightsToo);
+  };
+  bool loadsFirst = slices * makeBody(0)->countInputRegisters() <=
+                    countSpareRegisters(problem, pipeline);
   auto prefetch = [&] {
     for (int64_t slice = 0; !loadsFirst && slice < slices; ++slice)
       makeBody(slice)->prefetchInputs(/*weightsToo=*/true);
   };
-  if (loadsFirst)
-    body->loadInputs(/*weightsToo=*/true);
+  for (int64_t slice = 0; loadsFirst && slice < slices; ++slice)
+    load(slice, /*weightsToo=*/true);
   // Promotion leaves no registers for addresses within its loop.
   Values sums;
   if (products.promotes) {
@@ -76,19 +82,13 @@ Value PipelineSkeleton::computeTile(const Work &work, Value cursor,
     sums = accumulate(work, cursor, warpgroup,
                       prefetches ? prefetch : function_ref<void()>());
   }
-  if (!loadsFirst) {
-    body = makeBody(0);
-    body->loadInputs(/*weightsToo=*/false);
-  }
+  load(0, /*weightsToo=*/false);
   if (work.isSplit)
     sums = gatherSplit(sums, layout, cursor);
 
   for (int64_t slice = 0; slice < slices; ++slice) {
-    std::unique_ptr<Body> following;
-    if (slice + 1 < slices) {
-      following = makeBody(slice + 1);
-      following->loadInputs(/*weightsToo=*/false);
-    }
+    load(slice + 1, /*weightsToo=*/false);
+    Body *body = bodies[slice].get();
     for (auto [op, sum] : llvm::zip(ops, sums))
       body->sums[op] = Tile(b, sum).getColumns(slice, slices);
     bool isStaged = pipeline.staged && !work.isSplit;
@@ -109,7 +109,6 @@ Value PipelineSkeleton::computeTile(const Work &work, Value cursor,
                     if (isStaged && slice > 0)
                       tile::FlushOp::create(b);
                   });
-    body = std::move(following);
   }
   return cursor;
 }
