@@ -28,7 +28,10 @@ static constexpr Constant kConstants[] = {
 /// it would lose, softened so that it has a slope. The errors of its logarithms
 /// keep it near the truth: those between good runners, and less their mean.
 static double getLoss(const Race &race, const CostConstants &constants) {
-  constexpr double nearBest = 0.15, errorWeight = 1, meanWeight = 0.15;
+  constexpr double nearBest = 0.15;
+  // Products are timed with more noise, which choices alone would learn.
+  const double errorWeight = race.problem.products ? 6 : 1;
+  const double meanWeight = 0.15 * errorWeight;
   const double softness = race.problem.products ? 0.015 : 0.005;
   SmallVector<double> predicted = race.predict(constants);
   double bestPredicted = *min_element(predicted), bestMeasured = INFINITY;

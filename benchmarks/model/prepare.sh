@@ -45,21 +45,27 @@ quant() { search "$1" examples/blockwise_quant.mlir act_quant_lhs "$2" "x=?x$3";
 transposed() { search "$1" examples/blockwise_quant.mlir act_quant_transposed_lhs "$2" "x=?x$3"; }
 squares() { search "$1" examples/blockwise_quant.mlir weight_quant_rhs "$2" "x=?x$3"; }
 both() { search "$1" benchmarks/programs/both_orientations.mlir both_orientations "$2" "x=?x$3"; }
+tensorwise() { search "$1" examples/fp8_linear.mlir linear_tensorwise "$2" "x=?x$3" "w=$3x16"; }
 norm_backward() { search "$1" benchmarks/programs/norm_backward.mlir norm_backward "$2" {dy,x}"=?x$3" "w=$3"; }
 
 prepare_fit() {
   local kind size sizes width large turn=0
-  local staircases=("1,16,32,64,128,256,384,512,768,1024,1536,2048,4096" "8,24,48,96,160,200,320,640,896,1280,3072,8192")
-  candidates=11
+  local staircases=(
+    "1,16,32,64,100,128,192,256,330,384,512,768,1024,1536,2048,4096"
+    "8,24,48,80,96,160,220,320,448,576,640,896,1280,1800,3072,8192"
+    "4,16,40,64,112,128,144,208,280,400,512,660,850,1100,1400,2600"
+  )
+  candidates=15
   while read -r kind sizes; do
     for size in $sizes; do
-      "$kind" "$kind-$size" "${staircases[turn++ % 2]}" "${size%x*}" "${size#*x}"
+      "$kind" "$kind-$size" "${staircases[turn++ % 3]}" "${size%x*}" "${size#*x}"
     done
   done <<'SIZES'
-block 4096x14336 1024x3584 2816x7424 6144x1792 1792x12288 7680x4352 12288x5632
-swiglu 4096x14336 1024x2816 6144x1792 2816x7424 1792x12288
-linear 14336x4096 4096x6144 1792x1024
-product 7168x4096 2048x4096 4096x28672
+block 4096x14336 1024x3584 2816x7424 6144x1792 1792x12288 7680x4352 12288x5632 1280x5888 3328x8704 768x2560 4352x6144
+swiglu 4096x14336 1024x2816 6144x1792 2816x7424 1792x12288 12288x5632 1280x5888 3328x8704 7680x3840 768x4352 1664x9472
+swiglu 2176x1280 10240x7168
+linear 14336x4096 4096x6144 1792x1024 8704x3328 2816x10752
+product 7168x4096 2048x4096 4096x28672 9472x1792 1536x7680
 SIZES
   search linear-backward examples/fp8_linear_backward.mlir linear_backward 512,4096,16384
   search rowwise examples/fp8_linear.mlir linear_rowwise 16,128,512,1024,4096
@@ -67,7 +73,7 @@ SIZES
     search "training-$entry" benchmarks/programs/mlp_training.mlir "$entry" 512,4096
   done
 
-  candidates=7
+  candidates=9
   while read -r kind sizes; do
     for width in $sizes; do
       # Tilings along m need whole blocks for their wide accesses.
@@ -76,15 +82,16 @@ SIZES
       "$kind" "$kind-$width" "$size,$((large / 64 / size * size + size)),$((large / 8 / size * size + size)),$large" "$width"
     done
   done <<'SIZES'
-norm 128 640 769 1024 1792 2816 4096 5120 6144 8192 12288 20480 65536
-norm_quant 640 1024 1280 1792 2816 3328 4096 5120 6144 7680 8192 12288 20480
-add_norm_quant 768 1280 1792 2816 4096 6144 8192 12288
+norm 128 512 640 769 1024 1408 1792 2176 2816 3328 4096 4864 6144 7680 8704 12288 20480 32768 65536
+norm_quant 512 640 768 1024 1280 1408 1792 2176 2432 2816 3328 4096 4864 6144 7680 8704 12288 20480
+add_norm_quant 768 1024 1280 1792 2816 3328 4096 6144 8704 12288
 silu_mul_quant 768 1792 4352 7424 14336
 quant 769 1792 4096
 transposed 1792 4096
 squares 4096
 both 1792 4096 7680
-norm_backward 1024 2816 4096 8192
+tensorwise 1792 4096
+norm_backward 1024 2816 4096 8704
 SIZES
 }
 

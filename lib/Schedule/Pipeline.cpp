@@ -6,6 +6,8 @@
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
+#include <cmath>
+
 using namespace kiln;
 using llvm::formatv;
 
@@ -276,13 +278,7 @@ std::optional<std::string> kiln::check(const Problem &problem,
 /// the most that are legal: a granule may leave no choice.
 static std::optional<Pipeline> slice(const Problem &problem, Pipeline p,
                                      const Gpu &gpu) {
-  constexpr int64_t narrowest = 64;
-  // Each slice would wait for its own scales or bias, which costs more than a
-  // stage gains.
-  bool loadsVectors = llvm::any_of(problem.accesses, [](const Access &access) {
-    return !access.isStore && access.block != Pair{1, 1};
-  });
-  int64_t enoughStages = loadsVectors ? kMinStages : 4;
+  constexpr int64_t narrowest = 64, enoughStages = 4;
   auto getMerit = [&](const Pipeline &one) {
     return Pair{-std::max(countEpilogueRegisters(problem, one), kFreeRegisters),
                 std::min(getStages(problem, one, gpu), enoughStages)};
@@ -294,16 +290,33 @@ static std::optional<Pipeline> slice(const Problem &problem, Pipeline p,
   return best;
 }
 
+/// Memory serves weights best with about this many bytes asked for. With more,
+/// the blocks drift apart, and so do the addresses that DRAM sees together.
+static std::optional<Pipeline> shortenRing(const Problem &problem, Pipeline p,
+                                           const Gpu &gpu) {
+  constexpr double enoughBytes = 6.5e6;
+  if (p.tile[0] > 128 || p.multicast != Pair{1, 1} ||
+      problem.extents[1].isDynamic())
+    return std::nullopt;
+  int64_t blocks =
+      std::min(ceilDiv(problem.extents[1].size, p.tile[1]) * p.split, gpu.sms);
+  int64_t stageBytes = 128 * p.depth * p.tile[1] * problem.products->rhs.size();
+  int64_t most = getStages(problem, p, gpu);
+  p.stages = std::max<int64_t>(std::lround(enoughBytes / (blocks * stageBytes)),
+                               p.tile[0] > 64 ? kMinStages + 1 : kMinStages);
+  return p.stages < most ? std::optional(p) : std::nullopt;
+}
+
 std::vector<Pipeline> kiln::listPipelines(const Problem &problem,
                                           const Gpu &gpu) {
   std::vector<Pipeline> shapes;
-  for (int64_t rows : {8, 16, 32, 48, 64, 96})
+  for (int64_t rows : {8, 16, 32, 48, 64, 80, 96, 112, 128})
     for (int64_t columns : {64, 128})
       shapes.push_back({.tile = {rows, columns},
                         .warpgroups = rows > 32 ? columns / 64 : 1,
                         .swapped = true});
   for (int64_t rows : {64, 128, 256})
-    for (int64_t columns : {32, 64, 96, 128, 160, 192, 256})
+    for (int64_t columns : {32, 48, 64, 80, 96, 112, 128, 160, 192, 224, 256})
       shapes.push_back(
           {.tile = {rows, columns}, .warpgroups = rows > 64 ? 2 : 1});
 
@@ -325,14 +338,19 @@ std::vector<Pipeline> kiln::listPipelines(const Problem &problem,
       p.split = cluster.split;
       p.splitTail = cluster.splitTail;
       p.prefetch = 1;
-      if (p.swapped && (p.splitTail || p.multicast[0] > 1))
+      if (p.swapped && (p.splitTail || (p.multicast[0] > 1 && p.tile[0] <= 64)))
         continue;
       for (int64_t depth : {1, 2, 4}) {
         for (bool staged : {true, false}) {
           p.depth = depth;
           p.staged = staged;
-          if (std::optional<Pipeline> legal = slice(problem, p, gpu))
-            pipelines.push_back(*legal);
+          std::optional<Pipeline> legal = slice(problem, p, gpu);
+          if (!legal)
+            continue;
+          pipelines.push_back(*legal);
+          if (std::optional<Pipeline> shorter =
+                  shortenRing(problem, *legal, gpu))
+            pipelines.push_back(*shorter);
         }
       }
     }

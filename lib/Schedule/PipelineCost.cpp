@@ -1,8 +1,8 @@
 //===- PipelineCost.cpp - How long a pipeline takes -----------------------===//
 //
-// The busiest SM works through its tiles at the pace of the slowest of the
-// tensor cores, shared memory and the path from L2. All the while, memory must
-// deliver each operand once.
+// Tiles run in waves. Each wave goes along K at the pace of the slowest of the
+// tensor cores, shared memory, the path from L2, and memory, which must deliver
+// the wave's share of the operands.
 //
 //===----------------------------------------------------------------------===//
 
@@ -16,8 +16,9 @@ namespace {
 
 /// The cycles that an SM needs for one block of K, once its operands are there.
 double getComputeCycles(const Products &products, const Pipeline &p,
-                        double tensor, const CostConstants &k) {
+                        const Gpu &gpu, const CostConstants &k) {
   double rows = p.tile[0], columns = p.tile[1] * products.rhs.size();
+  double tensor = rows * columns * 64 / gpu.mmaPerCycle;
   // Each instruction reads both of its operands, at one line a cycle.
   double width = p.swapped ? rows : products.promotes ? p.getPanel() : columns;
   double reads = rows * columns / (64 * width) * (64 + width);
@@ -43,17 +44,25 @@ double getComputeCycles(const Products &products, const Pipeline &p,
   return join({tensor, shared, alone}, k.stepExponent);
 }
 
+double getCyclesPerByte(const Access &access, const Pipeline &p,
+                        const CostConstants &k) {
+  if (p.swapped)
+    return k.swappedCyclesPerByte;
+  if (!access.isStore)
+    return k.loadCyclesPerByte;
+  if (p.staged && canStage(access))
+    return k.stagedCyclesPerByte;
+  // Four lanes trade their pairs for wide stores only in groups of 32 columns.
+  return p.tile[1] % 32 == 0 ? k.storeCyclesPerByte : k.narrowCyclesPerByte;
+}
+
 double getEpilogueCycles(const Problem &problem, const Pipeline &p,
                          const CostConstants &k) {
   double perPoint = (problem.work + 1) / 128 * k.epilogueSlack *
                     (p.warpgroups == 1 ? 1.5 : 1);
   for (const Access &access : problem.accesses)
     if (access.block == Pair{1, 1})
-      perPoint += access.elementBytes * (p.swapped ? k.swappedCyclesPerByte
-                                         : !access.isStore ? k.loadCyclesPerByte
-                                         : p.staged && canStage(access)
-                                             ? k.stagedCyclesPerByte
-                                             : k.storeCyclesPerByte);
+      perPoint += access.elementBytes * getCyclesPerByte(access, p, k);
   return k.epilogueCycles + perPoint * p.tile[0] * p.tile[1];
 }
 
@@ -81,11 +90,10 @@ struct Edges {
       double share = operands / std::clamp<double>(waves, 1, units);
       busiestLines += share * lines;
       busiestBoxes += share * boxes;
-      linesPerCluster += operands * lines / units;
     }
   }
 
-  double busiestLines = 0, busiestBoxes = 0, linesPerCluster = 0;
+  double busiestLines = 0, busiestBoxes = 0;
 };
 
 /// The instructions of the copy engine for one block of K.
@@ -95,6 +103,132 @@ double countBoxes(const Products &products, const Pipeline &p) {
     boxes += rhs.isKMajor ? 1 : p.tile[1] / 64.0 / p.multicast[0];
   return boxes;
 }
+
+/// Tiles that run at the same time.
+struct Wave {
+  double tiles;
+  /// The blocks that split each tile's K.
+  double ranks;
+  Pair multicast;
+};
+
+/// One pipeline at one m.
+class Run {
+public:
+  Run(const Problem &problem, const Pipeline &p, const Gpu &gpu, int64_t m,
+      const CostConstants &k)
+      : problem(problem), products(*problem.products), p(p), gpu(gpu), m(m),
+        k(k), rows(p.tile[0]), columns(p.tile[1] * products.rhs.size()),
+        blocks(ceilDiv(products.k.at(m), products.getBlockElements())),
+        stages(getStages(problem, p, gpu)) {
+    for (int dim : {0, 1})
+      tiles *= countClusters(dim, p.multicast) * p.multicast[dim];
+    // A cluster stays within one group of 16 or 18 SMs, so large ones leave
+    // gaps.
+    int64_t size = p.getClusterSize();
+    tilesPerWave =
+        std::floor(gpu.sms * (size > 2 ? 0.91 : 1.0) / size) * size / p.split;
+  }
+
+  double getCycles() const {
+    double whole = std::floor(tiles / tilesPerWave);
+    Wave wave = {tilesPerWave, static_cast<double>(p.split), p.multicast};
+    double cycles = whole > 0 ? whole * getCycles(wave) : 0;
+    wave.tiles = tiles - whole * tilesPerWave;
+    if (p.splitTail && 2 * wave.tiles <= tilesPerWave)
+      wave = {wave.tiles, 2, {1, 1}};
+    if (wave.tiles > 0)
+      cycles += getCycles(wave);
+    // Blocks that split K do not stay, so each wave starts with an empty ring.
+    if (p.split > 1)
+      cycles += (countWaves() - 1) * k.restartCycles;
+    return cycles +
+           k.fillSteps * p.depth * 128 * (rows + columns) / k.l2BytesAlone;
+  }
+
+private:
+  double countClusters(int dim, Pair multicast) const {
+    return ceilDiv(problem.extents[dim].at(m), p.tile[dim] * multicast[dim]);
+  }
+  double countWaves() const {
+    return std::max(std::ceil(tiles / tilesPerWave), 1.0);
+  }
+  /// The clusters that each ask L2 for the same weights.
+  double countReaders(const Wave &wave) const {
+    return std::clamp<double>(countClusters(0, wave.multicast), 1, p.getBand());
+  }
+
+  double getCycles(const Wave &wave) const {
+    double pace = join({getSmPace(wave), getMemoryPace(wave)}, k.waveExponent);
+    double cycles = std::ceil(blocks / wave.ranks) * pace +
+                    getEpilogueCycles(problem, p, k) / wave.ranks;
+    if (wave.ranks > 1)
+      cycles += (p.swapped ? k.swappedExchangeCycles : k.exchangeCycles) +
+                rows * columns * k.exchangeCyclesPerSum;
+    return cycles;
+  }
+
+  /// The cycles for one block of K, if memory keeps up.
+  double getSmPace(const Wave &wave) const {
+    Edges edges(problem, p, m, countWaves());
+    double compute = getComputeCycles(products, p, gpu, k);
+    double copy = 128 * (rows + columns) / k.l2BytesAlone +
+                  edges.busiestLines * k.missingLineCycles +
+                  (countBoxes(products, p) + edges.busiestBoxes) * k.boxCycles;
+    if (wave.multicast != Pair{1, 1}) {
+      compute += (products.promotes ? k.promotedMulticastCycles
+                                    : k.multicastStepCycles) /
+                 p.depth;
+      copy += (rows + columns) * k.multicastLineCycles;
+    }
+
+    double readers = countReaders(wave);
+    bool merges = p.getClusterSize() == 1 && readers > 1;
+    double lines = rows * (wave.multicast[1] > 1 ? k.multicastShare : 1) +
+                   columns * (wave.multicast[0] > 1 ? k.multicastShare
+                              : merges              ? k.mergedShare
+                                                    : 1);
+    double l2 =
+        128 * lines * wave.tiles * wave.ranks / gpu.sms / k.l2BytesShared;
+    double latency = (k.loadedLatencyCycles + k.memoryLatencyCycles / readers) /
+                     ((stages - 1) * p.depth);
+    return join({compute, copy, l2, latency}, k.stepExponent);
+  }
+
+  /// The cycles in which memory delivers one block of K to all of the wave.
+  double getMemoryPace(const Wave &wave) const {
+    double readers = countReaders(wave);
+    double asked = wave.tiles * wave.ranks * stages * p.depth * 128 * columns /
+                   (readers * wave.multicast[0]);
+    constexpr double sharpness = 6;
+    double drift = std::log(join({1, asked / k.enoughBytes}, sharpness));
+    // A stage takes this many times 128 adjacent bytes from a line of weights.
+    double stretch = products.rhs.front().isKMajor ? p.depth : p.tile[1] / 64.0;
+    bool areNeighbours = p.getClusterSize() == 1 || wave.multicast[0] > 1;
+    double waste = (k.shortReadBlocks + k.driftShare * drift) / stretch +
+                   (areNeighbours ? k.rereadShare : k.clusterRereadShare) *
+                       (1 - 1 / readers);
+
+    double lines = problem.extents[0].at(m) +
+                   products.rhs.size() * problem.extents[1].at(m) * (1 + waste);
+    double bytes = 128 * lines + countBytes(problem, m) / std::max(blocks, 1.0);
+    return bytes * wave.tiles * wave.ranks / tiles /
+           (gpu.memoryBytesPerMicrosecond * k.readSpeedup) *
+           gpu.cyclesPerMicrosecond;
+  }
+
+  const Problem &problem;
+  const Products &products;
+  const Pipeline &p;
+  const Gpu &gpu;
+  int64_t m;
+  const CostConstants &k;
+  /// Of a tile, over all products.
+  double rows, columns;
+  /// Along K.
+  double blocks;
+  double stages, tiles = 1, tilesPerWave = 0;
+};
 
 } // namespace
 
@@ -116,91 +250,7 @@ double kiln::countFlops(const Problem &problem, int64_t m) {
 
 double kiln::estimate(const Problem &problem, const Pipeline &p, const Gpu &gpu,
                       int64_t m, const CostConstants &k) {
-  const Products &products = *problem.products;
-  double rows = p.tile[0], columns = p.tile[1] * products.rhs.size();
-  double blocks = ceilDiv(products.k.at(m), products.getBlockElements());
-  double units = 1;
-  for (int dim : {0, 1})
-    units *=
-        ceilDiv(problem.extents[dim].at(m), p.tile[dim] * p.multicast[dim]);
-
-  // A cluster stays within one group of 16 or 18 SMs, so large ones leave gaps.
-  int64_t size = p.getClusterSize();
-  double clusters = std::floor(gpu.sms * (size > 2 ? 0.91 : 1.0) / size);
-  double wholeWaves = std::floor(units / clusters);
-  double last = units - wholeWaves * clusters;
-  bool splitsTail = p.splitTail && last > 0 && 2 * last <= clusters;
-
-  double tensor = rows * columns * 64 / gpu.mmaPerCycle;
-  double compute = getComputeCycles(products, p, tensor, k);
-  // Only the largest tiles have a shorter ring, and they mostly hit in L2.
-  double inFlight =
-      std::max<int64_t>((getStages(problem, p, gpu) - 1) * p.depth, 3);
-  double waves = std::max(std::ceil(units / clusters), 1.0);
-  Edges edges(problem, p, m, waves);
-  auto countLines = [&](Pair sharers) {
-    return rows * (sharers[1] > 1 ? k.multicastShare : 1) +
-           columns * (sharers[0] > 1 ? k.multicastShare : 1);
-  };
-  auto getBlockCycles = [&](double busy, Pair sharers) {
-    return join(
-        {compute * (1 + k.throttling * busy * tensor / compute),
-         128 * (rows + columns) / k.l2BytesAlone +
-             edges.busiestLines * k.missingLineCycles +
-             (countBoxes(products, p) + edges.busiestBoxes) * k.boxCycles,
-         128 * countLines(sharers) * busy / k.l2BytesShared,
-         (k.loadedLatencyCycles +
-          (sharers != Pair{1, 1} ? k.multicastLatencyCycles : 0)) /
-             inFlight},
-        k.stepExponent);
-  };
-  double epilogue = getEpilogueCycles(problem, p, k);
-  double exchange = (p.swapped ? k.swappedExchangeCycles : k.exchangeCycles) +
-                    rows * columns * k.exchangeCyclesPerSum;
-  auto getWaveCycles = [&](double busyClusters, double ranks, Pair sharers) {
-    return std::ceil(blocks / ranks) *
-               getBlockCycles(busyClusters * size / gpu.sms, sharers) +
-           epilogue / ranks;
-  };
-  double cycles = wholeWaves * getWaveCycles(clusters, p.split, p.multicast);
-  if (splitsTail)
-    cycles += getWaveCycles(2 * last, 2, {1, 1});
-  else if (last > 0)
-    cycles += getWaveCycles(last, p.split, p.multicast);
-  // Blocks that share loads wait for each other, which a long step hides.
-  if (size > p.split)
-    cycles *= 1 + k.multicastSlack *
-                      std::min(1.0, std::pow(128 * 128 / (rows * columns), 2));
-
-  // Under the power cap, idle SMs lend the others their share.
-  double power =
-      units * size / p.split / gpu.sms * blocks *
-      (tensor * k.tensorPower + countLines(p.multicast) * k.linePower +
-       (products.promotes ? rows * columns * k.sumPower : 0));
-
-  bool rereads = problem.extents[0].at(m) > p.tile[0] * p.multicast[0];
-  double idle =
-      1 - (splitsTail ? units + last : units) * size / (waves * gpu.sms);
-  // A stage takes this many times 128 adjacent bytes from a line of weights.
-  double stretch = products.rhs.front().isKMajor ? p.depth : p.tile[1] / 64.0;
-  double waste = k.shortReadBlocks / stretch + k.idleShare * idle +
-                 k.crowdingShare * 2 * rows / (rows + columns) +
-                 (rereads ? k.rereadShare : 0);
-  double bytes =
-      (countOperandBytes(problem, m) + countBytes(problem, m)) * (1 + waste) +
-      units * blocks * edges.linesPerCluster * k.missingLineBytes;
-  double memory = bytes / (gpu.memoryBytesPerMicrosecond * k.readSpeedup) *
-                  gpu.cyclesPerMicrosecond;
-  // What a tile does after its last load is not hidden by anything.
-  double tail = compute * p.depth + epilogue / p.split;
-  // Blocks that split K do not stay, so each wave starts with an empty ring.
-  double exposed =
-      k.fillSteps * p.depth * 128 * (rows + columns) / k.l2BytesAlone;
-  if (p.split > 1)
-    exposed += waves * exchange + (waves - 1) * k.restartCycles;
-  else if (splitsTail)
-    exposed += exchange;
-  return k.pipelineLaunchMicroseconds + (size > 1 ? k.clusterMicroseconds : 0) +
-         (exposed + join({cycles, memory + tail, power}, k.pipelineExponent)) /
-             gpu.cyclesPerMicrosecond;
+  return k.pipelineLaunchMicroseconds +
+         (p.getClusterSize() > 1 ? k.clusterMicroseconds : 0) +
+         Run(problem, p, gpu, m, k).getCycles() / gpu.cyclesPerMicrosecond;
 }

@@ -62,6 +62,39 @@ std::vector<Schedule> kiln::listSchedules(const Problem &problem,
                           : widen(listTilings(problem, gpu, aligned));
 }
 
+namespace {
+/// An m at which schedules are compared. It stands for those since the last.
+struct Sample {
+  int64_t m;
+  double weight;
+};
+} // namespace
+
+static llvm::SmallVector<Sample> getSamples(const Problem &problem) {
+  if (!problem.isDynamic())
+    return {{1, 1}};
+  llvm::SmallVector<Sample> samples;
+  if (problem.products) {
+    // A product's time is a staircase, with a step at every tile of rows.
+    // Engines spend most of their time on the first few.
+    for (int64_t m : {8, 16, 24, 32, 48, 64, 80, 96, 112, 128})
+      samples.push_back({m, m == 24 || m == 80 || m == 112 ? 1.0 : 2.0});
+    for (int64_t m = 128, step = 32; m < 4096;
+         step = std::min<int64_t>(llvm::bit_floor(uint64_t(m)) / 4, 128)) {
+      m += step;
+      samples.push_back({m, 4.0 * step / m});
+    }
+    samples.push_back({16384, 2});
+    return samples;
+  }
+  // Past a gigabyte or so, nothing changes. That is where bandwidth shows.
+  constexpr double enough = 4e8;
+  for (int64_t m = 1; m < (1 << 24) && countBytes(problem, m) < enough; m *= 4)
+    samples.push_back({m, countBytes(problem, m) < enough / 16 ? 1.0 : 6.0});
+  samples.push_back({samples.empty() ? 1 : samples.back().m * 4, 12});
+  return samples;
+}
+
 static bool haveSameTile(const Schedule &a, const Schedule &b) {
   if (const auto *tiling = std::get_if<Tiling>(&a))
     return llvm::all_of(std::array{0, 1},
@@ -80,8 +113,12 @@ std::vector<Schedule> kiln::suggestSchedules(const Problem &problem,
   const double handicap = problem.products ? 1.04 : 1.01;
   std::vector<Schedule> rest = listSchedules(problem, gpu, /*aligned=*/true),
                         chosen;
+  // An order of sums serves every m, so it is no use if it suits only this one.
+  bool fixesOrder = problem.sumsAlong(0) || problem.sumsAlong(1);
+  int64_t other = fixesOrder ? getSamples(problem).back().m : m;
   auto times = llvm::map_to_vector(rest, [&](const Schedule &schedule) {
-    return estimate(problem, schedule, gpu, m);
+    return std::sqrt(estimate(problem, schedule, gpu, m) *
+                     estimate(problem, schedule, gpu, other));
   });
   while (chosen.size() < std::min(count, rest.size())) {
     double *best = llvm::min_element(times);
@@ -92,39 +129,6 @@ std::vector<Schedule> kiln::suggestSchedules(const Problem &problem,
         time *= handicap;
   }
   return chosen;
-}
-
-namespace {
-/// An m at which schedules are compared. It stands for those since the last.
-struct Sample {
-  int64_t m;
-  double weight;
-};
-} // namespace
-
-static llvm::SmallVector<Sample> getSamples(const Problem &problem) {
-  if (!problem.isDynamic())
-    return {{1, 1}};
-  llvm::SmallVector<Sample> samples;
-  if (problem.products) {
-    // A product's time is a staircase, with a step at every tile of rows.
-    // Engines spend most of their time on the first few.
-    for (int64_t m : {8, 16, 24, 32, 48, 64, 80, 96, 128})
-      samples.push_back({m, m == 24 || m == 80 ? 1.0 : 2.0});
-    for (int64_t m = 128, step = 32; m < 4096;
-         step = std::min<int64_t>(llvm::bit_floor(uint64_t(m)) / 4, 128)) {
-      m += step;
-      samples.push_back({m, 4.0 * step / m});
-    }
-    samples.push_back({16384, 2});
-    return samples;
-  }
-  // Past a gigabyte or so, nothing changes. That is where bandwidth shows.
-  constexpr double enough = 4e8;
-  for (int64_t m = 1; m < (1 << 24) && countBytes(problem, m) < enough; m *= 4)
-    samples.push_back({m, countBytes(problem, m) < enough / 16 ? 1.0 : 6.0});
-  samples.push_back({samples.empty() ? 1 : samples.back().m * 4, 12});
-  return samples;
 }
 
 /// Picks schedules one at a time, each the one that helps most, while that is

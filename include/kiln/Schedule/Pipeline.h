@@ -31,7 +31,7 @@ struct Pipeline {
   /// If the last wave would leave half the clusters idle, splits its K.
   bool splitTail = false;
   /// Tiles go down this many rows of clusters before they go across, so that a
-  /// wave shares its operands in L2. 0 means 2048 rows' worth.
+  /// wave shares its operands in L2. 0 leaves it to getBand.
   int64_t band = 0;
   /// Stages of weights, beyond the ring, to ask of L2 while the previous kernel
   /// drains.
@@ -47,8 +47,13 @@ struct Pipeline {
 
   int64_t getClusterSize() const { return multicast[0] * multicast[1] * split; }
   int64_t getThreads() const { return 128 * (warpgroups + 1); }
+  /// Small tiles without multicast ask more of L2 than it can give, unless the
+  /// requests of neighbouring SMs merge. In a tall band they drift apart.
   int64_t getBand() const {
-    return band ? band : ceilDiv(2048, tile[0] * multicast[0]);
+    if (band)
+      return band;
+    bool isSmall = tile[0] * tile[1] < 128 * 128 && multicast == Pair{1, 1};
+    return isSmall ? 8 : ceilDiv(2048, tile[0] * multicast[0]);
   }
   /// The accumulators of `columns` columns, in one of `layers` ranges of rows.
   Layout getLayout(int64_t columns, int64_t layers = 1) const;

@@ -117,9 +117,12 @@ inline std::array<Index, 2>
 locateInBands(Index number, std::array<Index, 2> counts, Index band) {
   if (band.getConstant() == 1)
     return {number / counts[1], number % counts[1]};
-  Index perBand = counts[1] * band;
-  Index firstRow = number / perBand * band, within = number % perBand;
-  Index height = (counts[0] - firstRow).min(band);
+  // A few rows that are left over join the last band: in one of their own, they
+  // would share nothing.
+  Index lastRow = (((counts[0] + band / 2) / band).max(1) - 1) * band;
+  Index firstRow = (number / (counts[1] * band) * band).min(lastRow);
+  Index within = number - firstRow * counts[1];
+  Index height = firstRow.equals(lastRow).select(counts[0] - firstRow, band);
   return {firstRow + within % height, within / height};
 }
 

@@ -113,3 +113,19 @@ func.func @narrow_factors(%a: !a, %sa: !sa {kernel.layout = #col}, %b: !b {kerne
       : (!a, !sa, !b, tensor<4x320xf32>) -> !y
   return %y : !y
 }
+
+// 300 rows are 19 tiles: the three that a band of 8 leaves over join the last. The ring is shorter than it could be.
+func.func @rows_left_over(%x: tensor<?x256xbf16>, %w: tensor<256x192xbf16>) -> tensor<?x192xbf16> {
+  %y = kernel.matmul %x, %w {kernel.schedule = #kernel.pipeline<tile = [16, 64], swapped = true, stages = 3>}
+      : (tensor<?x256xbf16>, tensor<256x192xbf16>) -> tensor<?x192xbf16>
+  return %y : tensor<?x192xbf16>
+}
+
+// Each slice's scales wait in registers, and the second tile lacks three of its four slices.
+func.func @sliced_scales(%a: !a, %sa: tensor<?x1xf32>, %b: !b {kernel.layout = #col}, %sb: tensor<1x320xf32>)
+    -> tensor<?x320xbf16> {
+  %y = kernel.scaled_matmul %a scale(%sa) block(1, all), %b scale(%sb) block(all, 1) fast_accum
+      {kernel.schedule = #kernel.pipeline<tile = [128, 256], warpgroups = 2, staged = true, slices = 4>}
+      : (!a, tensor<?x1xf32>, !b, tensor<1x320xf32>) -> tensor<?x320xbf16>
+  return %y : tensor<?x320xbf16>
+}

@@ -63,6 +63,9 @@ static void explainSchedules(FusionOp fusion, const Problem &problem,
           limit,
           countFlops(problem, m) * problem.products->elementBytes /
               (4 * gpu.mmaPerCycle * gpu.sms * gpu.cyclesPerMicrosecond));
+    // The model is fitted to rank schedules, and may flatter the best.
+    double predicted =
+        std::max(estimate(problem, variant.schedule, gpu, m), limit);
 
     InFlightDiagnostic remark = emitRemark(fusion.getLoc());
     remark << "'" << fusion->getParentOfType<func::FuncOp>().getName() << "'";
@@ -75,8 +78,7 @@ static void explainSchedules(FusionOp fusion, const Problem &problem,
       remark << "at m = " << m << " ";
     remark << llvm::formatv("it moves {0:f2} MB in a predicted {1:f1} µs, "
                             "against a limit of {2:f1} µs",
-                            bytes / 1e6,
-                            estimate(problem, variant.schedule, gpu, m), limit)
+                            bytes / 1e6, predicted, limit)
                   .str();
     firstM = variant.maxM + 1;
   }
