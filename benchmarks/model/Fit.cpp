@@ -57,7 +57,7 @@ static double getLoss(const Race &race, const CostConstants &constants) {
   constexpr double longMicroseconds = 30;
   double stake =
       !race.problem.products && bestMeasured > longMicroseconds ? 10 : 1;
-  return stake * regret * (1 + 10 * regret) +
+  return stake * regret * (1 + 25 * regret) +
          errorWeight * (squares / weights - mean * mean) +
          meanWeight * mean * mean;
 }
@@ -72,22 +72,40 @@ CostConstants model::fit(ArrayRef<Race> races, unsigned steps) {
   std::array<Moments, std::size(kConstants)> moments;
   auto stride = static_cast<size_t>(std::ceil(races.size() / batch)) | 1;
 
+  // Most constants belong to one kind of schedule, and need no slope on the
+  // other.
+  std::array<std::array<bool, 2>, std::size(kConstants)> matters = {};
+  for (auto [constant, kinds] : zip(kConstants, matters)) {
+    CostConstants doubled;
+    doubled.*constant.member *= 2;
+    for (const Race &race : races) {
+      bool &found = kinds[race.problem.products.has_value()];
+      auto predict = [&](const CostConstants &k, const Runner &runner) {
+        return estimate(race.problem, runner.schedule, race.gpu, race.m, k);
+      };
+      found = found || any_of(race.runners, [&](const Runner &runner) {
+                return predict(doubled, runner) != predict({}, runner);
+              });
+    }
+  }
+
   CostConstants constants;
   for (unsigned step = 1; step <= steps; ++step) {
-    auto getBatchLoss = [&](const CostConstants &tried) {
+    auto getBatchLoss = [&](const CostConstants &tried, ArrayRef<bool> kinds) {
       double sum = 0;
       for (size_t i = step % stride; i < races.size(); i += stride)
-        sum += getLoss(races[i], tried);
+        if (kinds[races[i].problem.products.has_value()])
+          sum += getLoss(races[i], tried);
       return sum;
     };
     double rate =
         firstRate * (1 + std::cos(std::numbers::pi * step / (steps + 1))) / 2;
     CostConstants next = constants;
-    for (auto [constant, moment] : zip(kConstants, moments)) {
+    for (auto [constant, moment, kinds] : zip(kConstants, moments, matters)) {
       CostConstants above = constants, below = constants;
       above.*constant.member *= 1 + difference;
       below.*constant.member /= 1 + difference;
-      double slope = getBatchLoss(above) - getBatchLoss(below);
+      double slope = getBatchLoss(above, kinds) - getBatchLoss(below, kinds);
       // Where the times say little, a constant stays near its start.
       slope += 2 * difference * anchor *
                std::log(constants.*constant.member /

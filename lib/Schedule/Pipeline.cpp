@@ -292,11 +292,12 @@ static std::optional<Pipeline> slice(const Problem &problem, Pipeline p,
 
 /// Memory serves weights best with about this many bytes asked for. With more,
 /// the blocks drift apart, and so do the addresses that DRAM sees together.
+/// Stages with scales take longer to fill, and gain nothing.
 static std::optional<Pipeline> shortenRing(const Problem &problem, Pipeline p,
                                            const Gpu &gpu) {
   constexpr double enoughBytes = 6.5e6;
-  if (p.tile[0] > 128 || p.multicast != Pair{1, 1} ||
-      problem.extents[1].isDynamic())
+  if (problem.products->promotes || p.tile[0] > 128 ||
+      p.multicast != Pair{1, 1} || problem.extents[1].isDynamic())
     return std::nullopt;
   int64_t blocks =
       std::min(ceilDiv(problem.extents[1].size, p.tile[1]) * p.split, gpu.sms);
@@ -340,7 +341,11 @@ std::vector<Pipeline> kiln::listPipelines(const Problem &problem,
       p.prefetch = 1;
       if (p.swapped && (p.splitTail || (p.multicast[0] > 1 && p.tile[0] <= 64)))
         continue;
-      for (int64_t depth : {1, 2, 4}) {
+      // With deeper stages, such tiles now and then lose a fifth of their
+      // speed.
+      int64_t deepest =
+          p.swapped && p.warpgroups == 2 && p.tile[0] > 64 ? 1 : 4;
+      for (int64_t depth = 1; depth <= deepest; depth *= 2) {
         for (bool staged : {true, false}) {
           p.depth = depth;
           p.staged = staged;

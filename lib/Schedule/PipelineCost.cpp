@@ -170,28 +170,26 @@ private:
 
   /// The cycles for one block of K, if memory keeps up.
   double getSmPace(const Wave &wave) const {
-    Edges edges(problem, p, m, countWaves());
-    double compute = getComputeCycles(products, p, gpu, k);
-    double copy = 128 * (rows + columns) / k.l2BytesAlone +
-                  edges.busiestLines * k.missingLineCycles +
-                  (countBoxes(products, p) + edges.busiestBoxes) * k.boxCycles;
-    if (wave.multicast != Pair{1, 1}) {
-      compute += (products.promotes ? k.promotedMulticastCycles
-                                    : k.multicastStepCycles) /
-                 p.depth;
-      copy += (rows + columns) * k.multicastLineCycles;
-    }
-
-    double readers = countReaders(wave);
-    bool merges = p.getClusterSize() == 1 && readers > 1;
+    bool merges = p.getClusterSize() == 1 && countReaders(wave) > 1;
     double lines = rows * (wave.multicast[1] > 1 ? k.multicastShare : 1) +
                    columns * (wave.multicast[0] > 1 ? k.multicastShare
                               : merges              ? k.mergedShare
                                                     : 1);
     double l2 =
         128 * lines * wave.tiles * wave.ranks / gpu.sms / k.l2BytesShared;
-    double latency = (k.loadedLatencyCycles + k.memoryLatencyCycles / readers) /
-                     ((stages - 1) * p.depth);
+    Edges edges(problem, p, m, countWaves());
+    double copy = 128 * lines / k.l2BytesAlone +
+                  edges.busiestLines * k.missingLineCycles +
+                  (countBoxes(products, p) + edges.busiestBoxes) * k.boxCycles;
+    double compute = getComputeCycles(products, p, gpu, k);
+    // A stage is filled and then used before it can be asked for again.
+    double latency = (k.loadedLatencyCycles / p.depth + compute) / stages;
+    if (wave.multicast != Pair{1, 1}) {
+      compute += (products.promotes ? k.promotedMulticastCycles
+                                    : k.multicastStepCycles) /
+                 p.depth;
+      copy += (rows + columns) * k.multicastLineCycles;
+    }
     return join({compute, copy, l2, latency}, k.stepExponent);
   }
 
@@ -203,11 +201,15 @@ private:
     constexpr double sharpness = 6;
     double drift = std::log(join({1, asked / k.enoughBytes}, sharpness));
     // A stage takes this many times 128 adjacent bytes from a line of weights.
-    double stretch = products.rhs.front().isKMajor ? p.depth : p.tile[1] / 64.0;
-    bool areNeighbours = p.getClusterSize() == 1 || wave.multicast[0] > 1;
-    double waste = (k.shortReadBlocks + k.driftShare * drift) / stretch +
-                   (areNeighbours ? k.rereadShare : k.clusterRereadShare) *
-                       (1 - 1 / readers);
+    bool isKMajor = products.rhs.front().isKMajor;
+    double stretch = isKMajor ? p.depth : p.tile[1] / 64.0;
+    double waste = k.shortReadBlocks / stretch +
+                   (isKMajor ? k.driftShareAlongK : k.driftShare) * drift;
+    if (p.getClusterSize() == 1)
+      waste += k.neighbourRereadShare * (readers - 1);
+    else
+      waste += (wave.multicast[0] > 1 ? k.rereadShare : k.clusterRereadShare) *
+               (1 - 1 / readers);
 
     double lines = problem.extents[0].at(m) +
                    products.rhs.size() * problem.extents[1].at(m) * (1 + waste);

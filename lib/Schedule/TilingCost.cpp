@@ -1,9 +1,9 @@
 //===- TilingCost.cpp - How long a tiling takes ---------------------------===//
 //
-// A kernel is as slow as its scarcest resource: memory, the paths to L2 and
-// through L1, instruction issue, or the latency that too few resident blocks
-// leave exposed. Resources that are nearly as scarce get in each other's way,
-// so the times are joined by a norm and not by a maximum.
+// A kernel waits for memory, for the latency that too few resident blocks leave
+// exposed, and for the scarcest of an SM's resources: the paths to L2 and
+// through L1, instruction issue, and the starting of blocks. The three overlap
+// only in part, so they are joined by a norm and not by a maximum.
 //
 //===----------------------------------------------------------------------===//
 
@@ -83,7 +83,7 @@ void addAccess(Effort &effort, const Problem &problem, const Tiling &tiling,
   double sectors = lanes / neighbours *
                    std::min(neighbours, std::ceil(stretch / kSectorBytes));
   effort.instructions += count * 1.5 + across.getRegisters() * 3;
-  effort.l1Cycles += count * requests;
+  effort.l1Cycles += count * requests * k.requestShare;
 
   // L1 gathers a block's loads, but passes each store on as it comes.
   if (access.isStore) {
@@ -243,8 +243,8 @@ double kiln::estimate(const Problem &problem, const Tiling &tiling,
         k.clusterDispatchCycles + k.clusterDispatchCyclesPerWarp * warps;
 
   double drain = issue / steps * std::min(resident / std::max(perSm, 1.0), 1.0);
-  double cycles = join({memory, issue, l1, l2, latency, perSm * dispatch},
-                       k.tilingExponent) +
+  double busiest = std::max({issue, l1, l2, perSm * dispatch});
+  double cycles = join({memory, latency, busiest}, k.tilingExponent) +
                   k.tailShare * life + k.drainShare * drain +
                   k.tailCyclesPerRegister * effort.registers;
   double pressure = effort.registers / (0.8 * allowed);

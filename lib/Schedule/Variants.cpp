@@ -193,7 +193,7 @@ Variants kiln::chooseVariants(const Problem &problem, const Gpu &gpu,
   };
   Variants variants;
   variants.list = cover(problem, gpu, listAllowed(/*aligned=*/true),
-                        problem.products ? 12 : 2, /*aligned=*/true);
+                        problem.products ? 12 : 3, /*aligned=*/true);
   if (variants.list.empty())
     return variants;
 
