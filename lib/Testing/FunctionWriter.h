@@ -37,6 +37,8 @@ struct Variable {
   bool countsBlocks = false;
   /// Set where the tensor cores take only one order.
   std::optional<bool> columnMajor = std::nullopt;
+  /// Set on a transpose, which a product reads in its operand's buffer.
+  Variable *transposed = nullptr;
 };
 
 /// Collects ops, and then chooses the results and all layouts.

@@ -177,8 +177,10 @@ private:
 
   Variable *transpose(Variable *x) {
     ArrayRef<int64_t> shape = x->type.shape;
-    return writer.addOp("kernel.transpose $0", x,
-                        {{{shape[1], shape[0]}, x->type.element}})[0];
+    Variable *y = writer.addOp("kernel.transpose $0", x,
+                               {{{shape[1], shape[0]}, x->type.element}})[0];
+    y->transposed = x;
+    return y;
   }
 
   static ValueType scalesOf(const ValueType &type, Block block) {
@@ -379,7 +381,8 @@ private:
   //===--------------------------------------------------------------------===//
 
   static Variable *align(Variable *operand, bool isLeft) {
-    operand->isAligned = true;
+    for (Variable *view = operand; view; view = view->transposed)
+      view->isAligned = true;
     if (operand->type.element.starts_with("f8"))
       operand->columnMajor = !isLeft;
     return operand;
