@@ -67,6 +67,13 @@ swiglu 2176x1280 10240x7168
 linear 14336x4096 4096x6144 1792x1024 8704x3328 2816x10752
 product 7168x4096 2048x4096 4096x28672 9472x1792 1536x7680
 SIZES
+  candidates=6
+  for size in 2048x8192 3072x8192 8192x3584 16384x6656 896x4864 1536x8960 2560x9728 5120x6400 1152x6912 \
+    2304x9216 3840x7680 5376x5376 2048x1408 5120x6912 3584x9472 2048x6144 4608x4608 7168x2304; do
+    for kind in block swiglu; do
+      "$kind" "$kind-$size" 1,32,128,200,512,1500,4096 "${size%x*}" "${size#*x}"
+    done
+  done
   search linear-backward examples/fp8_linear_backward.mlir linear_backward 512,4096,16384
   search rowwise examples/fp8_linear.mlir linear_rowwise 16,128,512,1024,4096
   for entry in forward backward_down; do

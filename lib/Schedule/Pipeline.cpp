@@ -356,6 +356,9 @@ std::vector<Pipeline> kiln::listPipelines(const Problem &problem,
           if (std::optional<Pipeline> shorter =
                   shortenRing(problem, *legal, gpu))
             pipelines.push_back(*shorter);
+          // Without promotion, staging is as fast or faster.
+          if (!problem.products->promotes)
+            break;
         }
       }
     }

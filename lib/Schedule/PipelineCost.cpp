@@ -139,6 +139,9 @@ public:
       wave = {wave.tiles, 2, {1, 1}};
     if (wave.tiles > 0)
       cycles += getCycles(wave);
+    if (problem.precedesProducts)
+      cycles += k.successorCycles *
+                (wave.tiles > 0 ? wave.tiles * wave.ranks / gpu.sms : 1);
     // Blocks that split K do not stay, so each wave starts with an empty ring.
     if (p.split > 1)
       cycles += (countWaves() - 1) * k.restartCycles;
@@ -164,7 +167,7 @@ private:
                     getEpilogueCycles(problem, p, k) / wave.ranks;
     if (wave.ranks > 1)
       cycles += (p.swapped ? k.swappedExchangeCycles : k.exchangeCycles) +
-                rows * columns * k.exchangeCyclesPerSum;
+                rows * columns * (2 - 2 / wave.ranks) * k.exchangeCyclesPerSum;
     return cycles;
   }
 
@@ -190,7 +193,12 @@ private:
                  p.depth;
       copy += (rows + columns) * k.multicastLineCycles;
     }
-    return join({compute, copy, l2, latency}, k.stepExponent);
+    // Each line from L2 takes power from the tensor cores. Short timings hardly
+    // show it, so it is not fitted: in long ones, multicast gains about 1%.
+    constexpr double cyclesPerLine = 0.08;
+    double power = cyclesPerLine *
+                   (rows / wave.multicast[1] + columns / wave.multicast[0]);
+    return join({compute, copy, l2, latency}, k.stepExponent) + power;
   }
 
   /// The cycles in which memory delivers one block of K to all of the wave.

@@ -2,8 +2,8 @@
 //
 // A kernel waits for memory, for the latency that too few resident blocks leave
 // exposed, and for the scarcest of an SM's resources: the paths to L2 and
-// through L1, instruction issue, and the starting of blocks. The three overlap
-// only in part, so they are joined by a norm and not by a maximum.
+// through L1, instruction issue, and the starting of blocks. These hardly
+// overlap until memory is saturated, and from there nothing gains.
 //
 //===----------------------------------------------------------------------===//
 
@@ -18,7 +18,7 @@ namespace {
 constexpr double kSectorBytes = 32, kLineBytes = 128;
 
 // From what ptxas allots to norms and quantizers.
-constexpr double kBaseRegisters = 19, kClusterRegisters = 4;
+constexpr double kBaseRegisters = 19, kClusterRegisters = 1.5;
 constexpr double kRegistersPerSummand = 0.3, kRegistersPerResult = 1.5;
 
 /// What one thread does for one tile.
@@ -244,8 +244,9 @@ double kiln::estimate(const Problem &problem, const Tiling &tiling,
 
   double drain = issue / steps * std::min(resident / std::max(perSm, 1.0), 1.0);
   double busiest = std::max({issue, l1, l2, perSm * dispatch});
-  double cycles = join({memory, latency, busiest}, k.tilingExponent) +
-                  k.tailShare * life + k.drainShare * drain +
+  double unsaturated = k.memoryShare * memory + latency + busiest;
+  double cycles = std::max(memory, unsaturated) + k.tailShare * life +
+                  k.drainShare * drain +
                   k.tailCyclesPerRegister * effort.registers;
   double pressure = effort.registers / (0.8 * allowed);
   double spills = pressure > 1 ? 2 * pressure * pressure : 1;

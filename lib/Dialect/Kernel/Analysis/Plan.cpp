@@ -209,8 +209,13 @@ FailureOr<Plan> Plan::analyze(FusionOp fusion) {
     return failure();
   if (std::optional<std::string> why = findObstacle(plan.problem))
     return fusion.emitOpError("cannot be one kernel: ") << *why;
-  if (plan.problem.products)
+  if (plan.problem.products) {
+    auto next = dyn_cast<FusionOp>(fusion->getNextNode());
+    plan.problem.precedesProducts =
+        next && llvm::any_of(*next.getBody(),
+                             [](Operation &op) { return isProduct(&op); });
     return plan;
+  }
 
   auto ports = llvm::concat<const Port>(plan.loads, plan.stores);
   auto main = llvm::find_if(
