@@ -4,6 +4,7 @@
 
 #include "gtest/gtest.h"
 
+#include <cmath>
 #include <numeric>
 
 using namespace kiln;
@@ -78,6 +79,29 @@ TEST(Schedule, FewRowsStreamWeightsAndManyTakeLargeTiles) {
   EXPECT_TRUE(std::get<Pipeline>(variants.list.front().schedule).swapped);
   EXPECT_EQ(std::get<Pipeline>(variants.list.back().schedule).tile,
             (Pair{128, 256}));
+}
+
+TEST(Schedule, StreamedWeightsGetAShortRing) {
+  Problem swiglu = getBlockwiseProduct(12288, 5632);
+  Multiplicand weight;
+  weight.isKMajor = false;
+  swiglu.products = Products{{12288}, 2, {}, {weight, weight}, false};
+  auto chosen = std::get<Pipeline>(
+      chooseVariants(swiglu, getGpu()).list.front().schedule);
+  Pipeline longest = chosen;
+  longest.stages = 0;
+  EXPECT_LT(getStages(swiglu, chosen, getGpu()),
+            getStages(swiglu, longest, getGpu()));
+}
+
+TEST(Schedule, PredictionsAreFiniteAtTheLargestSizes) {
+  for (const Problem &problem :
+       {getNorm(INT32_MAX), getBlockwiseProduct(1 << 20, 1 << 20)})
+    for (const Variant &variant : chooseVariants(problem, getGpu()).list)
+      for (int64_t m : {0, 1, INT32_MAX}) {
+        double time = estimate(problem, variant.schedule, getGpu(), m);
+        EXPECT_TRUE(time > 0 && std::isfinite(time)) << m;
+      }
 }
 
 TEST(Schedule, TooManyStagesAreRefusedWithTheMostThatFit) {
