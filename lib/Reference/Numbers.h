@@ -151,6 +151,17 @@ inline Interval allow(Interval x, Tolerance tolerance) {
   return {move(x.low, -1), move(x.high, 1)};
 }
 
+/// A product that a kernel may fuse with the next sum, and so need not
+/// overflow.
+inline float fusable(float a, float b) { return a * b; }
+
+inline Interval fusable(Interval a, Interval b) {
+  Interval product = a * b;
+  return a.isFinite() && b.isFinite() && !product.isFinite()
+             ? Interval::anything()
+             : product;
+}
+
 /// A sum that a kernel may form in any order.
 template <typename T>
 class Sum;

@@ -69,8 +69,10 @@ void Ops<T>::norm(NormOptions options, In x, MaybeIn w, MaybeIn b, Out y,
       T value = allow(centred(i) * r, kAnyOrder);
       if (options.roundBeforeWeight)
         value = roundTo(x.type, value);
-      if (w)
-        value = value * plusOffset((*w)[i % w->size()], options.offset);
+      if (w) {
+        T weight = plusOffset((*w)[i % w->size()], options.offset);
+        value = b ? fusable(value, weight) : value * weight;
+      }
       if (b)
         value = allow(value, kAnyOrder) + (*b)[i % b->size()];
       y.set(i, value);
@@ -98,10 +100,11 @@ void Ops<T>::normBackward(NormOptions options, In dy, In x, In w, MaybeIn mean,
                    kAnyOrder);
     };
     T meanG = mean ? meanOf<T>(first, n, g) : T(0);
-    T meanGH = meanOf<T>(first, n, [&](int64_t i) { return g(i) * h(i); });
+    T meanGH =
+        meanOf<T>(first, n, [&](int64_t i) { return fusable(g(i), h(i)); });
     for (int64_t i = first; i < first + n; ++i) {
-      dx.set(i, allow(r * (g(i) - meanG - h(i) * meanGH), kAnyOrder));
-      weightSums[i % w.size()].add(dy[i] * h(i));
+      dx.set(i, allow(r * (g(i) - meanG - fusable(h(i), meanGH)), kAnyOrder));
+      weightSums[i % w.size()].add(fusable(dy[i], h(i)));
     }
   }
   for (int64_t column = 0; column < dw.size(); ++column)

@@ -416,6 +416,19 @@ TEST_F(Reference, AnOverflowMayOrMayNotMeetAnOppositeInfinity) {
   EXPECT_FALSE(check(results).passed());
 }
 
+TEST_F(Reference, AFusedProductNeedNotOverflow) {
+  defineOp("rms_norm_backward %a, %b, %c, %d",
+           {"2x2xf32", "2x2xf32", "2xf32", "2xf32"}, {"2x2xf32", "2xf32"});
+  // The first weight's terms are ±2^128: NaN apart, and Inf in a chain of FMAs.
+  std::vector<Tensor> results =
+      run({{0x1p127f, 1, -0x1p127f, 1}, {2}, {0}, {1}});
+  EXPECT_TRUE(std::isnan(results[1].get(0)));
+  results[1].set(0, INFINITY);
+  EXPECT_TRUE(check(results, 1).passed());
+  results[1].set(1, INFINITY);
+  EXPECT_FALSE(check(results, 1).passed());
+}
+
 TEST_F(Reference, ArgumentsOfAnotherShapeAreRefused) {
   defineOp("sum_rows %a", {"3x2xbf16"}, {"2xf32"});
   call.arguments[0].reshape({2, 3});
