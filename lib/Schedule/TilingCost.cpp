@@ -144,7 +144,7 @@ Effort getEffort(const Problem &problem, const Tiling &tiling,
   // Elements wait in f32 for a sum.
   if (problem.sumsAlong(0) || problem.sumsAlong(1))
     effort.registers += elements * kRegistersPerSummand;
-  if (tiling.getClusterSize() > 1)
+  if (tiling.getClusterSize() > 1 && !tiling.lateWeights)
     effort.registers += kClusterRegisters;
   if (problem.parts)
     effort.registers += 2 * elements;
@@ -247,7 +247,8 @@ double kiln::estimate(const Problem &problem, const Tiling &tiling,
   double unsaturated = k.memoryShare * memory + latency + busiest;
   double cycles = std::max(memory, unsaturated) + k.tailShare * life +
                   k.drainShare * drain +
-                  k.tailCyclesPerRegister * effort.registers;
+                  k.tailCyclesPerRegister * effort.registers +
+                  (tiling.lateWeights ? k.coldWeightCycles : 0);
   double pressure = effort.registers / (0.8 * allowed);
   double spills = pressure > 1 ? 2 * pressure * pressure : 1;
   double uneven = warps > 4 ? 4 * std::ceil(warps / 4) / warps - 1 : 0;
