@@ -8,7 +8,7 @@ using namespace mlir;
 using namespace kiln;
 using namespace kiln::target;
 
-static constexpr int kMostAttempts = 3;
+static constexpr int kMostAttempts = 5;
 
 namespace {
 struct Outcome {

@@ -265,8 +265,12 @@ Attribute kernel::getScheduleAttr(MLIRContext *context,
       p.slices, p.eviction.streamLoads, p.eviction.streamStores, variant.maxM);
 }
 
-std::string kernel::nameChoice(FusionOp fusion, const Schedule &schedule,
+std::string kernel::nameChoice(FusionOp fusion, Schedule schedule,
                                bool aligned) {
+  if (auto *pipeline = std::get_if<Pipeline>(&schedule)) {
+    pipeline->stages = 0;
+    pipeline->multicast = {1, 1};
+  }
   std::string name;
   if (auto number = fusion->getAttrOfType<IntegerAttr>(kModelledAttrName))
     llvm::raw_string_ostream(name)

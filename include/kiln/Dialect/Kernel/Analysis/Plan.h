@@ -89,8 +89,9 @@ mlir::Attribute getScheduleAttr(mlir::MLIRContext *context,
 constexpr llvm::StringLiteral kModelledAttrName = "modelled";
 
 /// Names a choice of the model's, alike in every compilation of one program.
-/// Empty for a fusion whose schedules were written or tuned.
-std::string nameChoice(FusionOp fusion, const Schedule &schedule, bool aligned);
+/// Pipelines that differ only in their ring need the same registers, and share
+/// a name. Empty for a fusion whose schedules were written or tuned.
+std::string nameChoice(FusionOp fusion, Schedule schedule, bool aligned);
 
 } // namespace kiln::kernel
 
