@@ -139,6 +139,13 @@ public:
       wave = {wave.tiles, 2, {1, 1}};
     if (wave.tiles > 0)
       cycles += getCycles(wave);
+    // Over milliseconds, blocks that nothing ties together drift apart until L2
+    // no longer holds what they share. The fit's timings are too short for
+    // that.
+    constexpr double firstSteps = 1500, lossPerStep = 6e-5, mostLoss = 0.15;
+    if (products.promotes && p.getClusterSize() == 1)
+      cycles *= 1 + std::clamp((whole * blocks - firstSteps) * lossPerStep, 0.0,
+                               mostLoss);
     if (problem.precedesProducts)
       cycles += k.successorCycles *
                 (wave.tiles > 0 ? wave.tiles * wave.ranks / gpu.sms : 1);
