@@ -140,7 +140,8 @@ void KernelBuilder::admitSuccessor() {
 void KernelBuilder::removeDeadCode() {
   kernel.getBody()->walk<WalkOrder::PostOrder, ReverseIterator>(
       [](Operation *op) {
-        if (isOpTriviallyDead(op))
+        // A pin must not keep a load alive: at m = 0 there is nothing to read.
+        if (isOpTriviallyDead(op) || (isa<tile::PinOp>(op) && op->use_empty()))
           op->erase();
       });
 }
