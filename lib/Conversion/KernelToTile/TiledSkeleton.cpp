@@ -242,7 +242,8 @@ private:
     auto getSteps = [&](Index tile) {
       std::array<Index, 2> steps = {tile, tile};
       steps[kept] = block % across;
-      return isWhole ? locate(tile) : steps;
+      // With no columns there are no tiles, and nothing may divide by them.
+      return isWhole ? locate(tile, /*mayBeEmpty=*/1) : steps;
     };
 
     SmallVector<const kernel::Port *> ports;

@@ -9,3 +9,9 @@ func.func @two_casts(%x: !x) -> (tensor<1x2xf32>, !q, tensor<?x2xf32>) attribute
   %q, %s = kernel.quantize %x block(128, 128) : (!x) -> (!q, tensor<?x2xf32>)
   return %all, %q, %s : tensor<1x2xf32>, !q, tensor<?x2xf32>
 }
+
+// A column-major input turns the tiles, so that m counts their columns.
+func.func @turned(%x: tensor<?x8xf32> {kernel.layout = #kernel.layout<col_major, strided>}) -> tensor<1x1xf32> {
+  %q, %s = kernel.quantize %x block(all, all) : (tensor<?x8xf32>) -> (tensor<?x8xf8E4M3FN>, tensor<1x1xf32>)
+  return %s : tensor<1x1xf32>
+}
