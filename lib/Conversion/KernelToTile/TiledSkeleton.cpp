@@ -242,8 +242,7 @@ private:
     auto getSteps = [&](Index tile) {
       std::array<Index, 2> steps = {tile, tile};
       steps[kept] = block % across;
-      // With no columns there are no tiles, and nothing may divide by them.
-      return isWhole ? locate(tile, /*mayBeEmpty=*/1) : steps;
+      return isWhole ? locate(tile) : steps;
     };
 
     SmallVector<const kernel::Port *> ports;
@@ -274,7 +273,9 @@ private:
                     return carried;
                   });
 
-    Window window = getWindow(getSteps(part));
+    // No tile is located here: at m = 0 there is none.
+    Window window =
+        getWindow(isWhole ? std::array{part, part} : getSteps(part));
     window.origin[summed] = part.to(64);
     window.size[summed] = part.like(1);
     if (isWhole) {
