@@ -117,8 +117,10 @@ std::vector<Schedule> kiln::suggestSchedules(const Problem &problem,
   bool fixesOrder = problem.sumsAlong(0) || problem.sumsAlong(1);
   int64_t other = fixesOrder ? getSamples(problem).back().m : m;
   auto times = llvm::map_to_vector(rest, [&](const Schedule &schedule) {
-    return std::sqrt(estimate(problem, schedule, gpu, m) *
-                     estimate(problem, schedule, gpu, other));
+    double time = estimate(problem, schedule, gpu, m);
+    if (other == m)
+      return time;
+    return std::sqrt(time * estimate(problem, schedule, gpu, other));
   });
   while (chosen.size() < std::min(count, rest.size())) {
     double *best = llvm::min_element(times);
