@@ -77,7 +77,7 @@ private:
     ValueType type{
         {dice.chance(options.percentDynamic) ? kDynamic : m, columns},
         floatType()};
-    if (type.shape[0] == kDynamic && dice.chance(4))
+    if (type.shape[0] == kDynamic && dice.chance(options.percentEmpty))
       m = 0;
     if (dice.chance(10))
       type.shape.insert(type.shape.begin() + dice.below(2), 2);

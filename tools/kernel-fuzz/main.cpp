@@ -108,6 +108,7 @@ struct Flags {
                            cl::desc("Leave out matrix products")};
   cl::opt<bool> noTraining{"no-training", in,
                            cl::desc("Leave out the ops of backward passes")};
+  cl::opt<bool> empty{"empty", in, cl::desc("Call every program with m = 0")};
   cl::opt<bool> anySchedule{
       "any-schedule", in,
       cl::desc("Give each fusion a random legal schedule, not the model's")};
@@ -193,6 +194,8 @@ private:
       generator.percentDynamic = 15;
       generator.elements = 2000;
     }
+    if (flags.empty)
+      generator.percentDynamic = generator.percentEmpty = 100;
     if (flags.anySchedule)
       trial.prepare = [&gpu = *gpu](mlir::ModuleOp programs) {
         return drawSchedules(programs, gpu);

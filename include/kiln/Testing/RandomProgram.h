@@ -15,6 +15,8 @@ struct GeneratorOptions {
   bool fp8 = true;
   /// The share of programs that have a run-time size.
   int percentDynamic = 80;
+  /// The share of those that are called with m = 0.
+  int percentEmpty = 4;
   /// About the most elements in one tensor.
   int64_t elements = 40'000;
 };
