@@ -140,8 +140,7 @@ void KernelBuilder::admitSuccessor() {
 void KernelBuilder::removeDeadCode() {
   kernel.getBody()->walk<WalkOrder::PostOrder, ReverseIterator>(
       [](Operation *op) {
-        // A pin must not keep a load alive: at m = 0 there is nothing to read.
-        if (isOpTriviallyDead(op) || (isa<tile::PinOp>(op) && op->use_empty()))
+        if (isOpTriviallyDead(op))
           op->erase();
       });
 }

@@ -249,8 +249,12 @@ def Tile_QuotientOp : Tile_Op<"quotient", [Pure, SameOperandsAndResultType]> {
 
 def Tile_PinOp : Tile_Op<"pin", [SameOperandsAndResultType]> {
   let summary = "An identity that nothing is moved across";
+  let description = [{
+    The result counts as allocated, so pins are neither merged nor hoisted. An
+    unused one is dead, and keeps no load alive.
+  }];
   let arguments = (ins Tile_Tile:$source);
-  let results = (outs Tile_Tile:$result);
+  let results = (outs Res<Tile_Tile, "", [MemAlloc]>:$result);
   let assemblyFormat = "$source attr-dict `:` type($source)";
 }
 
