@@ -21,9 +21,9 @@ namespace kiln::runtime {
 static constexpr double kGraphMicroseconds = 600;
 /// On an H100, one graph in four starts each kernel 0.2 µs sooner than others
 /// of the same calls. So short calls get several graphs, and the slowest
-/// counts.
+/// counts. With fewer, some of a search's many candidates are lucky in all.
 static constexpr double kShortMicroseconds = 10;
-static constexpr int kGraphsOfShortCalls = 3;
+static constexpr int kGraphsOfShortCalls = 5;
 static constexpr int64_t kMaxSets = 256;
 /// Buffers are cold once this many times L2's size has passed through it.
 static constexpr int64_t kCacheTurnovers = 3;
