@@ -2,6 +2,7 @@
 
 #include "Fit.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Format.h"
 
@@ -24,98 +25,112 @@ static constexpr Constant kConstants[] = {
 #include "kiln/Schedule/Constants.def"
 };
 
+using Slopes = std::array<double, std::size(kConstants)>;
+
 /// The model exists to choose, so most of the loss is the time that choosing by
 /// it would lose, softened so that it has a slope. The errors of its logarithms
 /// keep it near the truth: those between good runners, and less their mean.
-static double getLoss(const Race &race, const CostConstants &constants) {
-  constexpr double nearBest = 0.15;
+///
+/// Choices have many local minima. So the errors alone count at first, and the
+/// choices come in and harden as `progress` goes from 0 to 1.
+///
+/// Returns the loss's slope in the logarithm of each predicted time.
+static SmallVector<double>
+getLossSlopes(const Race &race, ArrayRef<double> predicted, double progress) {
+  constexpr double nearBest = 0.15, longMicroseconds = 30;
   // Products are timed with more noise, which choices alone would learn.
-  const double errorWeight = race.problem.products ? 6 : 1;
-  const double meanWeight = 0.15 * errorWeight;
-  const double softness = race.problem.products ? 0.015 : 0.005;
-  SmallVector<double> predicted = race.predict(constants);
+  bool isProduct = race.problem.products.has_value();
+  double errorWeight = isProduct ? 6 : 1, meanWeight = 0.15 * errorWeight;
+  double softness =
+      (isProduct ? 0.015 : 0.005) + 0.025 * std::max(1 - 1.5 * progress, 0.0);
   double bestPredicted = *min_element(predicted), bestMeasured = INFINITY;
   for (const Runner &runner : race.runners)
     bestMeasured = std::min(bestMeasured, runner.microseconds);
+  // The longest tilings show bandwidth, where users spend their time and a
+  // percent is not noise.
+  double stake = std::clamp(3 * progress - 1, 0.0, 1.0) *
+                 (!isProduct && bestMeasured > longMicroseconds ? 10 : 1);
 
-  double chances = 0, lost = 0, weights = 0, errors = 0, squares = 0;
+  struct Term {
+    double behind, chance, weight, error;
+  };
+  SmallVector<Term> terms;
+  double chances = 0, lost = 0, weights = 0, errors = 0;
   for (auto [runner, time] : zip(race.runners, predicted)) {
     double behind = std::log(runner.microseconds / bestMeasured);
-    double seems = std::log(time / bestPredicted);
-    double chance = std::exp(-seems / softness);
-    chances += chance;
-    lost += chance * behind;
-    double weight = std::exp(-behind / nearBest);
-    double error = seems - behind + std::log(bestPredicted / bestMeasured);
-    weights += weight;
-    errors += weight * error;
-    squares += weight * error * error;
+    const Term &term = terms.emplace_back(Term{
+        behind, std::pow(bestPredicted / time, 1 / softness),
+        std::exp(-behind / nearBest), std::log(time / runner.microseconds)});
+    chances += term.chance;
+    lost += term.chance * behind;
+    weights += term.weight;
+    errors += term.weight * term.error;
   }
+  // One bad miss is worse than many small ones, so the loss is
+  //   stake (regret + 100 regret²) + errorWeight variance + meanWeight mean².
   double regret = lost / chances, mean = errors / weights;
-  // One bad miss is worse than many small ones. The longest tilings show
-  // bandwidth, where users spend their time and a percent is not noise.
-  constexpr double longMicroseconds = 30;
-  double stake =
-      !race.problem.products && bestMeasured > longMicroseconds ? 10 : 1;
-  return stake * regret * (1 + 25 * regret) +
-         errorWeight * (squares / weights - mean * mean) +
-         meanWeight * mean * mean;
+  return map_to_vector(terms, [&](const Term &term) {
+    return stake * (1 + 200 * regret) * term.chance / chances *
+               (regret - term.behind) / softness +
+           2 * term.weight / weights *
+               (errorWeight * (term.error - mean) + meanWeight * mean);
+  });
 }
 
-/// Adam on the constants' logarithms, with slopes by finite differences.
+/// How each runner's microseconds change with the constants' logarithms. Those
+/// of the entry's other launches are left to their own races.
+static std::vector<Slopes> getTimeSlopes(const Race &race,
+                                         const CostConstants &constants) {
+  constexpr double difference = 0.01;
+  std::vector<Slopes> all(race.runners.size());
+  for (auto [runner, slopes] : zip(race.runners, all)) {
+    auto predict = [&](const CostConstants &k) {
+      return estimate(race.problem, runner.schedule, race.gpu, race.m, k);
+    };
+    double time = predict(constants);
+    for (auto [constant, slope] : zip(kConstants, slopes)) {
+      CostConstants above = constants;
+      above.*constant.member *= 1 + difference;
+      slope = (predict(above) - time) / difference;
+    }
+  }
+  return all;
+}
+
+/// Adam on the constants' logarithms, over all races at each step. The times'
+/// slopes cost most of the time and change slowly, so they are kept a while.
 CostConstants model::fit(ArrayRef<Race> races, unsigned steps) {
-  constexpr double difference = 0.02, firstRate = 0.08, batch = 96,
-                   anchor = 0.015;
+  constexpr double firstRate = 0.04, anchor = 0.04;
+  constexpr unsigned stepsPerSlopes = 10;
   struct Moments {
     double slope = 0, square = 0;
   };
   std::array<Moments, std::size(kConstants)> moments;
-  auto stride = static_cast<size_t>(std::ceil(races.size() / batch)) | 1;
-
-  // Most constants belong to one kind of schedule, and need no slope on the
-  // other.
-  std::array<std::array<bool, 2>, std::size(kConstants)> matters = {};
-  for (auto [constant, kinds] : zip(kConstants, matters)) {
-    CostConstants doubled;
-    doubled.*constant.member *= 2;
-    for (const Race &race : races) {
-      bool &found = kinds[race.problem.products.has_value()];
-      auto predict = [&](const CostConstants &k, const Runner &runner) {
-        return estimate(race.problem, runner.schedule, race.gpu, race.m, k);
-      };
-      found = found || any_of(race.runners, [&](const Runner &runner) {
-                return predict(doubled, runner) != predict({}, runner);
-              });
-    }
-  }
+  std::vector<std::vector<Slopes>> timeSlopes(races.size());
 
   CostConstants constants;
-  for (unsigned step = 1; step <= steps; ++step) {
-    auto getBatchLoss = [&](const CostConstants &tried, ArrayRef<bool> kinds) {
-      double sum = 0;
-      for (size_t i = step % stride; i < races.size(); i += stride)
-        if (kinds[races[i].problem.products.has_value()])
-          sum += getLoss(races[i], tried);
-      return sum;
-    };
-    double rate =
-        firstRate * (1 + std::cos(std::numbers::pi * step / (steps + 1))) / 2;
-    CostConstants next = constants;
-    for (auto [constant, moment, kinds] : zip(kConstants, moments, matters)) {
-      CostConstants above = constants, below = constants;
-      above.*constant.member *= 1 + difference;
-      below.*constant.member /= 1 + difference;
-      double slope = getBatchLoss(above, kinds) - getBatchLoss(below, kinds);
+  for (unsigned step = 0; step < steps; ++step) {
+    double progress = (step + 1.0) / (steps + 1);
+    Slopes slopes = {};
+    for (auto [race, ofRunners] : zip(races, timeSlopes)) {
+      if (step % stepsPerSlopes == 0)
+        ofRunners = getTimeSlopes(race, constants);
+      SmallVector<double> predicted = race.predict(constants);
+      for (auto [time, outer, inner] :
+           zip(predicted, getLossSlopes(race, predicted, progress), ofRunners))
+        for (auto [sum, slope] : zip(slopes, inner))
+          sum += outer / time * slope;
+    }
+    double rate = firstRate * (1 + std::cos(std::numbers::pi * progress)) / 2;
+    for (auto [constant, moment, slope] : zip(kConstants, moments, slopes)) {
+      double &value = constants.*constant.member;
       // Where the times say little, a constant stays near its start.
-      slope += 2 * difference * anchor *
-               std::log(constants.*constant.member /
-                        CostConstants().*constant.member);
+      slope += anchor * std::log(value / CostConstants().*constant.member);
       moment.slope = std::lerp(slope, moment.slope, 0.9);
       moment.square = std::lerp(slope * slope, moment.square, 0.99);
-      double size = std::sqrt(moment.square / (1 - std::pow(0.99, step)));
-      next.*constant.member *= std::exp(-rate * moment.slope / (size + 1e-5));
+      double size = std::sqrt(moment.square / (1 - std::pow(0.99, step + 1)));
+      value *= std::exp(-rate * moment.slope / (size + 1e-5));
     }
-    constants = next;
   }
   return constants;
 }
