@@ -181,9 +181,13 @@ private:
   /// The cycles for one block of K, if memory keeps up.
   double getSmPace(const Wave &wave) const {
     bool merges = p.getClusterSize() == 1 && countReaders(wave) > 1;
+    // Blocks start in step, and each further wave finds them further apart.
+    double merged =
+        std::lerp(1.0, k.mergedShare,
+                  1 / (1 + (countWaves() - 1) * blocks / k.unmergingSteps));
     double lines = rows * (wave.multicast[1] > 1 ? k.multicastShare : 1) +
                    columns * (wave.multicast[0] > 1 ? k.multicastShare
-                              : merges              ? k.mergedShare
+                              : merges              ? merged
                                                     : 1);
     double l2 =
         128 * lines * wave.tiles * wave.ranks / gpu.sms / k.l2BytesShared;
