@@ -74,6 +74,15 @@ SIZES
       "$kind" "$kind-$size" 1,32,128,200,512,1500,4096 "${size%x*}" "${size#*x}"
     done
   done
+  # Most values of m end inside a tile.
+  staircases=("12,72,150,300,530,870,1700" "40,104,230,420,700,1200,2300")
+  for size in 3072x4096 8192x7168 16384x3328 5120x8192 2048x11008 3584x4736 2304x4608 2560x10240 5376x10752 \
+    5120x1536 7168x9216; do
+    for kind in block swiglu; do
+      "$kind" "$kind-$size" "${staircases[turn++ % 2]}" "${size%x*}" "${size#*x}"
+    done
+    turn=$((turn + 1))
+  done
   search linear-backward examples/fp8_linear_backward.mlir linear_backward 512,4096,16384
   search rowwise examples/fp8_linear.mlir linear_rowwise 16,128,512,1024,4096
   for entry in forward backward_down; do
