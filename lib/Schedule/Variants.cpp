@@ -62,6 +62,18 @@ std::vector<Schedule> kiln::listSchedules(const Problem &problem,
                           : widen(listTilings(problem, gpu, aligned));
 }
 
+std::vector<llvm::SmallVector<size_t>>
+kiln::groupBySchedule(llvm::ArrayRef<Variant> variants) {
+  std::vector<llvm::SmallVector<size_t>> groups;
+  for (size_t v = 0; v < variants.size(); ++v) {
+    auto group = llvm::find_if(groups, [&](llvm::ArrayRef<size_t> members) {
+      return variants[members[0]].schedule == variants[v].schedule;
+    });
+    (group == groups.end() ? groups.emplace_back() : *group).push_back(v);
+  }
+  return groups;
+}
+
 namespace {
 /// An m at which schedules are compared. It stands for those since the last.
 struct Sample {
@@ -79,11 +91,11 @@ static llvm::SmallVector<Sample> getSamples(const Problem &problem) {
     // Engines spend most of their time on the first few.
     for (int64_t m : {8, 16, 24, 32, 48, 64, 80, 96, 112, 128})
       samples.push_back({m, m == 24 || m == 80 || m == 112 ? 1.0 : 2.0});
-    for (int64_t m = 128, step = 32; m < 4096;
-         step = std::min<int64_t>(llvm::bit_floor(uint64_t(m)) / 4, 128)) {
-      m += step;
-      samples.push_back({m, 4.0 * step / m});
-    }
+    // Past those, a step can come at any multiple of the least difference
+    // between tiles. All octaves count alike, and callers like their ends.
+    constexpr int64_t step = 16;
+    for (int64_t m = 128 + step; m <= 4096; m += step)
+      samples.push_back({m, 4.0 * step / m + llvm::isPowerOf2_64(m) * 0.4});
     samples.push_back({16384, 2});
     return samples;
   }
@@ -195,7 +207,7 @@ Variants kiln::chooseVariants(const Problem &problem, const Gpu &gpu,
   };
   Variants variants;
   variants.list = cover(problem, gpu, listAllowed(/*aligned=*/true),
-                        problem.products ? 12 : 3, /*aligned=*/true);
+                        problem.products ? 16 : 3, /*aligned=*/true);
   if (variants.list.empty())
     return variants;
 

@@ -20,7 +20,25 @@ static LogicalResult printWithoutPlace(Diagnostic &diagnostic) {
   return success();
 }
 
+LogicalResult ToolDiagnostics::printWithoutSource(Diagnostic &diagnostic) {
+  std::optional<Location> before = std::exchange(lastRemark, std::nullopt);
+  if (diagnostic.getSeverity() != DiagnosticSeverity::Remark)
+    return failure();
+  lastRemark = diagnostic.getLocation();
+  if (before != lastRemark || !isa<FileLineColLoc>(*before) ||
+      !diagnostic.getNotes().empty())
+    return failure();
+  withPlace.emitDiagnostic(*before, diagnostic.str(),
+                           DiagnosticSeverity::Remark,
+                           /*displaySourceLine=*/false);
+  return success();
+}
+
 ToolDiagnostics::ToolDiagnostics(MLIRContext &context)
-    : withPlace(sources, &context), withoutPlace(&context, printWithoutPlace) {
+    : withPlace(sources, &context),
+      withLess(&context, [this](Diagnostic &diagnostic) {
+        return success(succeeded(printWithoutSource(diagnostic)) ||
+                       succeeded(printWithoutPlace(diagnostic)));
+      }) {
   context.printOpOnDiagnostic(false);
 }

@@ -28,6 +28,11 @@ struct Variants {
   std::optional<Schedule> fallback;
 };
 
+/// A schedule may serve several ranges of m, with one kernel. These are the
+/// positions in `variants` of each one's ranges.
+std::vector<llvm::SmallVector<size_t>>
+groupBySchedule(llvm::ArrayRef<Variant> variants);
+
 /// Why `schedule` cannot run `problem` on `gpu`, if it cannot.
 std::optional<std::string> check(const Problem &problem,
                                  const Schedule &schedule, const Gpu &gpu);

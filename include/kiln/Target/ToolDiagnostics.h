@@ -10,7 +10,7 @@
 namespace kiln {
 
 /// Prints diagnostics with their source lines, or after the tool's name if they
-/// have no place.
+/// have no place. A run of remarks on one place shows its line once.
 class ToolDiagnostics {
 public:
   explicit ToolDiagnostics(mlir::MLIRContext &context);
@@ -18,8 +18,11 @@ public:
   llvm::SourceMgr sources;
 
 private:
+  mlir::LogicalResult printWithoutSource(mlir::Diagnostic &diagnostic);
+
+  std::optional<mlir::Location> lastRemark;
   mlir::SourceMgrDiagnosticHandler withPlace;
-  mlir::ScopedDiagnosticHandler withoutPlace;
+  mlir::ScopedDiagnosticHandler withLess;
 };
 
 } // namespace kiln

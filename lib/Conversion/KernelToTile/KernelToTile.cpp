@@ -10,6 +10,7 @@
 #include "llvm/ADT/StringSet.h"
 
 #include <list>
+#include <numeric>
 
 namespace kiln {
 #define GEN_PASS_DEF_CONVERTKERNELTOTILE
@@ -262,20 +263,20 @@ private:
     auto variants =
         llvm::map_to_vector(fusion.getSchedulesAttr(), kernel::getVariant);
 
-    // A schedule may serve several ranges; its kernel is built for the last.
-    SmallVector<KernelBuilder *> builders(variants.size());
-    for (size_t v = 0; v < variants.size(); ++v) {
-      if (builders[v])
-        continue;
-      auto same =
-          llvm::filter_to_vector(llvm::seq(variants.size()), [&](size_t other) {
-            return variants[other].schedule == variants[v].schedule;
-          });
-      KernelBuilder &builder =
-          buildKernel(i, variants[same.back()], true, Twine(v));
-      for (size_t other : same)
-        builders[other] = &builder;
+    auto groups = groupBySchedule(variants);
+    SmallVector<size_t> kernelOf(variants.size());
+    SmallVector<KernelBuilder *> builders;
+    for (ArrayRef<size_t> group : groups) {
+      for (size_t v : group)
+        kernelOf[v] = builders.size();
+      builders.push_back(
+          &buildKernel(i, variants[group.back()], true, Twine(group.front())));
     }
+    // Ranges are many, so they only choose a kernel's number.
+    Index chosen = host.getM().like(kernelOf.back());
+    for (size_t v = variants.size() - 1; v-- > 0;)
+      chosen = (host.getM() <= variants[v].maxM)
+                   .select(chosen.like(kernelOf[v]), chosen);
 
     KernelBuilder *fallback = nullptr;
     auto launchFallback = [&] {
@@ -286,17 +287,18 @@ private:
                                 false, "any");
       fallback->launch(host, i > 0);
     };
-    std::function<void(size_t)> choose = [&](size_t v) {
-      Index serves = variants[v].maxM ? host.getM() <= variants[v].maxM
-                                      : Index::always(host.b);
-      serves.branch(
-          [&] {
-            builders[v]->accepts(host).branch(
-                [&] { builders[v]->launch(host, i > 0); }, launchFallback);
-          },
-          [&] { choose(v + 1); });
+    std::function<void(int64_t, int64_t)> bisect = [&](int64_t first,
+                                                       int64_t end) {
+      int64_t middle = std::midpoint(first, end);
+      if (middle > first)
+        (chosen < middle)
+            .branch([&] { bisect(first, middle); },
+                    [&] { bisect(middle, end); });
+      else
+        builders[first]->accepts(host).branch(
+            [&] { builders[first]->launch(host, i > 0); }, launchFallback);
     };
-    choose(0);
+    bisect(0, std::ssize(builders));
   }
 
   func::FuncOp function;

@@ -36,6 +36,14 @@ Problem getBlockwiseProduct(int64_t k, int64_t n) {
   return product;
 }
 
+Problem getSwiglu(int64_t k, int64_t n) {
+  Problem swiglu = getBlockwiseProduct(k, n);
+  Multiplicand weight;
+  weight.isKMajor = false;
+  swiglu.products = Products{{k}, 2, {}, {weight, weight}, false};
+  return swiglu;
+}
+
 TEST(Schedule, EveryWidthGetsLegalVariantsThatSumAlike) {
   for (const char *target : {"sm_80", "sm_90a"}) {
     for (int64_t width : {2, 33, 576, 769, 5120, 65536, 131072, 1000003}) {
@@ -81,11 +89,19 @@ TEST(Schedule, FewRowsStreamWeightsAndManyTakeLargeTiles) {
             (Pair{128, 256}));
 }
 
+TEST(Schedule, VariantsChangeWhereATileStopsFitting) {
+  Problem swiglu = getSwiglu(5120, 1536);
+  Variants variants = chooseVariants(swiglu, getGpu());
+  // Each of these fills the SMs once, with tiles of 64, 80 and 96 rows.
+  for (int64_t m : {11 * 64, 11 * 80, 11 * 96}) {
+    const Variant &variant = *llvm::find_if(
+        variants.list, [&](const Variant &one) { return one.serves(m); });
+    EXPECT_EQ(std::get<Pipeline>(variant.schedule).tile, (Pair{m / 11, 128}));
+  }
+}
+
 TEST(Schedule, StreamedWeightsGetAShortRing) {
-  Problem swiglu = getBlockwiseProduct(12288, 5632);
-  Multiplicand weight;
-  weight.isKMajor = false;
-  swiglu.products = Products{{12288}, 2, {}, {weight, weight}, false};
+  Problem swiglu = getSwiglu(12288, 5632);
   auto chosen = std::get<Pipeline>(
       chooseVariants(swiglu, getGpu()).list.front().schedule);
   Pipeline longest = chosen;

@@ -52,10 +52,17 @@ static LogicalResult checkSchedules(FusionOp fusion, const Problem &problem,
 static void explainSchedules(FusionOp fusion, const Problem &problem,
                              const Gpu &gpu) {
   constexpr int64_t largeM = 4096;
-  int64_t firstM = 0;
-  for (Attribute attribute : fusion.getSchedulesAttr()) {
-    Variant variant = getVariant(attribute);
-    int64_t m = variant.maxM ? variant.maxM : std::max(largeM, 2 * firstM);
+  auto variants = llvm::map_to_vector(fusion.getSchedulesAttr(), getVariant);
+  auto getFirstM = [&](size_t v) { return v ? variants[v - 1].maxM + 1 : 0; };
+  auto describeRange = [&](size_t v) {
+    return std::to_string(getFirstM(v)) +
+           (variants[v].maxM ? " to " + std::to_string(variants[v].maxM)
+                             : " on");
+  };
+  for (ArrayRef<size_t> group : groupBySchedule(variants)) {
+    const Variant &variant = variants[group.back()];
+    int64_t m = variant.maxM ? variant.maxM
+                             : std::max(largeM, 2 * getFirstM(group.back()));
     double bytes = countBytes(problem, m) + countOperandBytes(problem, m);
     double limit = bytes / gpu.memoryBytesPerMicrosecond;
     if (problem.products)
@@ -70,8 +77,8 @@ static void explainSchedules(FusionOp fusion, const Problem &problem,
     InFlightDiagnostic remark = emitRemark(fusion.getLoc());
     remark << "'" << fusion->getParentOfType<func::FuncOp>().getName() << "'";
     if (problem.isDynamic())
-      remark << ", m from " << firstM << (variant.maxM ? " to " : "")
-             << (variant.maxM ? std::to_string(variant.maxM) : "");
+      remark << ", m from "
+             << llvm::join(llvm::map_range(group, describeRange), ", ");
     remark << ": " << getScheduleAttr(fusion.getContext(), {variant.schedule})
            << "; ";
     if (problem.isDynamic())
@@ -80,7 +87,6 @@ static void explainSchedules(FusionOp fusion, const Problem &problem,
                             "against a limit of {2:f1} µs",
                             bytes / 1e6, predicted, limit)
                   .str();
-    firstM = variant.maxM + 1;
   }
 }
 
