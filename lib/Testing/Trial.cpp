@@ -17,7 +17,9 @@ using llvm::Expected;
 
 namespace kiln::testing {
 
-constexpr unsigned kSecondsPerStep = 300;
+/// A sum over very long rows starts millions of threads, which take an idle
+/// core over two minutes to simulate.
+constexpr unsigned kSecondsPerStep = 900;
 
 //===----------------------------------------------------------------------===//
 // What the promise says about a program
