@@ -181,12 +181,16 @@ struct Side {
 
   int64_t getElements() const { return vector * repeat; }
 };
+
+/// Each of these is tried if the one before has no tiling.
+enum class Choice : uint8_t { Sensible, WideVectors, Any };
 } // namespace
 
-/// The vectors along `dim` that fill an access of some tensor, or half of one.
+/// The vectors along `dim`. A wide one fills an access of some tensor, or half
+/// of one.
 static llvm::SmallVector<int64_t> listVectors(const Problem &problem, int dim,
-                                              bool aligned) {
-  int64_t narrowest = kMaxAccessBytes, widest = 1;
+                                              bool aligned, Choice choice) {
+  int64_t narrowest = choice == Choice::Any ? 1 : kMaxAccessBytes, widest = 1;
   for (const Access &access : problem.accesses) {
     if (access.contiguous != dim || access.block[dim] != 1 ||
         (access.block[1 - dim] != 1 && problem.extents[1 - dim] != Extent()))
@@ -204,12 +208,12 @@ static llvm::SmallVector<int64_t> listVectors(const Problem &problem, int dim,
 
 static llvm::SmallVector<Side> listSides(const Problem &problem, int dim,
                                          const Gpu &gpu, bool aligned,
-                                         int64_t lanes) {
+                                         int64_t lanes, Choice choice) {
   constexpr int64_t mostWarps = 16, mostElements = 64, mostInLoop = 32;
   const Extent &extent = problem.extents[dim];
   std::optional<int64_t> segment = getSegmentLength(problem, dim);
   llvm::SmallVector<Side> sides;
-  for (int64_t vector : listVectors(problem, dim, aligned)) {
+  for (int64_t vector : listVectors(problem, dim, aligned, choice)) {
     for (int64_t warps = 1; warps <= mostWarps; ++warps) {
       int64_t width = vector * lanes * warps;
       // Either the tile is cut to the length of a row, or a power of two.
@@ -282,7 +286,7 @@ std::vector<Tiling> kiln::listTilings(const Problem &problem, const Gpu &gpu,
   Pair granule = problem.getGranule();
 
   std::vector<Tiling> tilings;
-  auto addLegal = [&](Side row, Side column, bool sensibleOnly) {
+  auto addLegal = [&](Side row, Side column, Choice choice) {
     Tiling tiling = {{row.vector, column.vector},
                      {row.lanes, column.lanes},
                      {row.warps, column.warps},
@@ -292,7 +296,7 @@ std::vector<Tiling> kiln::listTilings(const Problem &problem, const Gpu &gpu,
         row.getElements() * column.getElements() > mostElements ||
         (granule[0] <= 128 && granule[0] > tiling.getSide(0)) ||
         (granule[1] <= 128 && granule[1] > tiling.getSide(1)) ||
-        (sensibleOnly && !isSensible(problem, tiling)) ||
+        (choice == Choice::Sensible && !isSensible(problem, tiling)) ||
         check(problem, tiling, gpu))
       return;
     bool transposes = row.vector > 1 && row.lanes > 1 && column.lanes > 1;
@@ -304,12 +308,13 @@ std::vector<Tiling> kiln::listTilings(const Problem &problem, const Gpu &gpu,
       }
     }
   };
-  for (bool sensibleOnly : {true, false}) {
+  for (Choice choice : {Choice::Sensible, Choice::WideVectors, Choice::Any}) {
     for (int64_t lanes = 1; lanes <= kWarpSize; lanes *= 2) {
-      auto rows = listSides(problem, 0, gpu, aligned, kWarpSize / lanes);
-      for (Side column : listSides(problem, 1, gpu, aligned, lanes))
+      auto rows =
+          listSides(problem, 0, gpu, aligned, kWarpSize / lanes, choice);
+      for (Side column : listSides(problem, 1, gpu, aligned, lanes, choice))
         for (Side row : rows)
-          addLegal(row, column, sensibleOnly);
+          addLegal(row, column, choice);
     }
     if (!tilings.empty())
       break;

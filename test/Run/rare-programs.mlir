@@ -144,3 +144,15 @@ func.func @long_rows(%x: tensor<3x?xbf16>, %w: tensor<?xf32>) -> tensor<3x?xbf16
   %y = kernel.layer_norm %x, %w eps(1.0e-6) : (tensor<3x?xbf16>, tensor<?xf32>) -> tensor<3x?xbf16>
   return %y : tensor<3x?xbf16>
 }
+
+// A thread has no room for enough rows of this tile to fill a store along a column.
+// CHECK-COUNT-3: wide_columns: out
+!wide = tensor<?x9001xf32>
+!q = tensor<?x9001xf8E4M3FN>
+func.func @wide_columns(%x: !wide)
+    -> (tensor<9001xf32>, !q {kernel.layout = #kernel.layout<col_major, pad = 3>}, tensor<?x71xf32>) {
+  %sums = kernel.sum_rows %x : (!wide) -> tensor<9001xf32>
+  %y = kernel.rms_norm %x eps(1.0e-6) : (!wide) -> !wide
+  %q, %s = kernel.quantize %y block(1, 128) : (!wide) -> (!q, tensor<?x71xf32>)
+  return %sums, %q, %s : tensor<9001xf32>, !q, tensor<?x71xf32>
+}

@@ -81,6 +81,53 @@ TEST(Schedule, RowsAndSquareBlocksShareATileOnlyIfItIsSmall) {
   }
 }
 
+/// Reads rows, reduces `blocks` of them, and writes bytes in both orientations.
+Problem getTransposer(Extent rows, int64_t width, llvm::ArrayRef<Pair> blocks) {
+  Problem problem = getNorm(width);
+  problem.extents[0] = rows;
+  problem.blocks = {{1, 1}};
+  problem.reductions.clear();
+  for (Pair block : blocks) {
+    for (auto [side, extent] : llvm::zip(block, problem.extents))
+      if (!extent.isDynamic() && side >= extent.size)
+        side = kAll;
+    problem.blocks.push_back(block);
+    problem.reductions.push_back({block, block[1] == kAll});
+  }
+  problem.accesses.push_back({true, 1, {1, 1}, 0, {16, 1}});
+  return problem;
+}
+
+TEST(Schedule, WhateverMayFuseHasATiling) {
+  const Pair blocks[] = {{1, kAll}, {1, 128},   {1, 48},  {128, 1},
+                         {32, 32},  {128, 128}, {kAll, 1}};
+  int accepted = 0;
+  auto expectTilings = [&](const Problem &problem) {
+    if (findObstacle(problem))
+      return;
+    ++accepted;
+    for (const char *target : {"sm_90a", "sm_120a"})
+      EXPECT_FALSE(listTilings(problem, getGpu(target), true).empty())
+          << target << ": " << problem.extents[0].size << " by "
+          << problem.extents[1].size << " in " << toString(problem.blocks[1])
+          << " and " << toString(problem.blocks[2]) << ", parts "
+          << problem.parts << " of " << toString(problem.partialBlock);
+  };
+  for (Extent rows : {Extent{1, 1}, Extent{100}, Extent{9001}})
+    for (int64_t width : {3, 127, 500, 1000, 9001, 16383, 16384, 40000})
+      for (auto [i, first] : llvm::enumerate(blocks))
+        for (Pair second : llvm::drop_begin(blocks, i)) {
+          Problem problem = getTransposer(rows, width, {first, second});
+          expectTilings(problem);
+          problem.parts = 256;
+          for (Pair whole : {Pair{kAll, 1}, Pair{kAll, kAll}}) {
+            problem.partialBlock = whole;
+            expectTilings(problem);
+          }
+        }
+  EXPECT_GT(accepted, 100);
+}
+
 TEST(Schedule, FewRowsStreamWeightsAndManyTakeLargeTiles) {
   Variants variants =
       chooseVariants(getBlockwiseProduct(14336, 4096), getGpu());
