@@ -174,6 +174,7 @@ static LogicalResult compileTarget(ModuleOp program,
                                    const BundleOptions &options,
                                    const Ptxas *ptxas, Contents &contents,
                                    Target &target) {
+  Assembled assembled;
   auto compile = [&](ArrayRef<std::string> avoid, Attempt &attempt) {
     LoweringOptions lowering = options.lowering;
     lowering.target = target.gpu->name;
@@ -182,7 +183,7 @@ static LogicalResult compileTarget(ModuleOp program,
     attempt.target = target;
     return success(succeeded(lower(*attempt.module, lowering)) &&
                    succeeded(compileKernels(*attempt.module, options, ptxas,
-                                            attempt.target)));
+                                            assembled, attempt.target)));
   };
   // A lowered program has made its choices.
   FailureOr<Attempt> kept =

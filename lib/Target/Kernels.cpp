@@ -158,13 +158,20 @@ static llvm::Error assembleKernel(const Ptxas &ptxas, const Gpu &gpu,
 /// on its neighbours nor on the number of threads.
 static LogicalResult assembleKernels(ArrayRef<LLVM::LLVMFuncOp> functions,
                                      const BundleOptions &options,
-                                     const Ptxas &ptxas, Target &target) {
+                                     const Ptxas &ptxas, Assembled &assembled,
+                                     Target &target) {
   MLIRContext *context = functions.front()->getContext();
   const Gpu &gpu = *target.gpu;
   preparePtxTranslation(*context);
   SymbolTable symbols(functions.front()->getParentOp());
+  std::vector<std::string> digests(functions.size());
   auto assemble = [&](size_t index) -> LogicalResult {
     Kernel &kernel = target.kernels[index];
+    digests[index] = digestKernel(functions[index], symbols);
+    if (auto same = assembled.find(digests[index]); same != assembled.end()) {
+      kernel = same->second;
+      return success();
+    }
     FailureOr<std::string> ptx =
         translateToPtx(functions[index], symbols, gpu, ptxas);
     if (failed(ptx))
@@ -181,7 +188,8 @@ static LogicalResult assembleKernels(ArrayRef<LLVM::LLVMFuncOp> functions,
     return failure();
 
   bool accepted = true;
-  for (const Kernel &kernel : target.kernels) {
+  for (auto [digest, kernel] : llvm::zip_equal(digests, target.kernels)) {
+    assembled.try_emplace(digest, kernel);
     if (options.reportResources)
       reportResources(kernel, gpu);
     accepted &= succeeded(checkSharedMemory(kernel, gpu));
@@ -192,7 +200,8 @@ static LogicalResult assembleKernels(ArrayRef<LLVM::LLVMFuncOp> functions,
 
 LogicalResult target::compileKernels(ModuleOp module,
                                      const BundleOptions &options,
-                                     const Ptxas *ptxas, Target &target) {
+                                     const Ptxas *ptxas, Assembled &assembled,
+                                     Target &target) {
   SmallVector<LLVM::LLVMFuncOp> functions = collectKernels(module);
   if (functions.empty())
     return success();
@@ -206,7 +215,7 @@ LogicalResult target::compileKernels(ModuleOp module,
                               target.kernels.emplace_back())))
       return failure();
   if (ptxas)
-    return assembleKernels(functions, options, *ptxas, target);
+    return assembleKernels(functions, options, *ptxas, assembled, target);
 
   FailureOr<std::string> image = makeSimulatorImage(kernelModule);
   if (failed(image))

@@ -12,6 +12,7 @@
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "mlir/Transforms/DialectConversion.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Analysis/ValueTracking.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
@@ -23,6 +24,7 @@
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Support/SourceMgr.h"
 #include "llvm/Support/TargetSelect.h"
+#include "llvm/Support/raw_sha1_ostream.h"
 #include "llvm/Target/TargetMachine.h"
 
 #include <mutex>
@@ -51,21 +53,27 @@ void target::preparePtxTranslation(MLIRContext &context) {
   context.loadDialect<LLVM::LLVMDialect, NVVM::NVVMDialect>();
 }
 
-/// A module of the kernel and of the globals and functions that it reaches.
-static OwningOpRef<ModuleOp> extractKernel(LLVM::LLVMFuncOp kernel,
-                                           const SymbolTable &symbols) {
-  OwningOpRef<ModuleOp> module = ModuleOp::create(kernel.getLoc());
+/// The kernel, and the globals and functions that it reaches.
+static SmallVector<Operation *, 0> findReached(LLVM::LLVMFuncOp kernel,
+                                               const SymbolTable &symbols) {
   llvm::SetVector<Operation *> reached;
   reached.insert(kernel);
-  for (size_t i = 0; i < reached.size(); ++i) {
-    module->push_back(reached[i]->clone());
+  for (size_t i = 0; i < reached.size(); ++i)
     if (auto uses = SymbolTable::getSymbolUses(reached[i]))
       for (const SymbolTable::SymbolUse &use : *uses)
         if (Operation *symbol =
                 symbols.lookup(use.getSymbolRef().getRootReference()))
           reached.insert(symbol);
-  }
-  return module;
+  return reached.takeVector();
+}
+
+std::string target::digestKernel(LLVM::LLVMFuncOp kernel,
+                                 const SymbolTable &symbols) {
+  llvm::raw_sha1_ostream os;
+  os.SetBuffered();
+  for (Operation *op : findReached(kernel, symbols))
+    op->print(os, OpPrintingFlags().printGenericOpForm().useLocalScope());
+  return llvm::toStringRef(os.sha1()).str();
 }
 
 /// Turns the NVVM ops that have no intrinsic into inline PTX.
@@ -161,7 +169,9 @@ FailureOr<std::string> target::translateToPtx(LLVM::LLVMFuncOp kernel,
   context.setDiagnosticHandlerCallBack(collectError, &errors);
   std::unique_ptr<llvm::Module> module;
   {
-    OwningOpRef<ModuleOp> extracted = extractKernel(kernel, symbols);
+    OwningOpRef<ModuleOp> extracted = ModuleOp::create(loc);
+    for (Operation *op : findReached(kernel, symbols))
+      extracted->push_back(op->clone());
     if (failed(expandInlinePtx(*extracted)))
       return failure();
     module = translateModuleToLLVMIR(*extracted, context, kernel.getName());

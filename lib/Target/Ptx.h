@@ -21,6 +21,10 @@ mlir::FailureOr<std::string> translateToPtx(mlir::LLVM::LLVMFuncOp kernel,
                                             const mlir::SymbolTable &symbols,
                                             const Gpu &gpu, const Ptxas &ptxas);
 
+/// Kernels with the same digest have the same PTX for one target.
+std::string digestKernel(mlir::LLVM::LLVMFuncOp kernel,
+                         const mlir::SymbolTable &symbols);
+
 } // namespace kiln::target
 
 #endif // KILN_LIB_TARGET_PTX_H

@@ -17,6 +17,12 @@
 // RUN: sed 's/eps(1.0e-6)/& {kernel.schedule = #kernel.tiling<vector = [1, 8], lanes = [1, 32], warps = [1, 2]>}/' %s > written.mlir
 // RUN: echo once > spills && not %{compile} written.mlir --strict 2>&1 | grep 'error: .* it spills 16 bytes'
 
+// A kernel that a further attempt leaves as it was is not assembled again.
+// RUN: cp %s both.mlir && sed -n 's/@norm/@written/; /^func/,$p' written.mlir >> both.mlir
+// RUN: rm assembled && echo always > spills && %{compile} both.mlir 2> both.log
+// RUN: grep -c kiln_norm assembled | grep -x 10
+// RUN: grep -c kiln_written assembled | grep -x 2
+
 !x = tensor<64x1024xbf16>
 func.func @norm(%x: !x) -> !x {
   %y = kernel.rms_norm %x eps(1.0e-6) : (!x) -> !x

@@ -1,11 +1,13 @@
 #!/bin/sh
 # Runs the ptxas that the file `real-ptxas` names. If the file `spills` says `always` or `once`, it
-# reports a spill for every kernel or for the next one, whose second try it also sees.
+# reports a spill for every kernel or for the next one, whose second try it also sees. The file
+# `assembled` gets a line for each kernel.
 report=$("$(cat real-ptxas)" "$@" 2>&1) || exit
 if [ "$1" = --version ]; then
   echo "$report"
   exit
 fi
+echo "$report" | grep "Compiling entry" >>assembled
 case $(cat spills) in
 nothing) bytes=0 ;;
 once) bytes=16 && echo again >spills ;;
