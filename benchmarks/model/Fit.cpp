@@ -100,7 +100,7 @@ static std::vector<Slopes> getTimeSlopes(const Race &race,
 /// Adam on the constants' logarithms, over all races at each step. The times'
 /// slopes cost most of the time and change slowly, so they are kept a while.
 CostConstants model::fit(ArrayRef<Race> races, unsigned steps) {
-  constexpr double firstRate = 0.04, anchor = 0.04;
+  constexpr double firstRate = 0.04, anchor = 0.4;
   constexpr unsigned stepsPerSlopes = 10;
   struct Moments {
     double slope = 0, square = 0;
