@@ -182,15 +182,15 @@ private:
   double getSmPace(const Wave &wave) const {
     bool merges = p.getClusterSize() == 1 && countReaders(wave) > 1;
     // Blocks start in step, and each further wave finds them further apart.
-    double merged =
-        std::lerp(1.0, k.mergedShare,
-                  1 / (1 + (countWaves() - 1) * blocks / k.unmergingSteps));
+    double merged = std::lerp(
+        1.0, products.promotes ? k.promotedMergedShare : k.mergedShare,
+        1 / (1 + (countWaves() - 1) * blocks / k.unmergingSteps));
     double lines = rows * (wave.multicast[1] > 1 ? k.multicastShare : 1) +
                    columns * (wave.multicast[0] > 1 ? k.multicastShare
                               : merges              ? merged
                                                     : 1);
-    double l2 =
-        128 * lines * wave.tiles * wave.ranks / gpu.sms / k.l2BytesShared;
+    double l2 = 128 * lines * wave.tiles * wave.ranks / gpu.sms /
+                (products.promotes ? k.promotedL2BytesShared : k.l2BytesShared);
     Edges edges(problem, p, m, countWaves());
     double copy = 128 * lines / k.l2BytesAlone +
                   edges.busiestLines * k.missingLineCycles +
@@ -225,7 +225,8 @@ private:
     double waste = k.shortReadBlocks / stretch +
                    (isKMajor ? k.driftShareAlongK : k.driftShare) * drift;
     if (p.getClusterSize() == 1)
-      waste += k.neighbourRereadShare * (readers - 1);
+      waste += k.neighbourRereadShare * (readers - 1) +
+               (isKMajor ? k.rereadShareAlongK * (1 - 1 / readers) : 0);
     else
       waste += (wave.multicast[0] > 1 ? k.rereadShare : k.clusterRereadShare) *
                (1 - 1 / readers);
