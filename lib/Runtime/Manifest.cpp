@@ -111,6 +111,14 @@ bool fromJSON(const json::Value &value, ListedBuffer &result, json::Path path) {
 
 } // namespace
 
+/// In place, two buffers have one stride, which must suit them both.
+static void shareLeadingAlignment(BufferInfo &a, BufferInfo &b) {
+  if (a.dimensions == b.dimensions && a.layout == b.layout &&
+      getByteWidth(a.type) == getByteWidth(b.type))
+    a.leadingAlignment = b.leadingAlignment =
+        std::max(a.leadingAlignment, b.leadingAlignment);
+}
+
 static bool fromJSON(const json::Value &value, EntryInfo &entry,
                      json::Path path) {
   std::vector<ListedBuffer> arguments, results;
@@ -138,6 +146,8 @@ static bool fromJSON(const json::Value &value, EntryInfo &entry,
         return reject(path.field("results"),
                       "expected \"overwrites\" to name an argument");
       result.info.overwrites = found - arguments.begin();
+      shareLeadingAlignment(result.info,
+                            entry.buffers[*result.info.overwrites]);
     }
     entry.buffers.push_back(result.info);
   }

@@ -26,7 +26,8 @@ struct BufferInfo {
   ElementType type = ElementType::F32;
   llvm::SmallVector<Dimension, 2> dimensions;
   Layout layout;
-  /// Bytes that a strided buffer's leading dimension must be a multiple of.
+  /// Bytes that a strided buffer's leading dimension must be a multiple of,
+  /// also when it is used in place.
   int64_t leadingAlignment = 1;
   /// The index of the argument whose buffer this result may be given.
   std::optional<size_t> overwrites;
