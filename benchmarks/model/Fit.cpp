@@ -85,7 +85,7 @@ static std::vector<Slopes> getTimeSlopes(const Race &race,
   std::vector<Slopes> all(race.runners.size());
   for (auto [runner, slopes] : zip(race.runners, all)) {
     auto predict = [&](const CostConstants &k) {
-      return estimate(race.problem, runner.schedule, race.gpu, race.m, k);
+      return estimate(race.problem, runner.schedule, race.gpu, race.m, k)[0];
     };
     double time = predict(constants);
     for (auto [constant, slope] : zip(kConstants, slopes)) {

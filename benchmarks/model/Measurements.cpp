@@ -14,9 +14,9 @@ using namespace kiln::model;
 SmallVector<double> Race::predict(const CostConstants &constants) const {
   double rest = 0;
   for (const auto &[other, schedule] : others)
-    rest += estimate(other, schedule, gpu, m, constants);
+    rest += estimate(other, schedule, gpu, m, constants)[0];
   return llvm::map_to_vector(runners, [&](const Runner &runner) {
-    return rest + estimate(problem, runner.schedule, gpu, m, constants);
+    return rest + estimate(problem, runner.schedule, gpu, m, constants)[0];
   });
 }
 

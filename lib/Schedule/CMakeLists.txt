@@ -1,4 +1,5 @@
 kiln_library(KilnSchedule
+  Choice.cpp
   Lockstep.cpp
   Nearest.cpp
   Pipeline.cpp

@@ -7,6 +7,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "kiln/Schedule/Cost.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 
 #include <cmath>
 
@@ -69,6 +70,7 @@ double getEpilogueCycles(const Problem &problem, const Pipeline &p,
 /// What tiles at the operands' edges cost the copy engine in each block of K:
 /// lines that lie outside, and the further boxes that avoid more of those.
 struct Edges {
+  Edges() = default;
   Edges(const Problem &problem, const Pipeline &p, int64_t m, double waves) {
     const Products &products = *problem.products;
     for (int dim : {0, 1}) {
@@ -112,15 +114,27 @@ struct Wave {
   Pair multicast;
 };
 
+/// What a pipeline has at every m.
+struct Invariants {
+  Invariants(const Problem &problem, const Pipeline &p, const Gpu &gpu,
+             const CostConstants &k)
+      : stages(getStages(problem, p, gpu)),
+        computeCycles(getComputeCycles(*problem.products, p, gpu, k)),
+        epilogueCycles(getEpilogueCycles(problem, p, k)) {}
+
+  double stages, computeCycles, epilogueCycles;
+};
+
 /// One pipeline at one m.
-class Run {
+class Run : Invariants {
 public:
   Run(const Problem &problem, const Pipeline &p, const Gpu &gpu, int64_t m,
-      const CostConstants &k)
-      : problem(problem), products(*problem.products), p(p), gpu(gpu), m(m),
-        k(k), rows(p.tile[0]), columns(p.tile[1] * products.rhs.size()),
+      const CostConstants &k, const Invariants &invariants)
+      : Invariants(invariants), problem(problem), products(*problem.products),
+        p(p), gpu(gpu), m(m), k(k), rows(p.tile[0]),
+        columns(p.tile[1] * products.rhs.size()),
         blocks(ceilDiv(products.k.at(m), products.getBlockElements())),
-        stages(getStages(problem, p, gpu)) {
+        otherBytes(countBytes(problem, m)) {
     for (int dim : {0, 1})
       tiles *= countClusters(dim, p.multicast) * p.multicast[dim];
     // A cluster stays within one group of 16 or 18 SMs, so large ones leave
@@ -128,6 +142,7 @@ public:
     int64_t size = p.getClusterSize();
     tilesPerWave =
         std::floor(gpu.sms * (size > 2 ? 0.91 : 1.0) / size) * size / p.split;
+    edges = Edges(problem, p, m, countWaves());
   }
 
   double getCycles() const {
@@ -170,8 +185,8 @@ private:
 
   double getCycles(const Wave &wave) const {
     double pace = join({getSmPace(wave), getMemoryPace(wave)}, k.waveExponent);
-    double cycles = std::ceil(blocks / wave.ranks) * pace +
-                    getEpilogueCycles(problem, p, k) / wave.ranks;
+    double cycles =
+        std::ceil(blocks / wave.ranks) * pace + epilogueCycles / wave.ranks;
     if (wave.ranks > 1)
       cycles += (p.swapped ? k.swappedExchangeCycles : k.exchangeCycles) +
                 rows * columns * (2 - 2 / wave.ranks) * k.exchangeCyclesPerSum;
@@ -191,11 +206,10 @@ private:
                                                     : 1);
     double l2 = 128 * lines * wave.tiles * wave.ranks / gpu.sms /
                 (products.promotes ? k.promotedL2BytesShared : k.l2BytesShared);
-    Edges edges(problem, p, m, countWaves());
     double copy = 128 * lines / k.l2BytesAlone +
                   edges.busiestLines * k.missingLineCycles +
                   (countBoxes(products, p) + edges.busiestBoxes) * k.boxCycles;
-    double compute = getComputeCycles(products, p, gpu, k);
+    double compute = computeCycles;
     // A stage is filled and then used before it can be asked for again.
     double latency = (k.loadedLatencyCycles / p.depth + compute) / stages;
     if (wave.multicast != Pair{1, 1}) {
@@ -217,8 +231,9 @@ private:
     double readers = countReaders(wave);
     double asked = wave.tiles * wave.ranks * stages * p.depth * 128 * columns /
                    (readers * wave.multicast[0]);
-    constexpr double sharpness = 6;
-    double drift = std::log(join({1, asked / k.enoughBytes}, sharpness));
+    // The logarithm of the excess, with a rounded knee.
+    double excess = asked / k.enoughBytes, cube = excess * excess * excess;
+    double drift = std::log(1 + cube * cube) / 6;
     // A stage takes this many times 128 adjacent bytes from a line of weights.
     bool isKMajor = products.rhs.front().isKMajor;
     double stretch = isKMajor ? p.depth : p.tile[1] / 64.0;
@@ -233,7 +248,7 @@ private:
 
     double lines = problem.extents[0].at(m) +
                    products.rhs.size() * problem.extents[1].at(m) * (1 + waste);
-    double bytes = 128 * lines + countBytes(problem, m) / std::max(blocks, 1.0);
+    double bytes = 128 * lines + otherBytes / std::max(blocks, 1.0);
     return bytes * wave.tiles * wave.ranks / tiles /
            (gpu.memoryBytesPerMicrosecond * k.readSpeedup) *
            gpu.cyclesPerMicrosecond;
@@ -249,7 +264,10 @@ private:
   double rows, columns;
   /// Along K.
   double blocks;
-  double stages, tiles = 1, tilesPerWave = 0;
+  /// What the epilogue moves.
+  double otherBytes;
+  double tiles = 1, tilesPerWave = 0;
+  Edges edges;
 };
 
 } // namespace
@@ -270,9 +288,13 @@ double kiln::countFlops(const Problem &problem, int64_t m) {
          problem.extents[1].at(m) * problem.products->k.at(m);
 }
 
-double kiln::estimate(const Problem &problem, const Pipeline &p, const Gpu &gpu,
-                      int64_t m, const CostConstants &k) {
-  return k.pipelineLaunchMicroseconds +
-         (p.getClusterSize() > 1 ? k.clusterMicroseconds : 0) +
-         Run(problem, p, gpu, m, k).getCycles() / gpu.cyclesPerMicrosecond;
+Times kiln::estimate(const Problem &problem, const Pipeline &p, const Gpu &gpu,
+                     llvm::ArrayRef<int64_t> ms, const CostConstants &k) {
+  Invariants invariants(problem, p, gpu, k);
+  return llvm::map_to_vector(ms, [&](int64_t m) {
+    return k.pipelineLaunchMicroseconds +
+           (p.getClusterSize() > 1 ? k.clusterMicroseconds : 0) +
+           Run(problem, p, gpu, m, k, invariants).getCycles() /
+               gpu.cyclesPerMicrosecond;
+  });
 }

@@ -8,6 +8,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "kiln/Schedule/Cost.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 
 #include <cmath>
 
@@ -184,9 +185,9 @@ double kiln::countBytes(const Problem &problem, int64_t m) {
   return total;
 }
 
-double kiln::estimate(const Problem &problem, const Tiling &tiling,
-                      const Gpu &gpu, int64_t m, const CostConstants &k,
-                      bool aligned) {
+static double getMicroseconds(const Problem &problem, const Tiling &tiling,
+                              const Gpu &gpu, int64_t m, const Effort &effort) {
+  const CostConstants &k = effort.k;
   // `blocks` thread blocks each take `steps` tiles, one after another.
   double blocks = tiling.getClusterSize(), steps = 1, passes = 1;
   for (int dim : {0, 1}) {
@@ -209,7 +210,6 @@ double kiln::estimate(const Problem &problem, const Tiling &tiling,
   steps *= passes;
 
   // Each quarter of an SM has registers of its own, and whole warps.
-  Effort effort = getEffort(problem, tiling, k, aligned);
   double warps = tiling.warps[0] * tiling.warps[1];
   double perLane = static_cast<double>(kRegistersPerSm) / (4 * kWarpSize);
   double allowed =
@@ -255,4 +255,13 @@ double kiln::estimate(const Problem &problem, const Tiling &tiling,
   cycles *= 1 + k.lonelyShare / resident + k.unevenShare * uneven;
   return k.tilingLaunchMicroseconds +
          spills * cycles / gpu.cyclesPerMicrosecond;
+}
+
+Times kiln::estimate(const Problem &problem, const Tiling &tiling,
+                     const Gpu &gpu, llvm::ArrayRef<int64_t> ms,
+                     const CostConstants &k, bool aligned) {
+  Effort effort = getEffort(problem, tiling, k, aligned);
+  return llvm::map_to_vector(ms, [&](int64_t m) {
+    return getMicroseconds(problem, tiling, gpu, m, effort);
+  });
 }

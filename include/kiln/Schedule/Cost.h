@@ -14,6 +14,9 @@ struct CostConstants {
 #include "kiln/Schedule/Constants.def"
 };
 
+/// The compiler's own.
+inline constexpr CostConstants kFitted;
+
 /// Like a maximum, but resources that are nearly as scarce add a little.
 inline double join(std::initializer_list<double> times, double exponent) {
   double sum = 0;
@@ -22,16 +25,32 @@ inline double join(std::initializer_list<double> times, double exponent) {
   return std::pow(sum, 1 / exponent);
 }
 
-// Predicted microseconds. Tilings for calls that are not `aligned` have narrow
-// accesses.
+// Predicted microseconds at each of `ms`. Most of a prediction does not depend
+// on m, so many cost little more than one. Tilings for calls that are not
+// `aligned` have narrow accesses.
 
-double estimate(const Problem &problem, const Tiling &tiling, const Gpu &gpu,
-                int64_t m, const CostConstants &k, bool aligned);
-double estimate(const Problem &problem, const Pipeline &pipeline,
-                const Gpu &gpu, int64_t m, const CostConstants &k);
-double estimate(const Problem &problem, const Schedule &schedule,
-                const Gpu &gpu, int64_t m, const CostConstants &k,
-                bool aligned = true);
+using Times = llvm::SmallVector<double>;
+
+Times estimate(const Problem &problem, const Tiling &tiling, const Gpu &gpu,
+               llvm::ArrayRef<int64_t> ms, const CostConstants &k,
+               bool aligned);
+Times estimate(const Problem &problem, const Pipeline &pipeline, const Gpu &gpu,
+               llvm::ArrayRef<int64_t> ms, const CostConstants &k);
+Times estimate(const Problem &problem, const Schedule &schedule, const Gpu &gpu,
+               llvm::ArrayRef<int64_t> ms, const CostConstants &k,
+               bool aligned = true);
+
+/// An m at which schedules are compared. It stands for those since the last.
+struct Sample {
+  int64_t m;
+  double weight;
+};
+
+llvm::SmallVector<Sample> getSamples(const Problem &problem);
+
+/// What the compiler would choose if its constants were `k`.
+Variants chooseVariants(const Problem &problem, const Gpu &gpu,
+                        const CostConstants &k, Veto veto = nullptr);
 
 } // namespace kiln
 

@@ -1,0 +1,159 @@
+//===- Choice.cpp - Choosing schedules by their predicted times -----------===//
+
+#include "kiln/Schedule/Cost.h"
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/SmallVectorExtras.h"
+
+#include <cmath>
+
+using namespace kiln;
+
+llvm::SmallVector<Sample> kiln::getSamples(const Problem &problem) {
+  if (!problem.isDynamic())
+    return {{1, 1}};
+  llvm::SmallVector<Sample> samples;
+  if (problem.products) {
+    // A product's time is a staircase, with a step at every tile of rows.
+    // Engines spend most of their time on the first few.
+    for (int64_t m : {8, 16, 24, 32, 48, 64, 80, 96, 112, 128})
+      samples.push_back({m, m == 24 || m == 80 || m == 112 ? 1.0 : 2.0});
+    // Past those, a step can come at any multiple of the least difference
+    // between tiles. All octaves count alike, and callers like their ends.
+    constexpr int64_t step = 16;
+    for (int64_t m = 128 + step; m <= 4096; m += step)
+      samples.push_back({m, 4.0 * step / m + llvm::isPowerOf2_64(m) * 0.4});
+    samples.push_back({16384, 2});
+    return samples;
+  }
+  // Past a gigabyte or so, nothing changes. That is where bandwidth shows.
+  constexpr double enough = 4e8;
+  for (int64_t m = 1; m < (1 << 24) && countBytes(problem, m) < enough; m *= 4)
+    samples.push_back({m, countBytes(problem, m) < enough / 16 ? 1.0 : 6.0});
+  samples.push_back({samples.empty() ? 1 : samples.back().m * 4, 12});
+  return samples;
+}
+
+static bool haveSameTile(const Schedule &a, const Schedule &b) {
+  if (const auto *tiling = std::get_if<Tiling>(&a))
+    return llvm::all_of(std::array{0, 1},
+                        [&](int dim) {
+                          return tiling->getSide(dim) ==
+                                 std::get<Tiling>(b).getSide(dim);
+                        }) &&
+           tiling->getThreads() == std::get<Tiling>(b).getThreads();
+  const auto &p = std::get<Pipeline>(a), &q = std::get<Pipeline>(b);
+  return p.tile == q.tile && p.swapped == q.swapped && p.split == q.split;
+}
+
+std::vector<Schedule> kiln::suggestSchedules(const Problem &problem,
+                                             const Gpu &gpu, int64_t m,
+                                             size_t count) {
+  const double handicap = problem.products ? 1.04 : 1.01;
+  std::vector<Schedule> rest = listSchedules(problem, gpu, /*aligned=*/true),
+                        chosen;
+  // An order of sums serves every m, so it is no use if it suits only this one.
+  bool fixesOrder = problem.sumsAlong(0) || problem.sumsAlong(1);
+  int64_t other = fixesOrder ? getSamples(problem).back().m : m;
+  auto times = llvm::map_to_vector(rest, [&](const Schedule &schedule) {
+    double time = estimate(problem, schedule, gpu, m);
+    if (other == m)
+      return time;
+    return std::sqrt(time * estimate(problem, schedule, gpu, other));
+  });
+  while (chosen.size() < std::min(count, rest.size())) {
+    double *best = llvm::min_element(times);
+    chosen.push_back(rest[best - times.begin()]);
+    *best = INFINITY;
+    for (auto [schedule, time] : llvm::zip(rest, times))
+      if (haveSameTile(schedule, chosen.back()))
+        time *= handicap;
+  }
+  return chosen;
+}
+
+/// Picks schedules one at a time, each the one that helps most, while that is
+/// worth another kernel. Then each sample goes to the fastest of them.
+static llvm::SmallVector<Variant> cover(const Problem &problem, const Gpu &gpu,
+                                        const std::vector<Schedule> &schedules,
+                                        size_t mostKernels,
+                                        const CostConstants &k, bool aligned) {
+  constexpr double leastGain = 0.015, worthASwitch = 0.005;
+  llvm::SmallVector<Sample> samples = getSamples(problem);
+  auto ms = llvm::map_to_vector(samples, std::mem_fn(&Sample::m));
+  std::vector<Times> logTimes;
+  logTimes.reserve(schedules.size());
+  for (const Schedule &schedule : schedules)
+    for (double &time : logTimes.emplace_back(
+             estimate(problem, schedule, gpu, ms, k, aligned)))
+      time = std::log(time);
+
+  llvm::SmallVector<size_t> chosen;
+  llvm::SmallVector<double> best(samples.size(), 100);
+  while (chosen.size() < mostKernels) {
+    std::optional<size_t> pick;
+    double mostGain = leastGain;
+    for (auto [i, times] : llvm::enumerate(logTimes)) {
+      double gain = 0;
+      for (auto [sample, time, bestTime] : llvm::zip(samples, times, best))
+        gain += sample.weight * std::max(bestTime - time, 0.0);
+      if (gain > mostGain &&
+          (chosen.empty() ||
+           !checkSameSums(problem, schedules[chosen[0]], schedules[i]))) {
+        mostGain = gain;
+        pick = i;
+      }
+    }
+    if (!pick)
+      break;
+    chosen.push_back(*pick);
+    for (auto [bestTime, time] : llvm::zip(best, logTimes[*pick]))
+      bestTime = std::min(bestTime, time);
+  }
+
+  llvm::SmallVector<Variant> variants;
+  std::optional<size_t> current;
+  for (size_t s = samples.size(); !chosen.empty() && s-- > 0;) {
+    if (current && logTimes[*current][s] <= best[s] + worthASwitch)
+      continue;
+    int64_t maxM = current ? samples[s].m : 0;
+    current = *llvm::find_if(
+        chosen, [&](size_t i) { return logTimes[i][s] == best[s]; });
+    variants.insert(variants.begin(), {schedules[*current], maxM});
+  }
+  return variants;
+}
+
+Variants kiln::chooseVariants(const Problem &problem, const Gpu &gpu,
+                              Veto veto) {
+  return chooseVariants(problem, gpu, kFitted, veto);
+}
+
+Variants kiln::chooseVariants(const Problem &problem, const Gpu &gpu,
+                              const CostConstants &k, Veto veto) {
+  auto listAllowed = [&](bool aligned) {
+    std::vector<Schedule> all = listSchedules(problem, gpu, aligned), allowed;
+    llvm::copy_if(all, std::back_inserter(allowed), [&](const Schedule &one) {
+      return !veto || !veto(one, aligned);
+    });
+    return allowed.empty() ? all : allowed;
+  };
+  Variants variants;
+  variants.list = cover(problem, gpu, listAllowed(/*aligned=*/true),
+                        problem.products ? 16 : 3, k, /*aligned=*/true);
+  if (variants.list.empty())
+    return variants;
+
+  // Without a fallback, calls that are not aligned take the last variant.
+  Schedule largest = variants.list.back().schedule;
+  bool canBeUnaligned =
+      llvm::any_of(problem.accesses, [](const Access &access) {
+        return access.widths.aligned != access.widths.always;
+      });
+  bool needsItsOwn = (canBeUnaligned && !problem.products) ||
+                     (veto && veto(largest, /*aligned=*/false));
+  if (needsItsOwn && !problem.sumsAlong(0) && !problem.sumsAlong(1))
+    for (const Variant &variant :
+         cover(problem, gpu, listAllowed(/*aligned=*/false), 1, k, false))
+      variants.fallback = variant.schedule;
+  return variants;
+}
