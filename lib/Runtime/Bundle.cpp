@@ -65,6 +65,8 @@ Expected<Entry> Bundle::getEntry(StringRef name) const {
     return makeError("{0}: its library lacks {1}; compile the two together "
                      "again",
                      path, missing);
+  resolve(entry.observe, "kstub_observe");
+  resolve(entry.locate, "kstub_locate");
   return entry;
 }
 

@@ -2,7 +2,7 @@
 # KilnMLIR brings the shared one, and KilnStandalone a static one, for machines without LLVM.
 kiln_library(KilnRuntime
   Bundle.cpp Case.cpp Device.cpp Isolation.cpp Manifest.cpp Packing.cpp Run.cpp
-  Safetensors.cpp Support.cpp Tensor.cpp Timing.cpp Workload.cpp
+  Safetensors.cpp Support.cpp Tensor.cpp Timing.cpp Watcher.cpp Workload.cpp
   LINK KilnSupport ${CMAKE_DL_LIBS})
 # These loop over every element of large tensors, also in a debug build.
 set_source_files_properties(Case.cpp Packing.cpp Tensor.cpp PROPERTIES COMPILE_OPTIONS -O2)

@@ -70,12 +70,13 @@ bool fromJSON(const json::Value &value, ListedBuffer &result, json::Path path) {
   BufferInfo &info = result.info;
   std::string type, order;
   std::vector<Integer> shape;
-  Integer divisor, pad, leadingAlignment;
+  Integer divisor, pad, alignment{info.alignment}, leadingAlignment;
   json::ObjectMapper object(value, path);
   if (!object || !object.map("name", info.name) || !object.map("type", type) ||
       !object.map("shape", shape) || !object.map("layout", order) ||
       !object.mapOptional("divisor", divisor) ||
       !object.mapOptional("pad", pad) ||
+      !object.mapOptional("alignment", alignment) ||
       !object.mapOptional("leading_alignment", leadingAlignment) ||
       !object.mapOptional("strided", info.layout.strided) ||
       !object.map("overwrites", result.overwrites))
@@ -94,7 +95,10 @@ bool fromJSON(const json::Value &value, ListedBuffer &result, json::Path path) {
     if (granule.value < 1 || granule.value > kMaxGranule)
       return reject(path, "expected a divisor, pad and leading_alignment "
                           "between 1 and 2^24");
+  if (alignment.value < 1 || alignment.value > kMaxGranule)
+    return reject(path.field("alignment"), "expected 1 to 2^24");
   info.layout.pad = pad.value;
+  info.alignment = alignment.value;
   info.leadingAlignment = leadingAlignment.value;
   for (Integer size : shape)
     info.dimensions.push_back(size.value == -1 ? Dimension{0, divisor.value}

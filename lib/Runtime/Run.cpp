@@ -2,6 +2,7 @@
 
 #include "kiln/Runtime/Bundle.h"
 
+#include "Watcher.h"
 #include "kiln/Runtime/Support.h"
 
 #include "llvm/ADT/STLExtras.h"
@@ -12,25 +13,27 @@ namespace kiln::runtime {
 
 namespace {
 
-/// Device memory between two bands of poison.
+/// Device memory between two bands of poison. The first grows by `shift` bytes.
 class GuardedBuffer {
 public:
   static Expected<GuardedBuffer> create(const Device &device, size_t size,
-                                        const RunOptions &options) {
+                                        const RunOptions &options,
+                                        size_t shift = 0) {
     // A multiple of the 256 bytes to which a workspace is aligned.
     size_t band = options.guard && size ? 4096 : 0;
-    Expected<DeviceMemory> memory = device.allocate(size + 2 * band);
+    size_t before = size ? band + shift : 0;
+    Expected<DeviceMemory> memory = device.allocate(before + size + band);
     if (!memory)
       return memory.takeError();
-    GuardedBuffer buffer(std::move(*memory), band);
-    for (DeviceAddress start : buffer.getBands())
-      if (Error error = device.fill(start, kPoison, band))
+    GuardedBuffer buffer(std::move(*memory), before, band);
+    for (auto [start, length] : buffer.getBands())
+      if (Error error = device.fill(start, kPoison, length))
         return error;
     return buffer;
   }
 
-  DeviceAddress getAddress() const { return memory.getAddress() + band; }
-  size_t getSize() const { return memory.size - 2 * band; }
+  DeviceAddress getAddress() const { return memory.getAddress() + before; }
+  size_t getSize() const { return memory.size - before - after; }
 
   Expected<std::vector<uint8_t>> download(const Device &device) const {
     std::vector<uint8_t> bytes(getSize());
@@ -40,8 +43,8 @@ public:
   }
 
   Error checkBands(const Device &device) const {
-    std::vector<uint8_t> bytes(band);
-    for (DeviceAddress start : getBands()) {
+    for (auto [start, length] : getBands()) {
+      std::vector<uint8_t> bytes(length);
       if (Error error = device.download(bytes, start))
         return error;
       auto written = find_if(bytes, [](uint8_t b) { return b != kPoison; });
@@ -55,15 +58,15 @@ public:
   }
 
 private:
-  GuardedBuffer(DeviceMemory memory, size_t band)
-      : memory(std::move(memory)), band(band) {}
+  GuardedBuffer(DeviceMemory memory, size_t before, size_t after)
+      : memory(std::move(memory)), before(before), after(after) {}
 
-  std::array<DeviceAddress, 2> getBands() const {
-    return {memory.getAddress(), getAddress() + getSize()};
+  std::array<std::pair<DeviceAddress, size_t>, 2> getBands() const {
+    return {{{memory.getAddress(), before}, {getAddress() + getSize(), after}}};
   }
 
   DeviceMemory memory;
-  size_t band;
+  size_t before, after;
 };
 
 /// The buffers of one call, from upload to download.
@@ -81,6 +84,15 @@ public:
 private:
   Placement getPlacement(size_t index) const {
     return info.buffers[index].getPlacement(m, options.extraStride);
+  }
+  /// In bytes. An argument's also suits the result that may overwrite it.
+  size_t getShift(size_t index) const {
+    int64_t alignment = info.buffers[index].alignment;
+    for (const BufferInfo &result : info.getResults())
+      if (result.overwrites == index)
+        alignment = std::max(alignment, result.alignment);
+    return alignTo(options.shift * getByteWidth(info.buffers[index].type),
+                   alignment);
   }
   bool isOverwritten(size_t index) const {
     return options.inPlace &&
@@ -111,8 +123,8 @@ Expected<DeviceAddress> Run::addBuffer() {
     return buffers.back().getAddress();
   }
 
-  Expected<GuardedBuffer> buffer =
-      GuardedBuffer::create(device, placement.getByteSize(), options);
+  Expected<GuardedBuffer> buffer = GuardedBuffer::create(
+      device, placement.getByteSize(), options, getShift(index));
   if (!buffer)
     return buffer.takeError();
   buffers.push_back(*buffer);
@@ -204,14 +216,21 @@ Expected<RunResult> Entry::run(const Device &device, ArrayRef<Tensor> arguments,
   if (options.onWorkspace && workspace->getSize())
     options.onWorkspace(workspace->getAddress(), workspace->getSize());
 
-  if (Error error = launch(launchOptions, call))
-    return fail(std::move(error));
-  if (Error error = device.synchronize())
+  RunResult result;
+  Watcher watcher(device, options.watches, locate, result);
+  if (!options.watches.empty()) {
+    if (!observe || !locate)
+      return fail(makeError("its bundle was not compiled to be watched"));
+    observe(Watcher::beforeLaunch, &watcher);
+  }
+  Error launched = launch(launchOptions, call);
+  if (observe)
+    observe(nullptr, nullptr);
+  if (Error error = watcher.finish(std::move(launched)))
     return fail(std::move(error));
 
   if (Error error = workspace->checkBands(device))
     return fail(std::move(error), ", workspace");
-  RunResult result;
   for (auto [index, buffer] : enumerate(info.buffers))
     if (Error error = run.collect(index, result))
       return fail(std::move(error), ", buffer '" + buffer.name + "'");

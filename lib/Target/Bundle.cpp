@@ -274,7 +274,9 @@ static llvm::Expected<BundleFiles> writeFiles(const Contents &contents,
       return error;
   if (llvm::Error error = files->add(header, writeHeader(contents)))
     return error;
-  if (llvm::Error error = files->add(source, writeStub(contents)))
+  if (llvm::Error error = files->add(
+          source, (options.observable ? "#define KSTUB_OBSERVABLE\n" : "") +
+                      writeStub(contents)))
     return error;
   if (options.emitShared)
     if (llvm::Error error = buildSharedLibrary(

@@ -32,11 +32,26 @@ struct Call {
   static Call get(const EntryInfo &info, int64_t m, int64_t extraStride = 0);
 };
 
+/// A buffer that one launch of a call writes, in the workspace or as a result.
+struct Watch {
+  int64_t launch = 0;
+  /// Workspace buffers are numbered after the arguments and results.
+  int64_t buffer = 0;
+  ElementType type = ElementType::F32;
+  Shape shape;
+  bool columnMajor = false;
+  /// If set, later launches read this in place of what the launch wrote.
+  const Tensor *replacement = nullptr;
+};
+
 struct RunOptions {
   /// By default, the largest m that the arguments' shapes allow.
   std::optional<int64_t> m;
   /// Elements added to the leading dimension of every strided buffer.
   int64_t extraStride = 0;
+  /// Elements by which every buffer is moved off its alignment, rounded up to
+  /// what the entry needs of it.
+  int64_t shift = 0;
   /// Gives each result the buffer that it may overwrite.
   bool inPlace = false;
   /// Puts poison around each buffer, and checks afterwards that it and the
@@ -50,6 +65,9 @@ struct RunOptions {
   std::function<void(DeviceAddress, size_t)> onWorkspace;
   /// Also returns each result as it lay in memory.
   bool keepRaw = false;
+  /// Needs an `observable` bundle. To notice a place that is reused, it must
+  /// hold every workspace buffer.
+  llvm::ArrayRef<Watch> watches = {};
   uint32_t flags = 0;
   uint32_t maxSms = 0;
 };
@@ -57,6 +75,10 @@ struct RunOptions {
 struct RunResult {
   std::vector<Tensor> results;
   std::vector<std::vector<uint8_t>> raw;
+  /// What each watch's launch wrote, if that launch was made.
+  std::vector<std::optional<Tensor>> watched;
+  /// Whether watching made launches wait for each other, which hides races.
+  bool wasInterrupted = false;
 };
 
 /// An entry of a loaded bundle. It keeps the bundle loaded.
@@ -85,6 +107,9 @@ private:
                 const int64_t *) = nullptr;
   size_t (*workspaceSize)(int64_t) = nullptr;
   const char *(*lastError)() = nullptr;
+  /// Null unless the bundle is observable.
+  void (*observe)(void (*)(void *, const void *, int), void *) = nullptr;
+  DeviceAddress (*locate)(const void *, int, int64_t *) = nullptr;
 };
 
 /// What `kernel-compile --emit=shared` writes.

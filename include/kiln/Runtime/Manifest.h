@@ -26,6 +26,8 @@ struct BufferInfo {
   ElementType type = ElementType::F32;
   llvm::SmallVector<Dimension, 2> dimensions;
   Layout layout;
+  /// Bytes that its address must be a multiple of.
+  int64_t alignment = 16;
   /// Bytes that a strided buffer's leading dimension must be a multiple of,
   /// also when it is used in place.
   int64_t leadingAlignment = 1;

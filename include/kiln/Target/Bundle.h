@@ -32,6 +32,9 @@ struct BundleOptions {
   bool emitShared = false;
   /// False builds that library sooner, and makes its calls cost the host more.
   bool optimizeShared = true;
+  /// Lets a check watch the workspace between launches. The kernels are the
+  /// same.
+  bool observable = false;
   /// Makes a spill or a performance message from ptxas an error.
   bool strict = false;
   /// Emits a remark with each kernel's registers and shared memory.

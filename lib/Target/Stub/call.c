@@ -130,6 +130,25 @@ static kiln_status kstub_check_workspace(const kstub_bundle *bundle,
   return KILN_SUCCESS;
 }
 
+#ifdef KSTUB_OBSERVABLE
+/* For Kiln's own checks, which look into the workspace. This thread's calls
+   tell `observer` of each launch before they make it. */
+static __thread void (*kstub_observer)(void *user, const void *call,
+                                       int launch);
+static __thread void *kstub_observer_user;
+
+void kstub_observe(void (*observer)(void *, const void *, int), void *user) {
+  kstub_observer = observer;
+  kstub_observer_user = user;
+}
+
+/* Workspace buffers are numbered after the arguments and results. */
+uint64_t kstub_locate(const void *call, int buffer, int64_t *leading) {
+  *leading = kstub_leading((const kstub_call *)call, buffer);
+  return kstub_address((const kstub_call *)call, buffer);
+}
+#endif
+
 static kiln_status kstub_launch_steps(kstub_call *call,
                                       const kiln_launch *launch) {
   kstub_cu_attribute early = {KSTUB_CU_PROGRAMMATIC_SERIALIZATION, 0, {1}};
@@ -143,6 +162,10 @@ static kiln_status kstub_launch_steps(kstub_call *call,
     /* What comes before the first launch is the caller's to vouch for. */
     int dependent =
         (launch->flags & KILN_DEPENDENT_LAUNCH) || (i > 0 && step->dependent);
+#ifdef KSTUB_OBSERVABLE
+    if (kstub_observer)
+      kstub_observer(kstub_observer_user, call, step->number);
+#endif
     config.grid[0] = step->blocks;
     config.block[0] = kernel->threads;
     config.shared_bytes = kernel->shared_bytes;
@@ -167,7 +190,7 @@ static kiln_status kstub_plan_and_launch(const kstub_bundle *bundle,
   kstub_lay_out(body->workspace, body->workspace_count, m,
                 (uintptr_t)launch->workspace,
                 call->views + entry->argument_count + entry->result_count);
-  call->map_count = call->step_count = 0;
+  call->map_count = call->launch_count = call->step_count = 0;
   call->parameter_count = call->first_parameter = 0;
   call->status = KILN_SUCCESS;
   call->who = entry->name;

@@ -1,6 +1,8 @@
 /*--- What an entry's body calls to plan its launches -----------------------*/
 
 typedef struct {
+  /* Among the entry's launches, of which those without blocks are not made. */
+  int number;
   int kernel;
   unsigned blocks;
   int dependent;
@@ -18,7 +20,7 @@ typedef struct {
     uint64_t wide;
     int32_t narrow;
   } values[KSTUB_MAX_PARAMETERS];
-  int map_count, step_count, parameter_count;
+  int map_count, launch_count, step_count, parameter_count;
   /* Where the parameters of the next launch begin. */
   int first_parameter;
   /* The first failure. The body runs on after it, but nothing is launched. */
@@ -138,10 +140,12 @@ KSTUB_OPTIONAL void kstub_add_launch(kstub_call *call, int kernel,
                                 (unsigned)blocks, cluster_size);
   } else if (blocks != 0) {
     kstub_step *step = &call->steps[call->step_count++];
+    step->number = call->launch_count;
     step->kernel = kernel;
     step->blocks = (unsigned)blocks;
     step->dependent = dependent;
     step->first_parameter = call->first_parameter;
   }
   call->first_parameter = call->parameter_count;
+  ++call->launch_count;
 }
