@@ -181,8 +181,7 @@ static void lowerCopyOut(ThreadBuilder &b, CopyOutOp op,
             words, MMALayout::row, b.getAttr<LdStMatrixShapeAttr>(8, 8),
             LdStMatrixEltType::B16);
       }
-      FenceProxyOp::create(b, ProxyKind::async_shared,
-                           b.getAttr<SharedSpaceAttr>(SharedSpace::shared_cta));
+      b.fenceAsyncProxy();
       syncWarp();
       b.when(isFirstLane, [&] {
         CpAsyncBulkTensorSharedCTAToGlobalOp::create(

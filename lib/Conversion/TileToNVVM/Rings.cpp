@@ -145,6 +145,11 @@ static void lowerInitBarriers(ThreadBuilder &b, InitBarriersOp op,
   });
 }
 
+static void lowerFenceReads(ThreadBuilder &b, FenceReadsOp,
+                            Operands<FenceReadsOp>) {
+  b.fenceAsyncProxy();
+}
+
 static void lowerArrive(ThreadBuilder &b, ArriveOp, Operands<ArriveOp>) {
   NVVM::ClusterArriveRelaxedOp::create(b, UnitAttr());
 }
@@ -159,5 +164,6 @@ static void lowerJoin(ThreadBuilder &b, JoinOp op, Operands<JoinOp>) {
 void tile::addRingLowerings(Lowerings &lowerings) {
   lowerings.add(lowerRing, lowerFirst, lowerNext, lowerAcquire, lowerCommit,
                 lowerWait, lowerRelease, lowerBuffer, lowerCopy,
-                lowerPrefetchBox, lowerInitBarriers, lowerArrive, lowerJoin);
+                lowerPrefetchBox, lowerInitBarriers, lowerFenceReads,
+                lowerArrive, lowerJoin);
 }

@@ -393,6 +393,12 @@ void ThreadBuilder::expectBytes(Value barrier, int64_t bytes) {
                                          /*relaxed=*/false, Value());
 }
 
+void ThreadBuilder::fenceAsyncProxy() {
+  NVVM::FenceProxyOp::create(
+      *this, NVVM::ProxyKind::async_shared,
+      getAttr<NVVM::SharedSpaceAttr>(NVVM::SharedSpace::shared_cta));
+}
+
 void ThreadBuilder::waitForPhase(Value barrier, Value parity) {
   // The op loops until the phase ends; this only bounds each sleep.
   constexpr int64_t sleepNanoseconds = 10'000'000;

@@ -29,6 +29,46 @@ tile.kernel @ring attributes {threads = 256 : i64, cluster = 2 : i64} {
 
 // -----
 
+// One fence follows the last read of what TMA fills, before each release and
+// each block's end. What threads write themselves needs none.
+// CHECK-LABEL: tile.kernel @fences
+// CHECK: tile.read
+// CHECK-NEXT: tile.read
+// CHECK-NEXT: tile.fence_reads
+// CHECK-NEXT: tile.read
+// CHECK-NEXT: tile.release
+// CHECK-NEXT: tile.read
+// CHECK-NEXT: tile.release
+// CHECK-NEXT: tile.read
+// CHECK-NEXT: tile.fence_reads
+// CHECK-NOT: tile.fence_reads
+!scales = !tile.shared<1, 32, f32, plain>
+!row = tensor<1x32xf32, #tile.layout<[], [thread(32 by 1)]>>
+tile.kernel @fences attributes {threads = 256 : i64} {
+^bb0(%map: !tile.tensor_map, %zero: i32):
+  %ring = tile.ring 3 of [!scales, !scales]
+  %first = tile.first
+  %copied = tile.buffer %ring[%first][0] from 0 : !scales
+  %written = tile.buffer %ring[%first][1] from 0 : !scales
+  tile.roles compute {
+  ^bb0(%warpgroup: i32):
+    %0 = tile.read %copied : !scales to !row
+    %1 = tile.read %copied : !scales to !row
+    %2 = tile.read %written : !scales to !row
+    tile.release %ring[%first]
+    %3 = tile.read %written : !scales to !row
+    tile.release %ring[%first]
+    %4 = tile.read %copied : !scales to !row
+  } copy {
+    tile.copy %map[%zero, %zero] to %copied of %ring[%first] : !scales
+    tile.commit %ring[%first]
+  } feed {
+  ^bb0(%warp: i32):
+  }
+}
+
+// -----
+
 !row = tensor<1x1024xf32, #tile.layout<[], [thread(128 by 1), reg(8)]>>
 !wrong = tensor<1x8xf32, #tile.layout<[], [reg(8)]>>
 tile.kernel @reduce attributes {threads = 128 : i64} {

@@ -31,6 +31,34 @@ Region *getRole(Operation *op) {
   return region;
 }
 
+/// Puts a fence after the last of the `reads` that precede each release, and
+/// each block's end. A read runs under a product, and so does its fence, which
+/// at the release would delay the next one.
+void fenceReads(const llvm::SetVector<Operation *> &reads) {
+  llvm::SetVector<Block *> blocks;
+  for (Operation *read : reads)
+    blocks.insert(read->getBlock());
+  for (Block *block : blocks) {
+    Operation *last = nullptr;
+    auto fence = [&] {
+      if (Operation *read = std::exchange(last, nullptr)) {
+        OpBuilder builder(read->getContext());
+        builder.setInsertionPointAfter(read);
+        FenceReadsOp::create(builder, read->getLoc());
+      }
+    };
+    for (Operation &op : *block) {
+      if (reads.contains(&op))
+        last = &op;
+      else if (op.walk([](ReleaseOp) {
+                   return WalkResult::interrupt();
+                 }).wasInterrupted())
+        fence();
+    }
+    fence();
+  }
+}
+
 /// Only stages that were freed share their memory: reductions need little, and
 /// a ring lives as long as its kernel.
 class Allocator {
@@ -109,6 +137,14 @@ private:
     for (int64_t index : copied)
       copiedBytes += cast<SharedType>(types[index]).getBytes();
     ring.setCopiedBytes(copiedBytes);
+
+    llvm::SetVector<Operation *> reads;
+    kernel.walk([&](ReadOp read) {
+      auto buffer = read.getBuffer().getDefiningOp<BufferOp>();
+      if (buffer.getRing() == ring && copied.contains(buffer.getIndex()))
+        reads.insert(read);
+    });
+    fenceReads(reads);
 
     // A multicast overwrites the stage in every block, so it must wait for
     // the readers of all of them.

@@ -205,6 +205,16 @@ def Tile_InitBarriersOp : Tile_Op<"init_barriers"> {
   let assemblyFormat = "attr-dict";
 }
 
+def Tile_FenceReadsOp : Tile_Op<"fence_reads"> {
+  let summary = "Orders this thread's reads before later copies by TMA";
+  let description = [{
+    A `tile.read` and a `tile.copy` reach shared memory through different
+    proxies, and a barrier orders accesses only within one. Without this op
+    between a read and the stage's release, the next lap's copy may overtake it.
+  }];
+  let assemblyFormat = "attr-dict";
+}
+
 def Tile_ArriveOp : Tile_Op<"arrive"> {
   let summary = "Tells the cluster that this thread has come so far";
   let assemblyFormat = "attr-dict";
