@@ -23,6 +23,7 @@ struct Kernel {
   int64_t threads = 0;
   int64_t clusterSize = 1;
   int64_t dynamicSharedBytes = 0;
+  bool isLastResort = false;
   /// The rest is empty in a simulated bundle.
   std::string ptx;
   Assembly assembly;

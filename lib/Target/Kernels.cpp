@@ -69,6 +69,8 @@ static LogicalResult describeKernel(LLVM::LLVMFuncOp function, const Gpu &gpu,
   };
   kernel.name = function.getName();
   kernel.location = function.getLoc();
+  kernel.isLastResort =
+      function->hasAttr(launch::LaunchDialect::kLastResortAttrName);
   DenseI32ArrayAttr threads = getBound(NVVMDialect::getReqntidAttrName());
   kernel.threads = getExtent(
       threads ? threads : getBound(NVVMDialect::getMaxntidAttrName()));
@@ -193,7 +195,8 @@ static LogicalResult assembleKernels(ArrayRef<LLVM::LLVMFuncOp> functions,
     if (options.reportResources)
       reportResources(kernel, gpu);
     accepted &= succeeded(checkSharedMemory(kernel, gpu));
-    accepted &= succeeded(reportLostPerformance(kernel, gpu, options.strict));
+    if (!kernel.isLastResort)
+      accepted &= succeeded(reportLostPerformance(kernel, gpu, options.strict));
   }
   return success(accepted);
 }

@@ -18,10 +18,9 @@ Index Host::getExtent(Extent extent) {
 }
 
 KernelBuilder::KernelBuilder(const kernel::Plan &plan, const Gpu &gpu,
-                             bool aligned)
-    : plan(plan), gpu(gpu),
-      b(plan.getFusion().getLoc(), plan.getFusion().getContext()),
-      aligned(aligned) {
+                             Alignment alignment)
+    : plan(plan), gpu(gpu), alignment(alignment),
+      b(plan.getFusion().getLoc(), plan.getFusion().getContext()) {
   kernel = tile::KernelOp::create(b, "kernel", kWarpSize, /*cluster=*/1,
                                   IntegerAttr(), IntegerAttr());
   b.createBlock(&kernel.getBodyRegion());
@@ -80,7 +79,17 @@ Index KernelBuilder::getExtent(Extent extent) {
 
 int64_t KernelBuilder::chooseWidth(const kernel::Port &port, int64_t run) {
   int64_t width =
-      std::gcd(run, aligned ? port.widths.aligned : port.widths.always);
+      std::gcd(run, alignment == Alignment::Full ? port.widths.aligned
+                                                 : port.widths.always);
+  // The stub vouches for the workspace, and for the buffers of a product.
+  if (width > 1 && !kernel::isWorkspace(port.buffer) &&
+      !plan.getProblem().products) {
+    if (alignment == Alignment::Elements)
+      return 1;
+    int64_t &multiple = addressMultiples[port.buffer];
+    multiple = std::max(
+        multiple, width * port.getElementType().getIntOrFloatBitWidth() / 8);
+  }
   if (width <= port.widths.always)
     return width;
   if (!port.stride) {
@@ -102,12 +111,12 @@ bool KernelBuilder::requireAlignedLines(Value buffer) {
   bool linesAreKnown = leading || layout.pad % multiple == 0;
   bool isWorkspace = kernel::isWorkspace(buffer);
   if (leading.value_or(0) % multiple != 0 ||
-      (!aligned && !(linesAreKnown && isWorkspace)))
+      (alignment != Alignment::Full && !(linesAreKnown && isWorkspace)))
     return false;
   if (!linesAreKnown)
     strideMultiples[buffer] = std::max(strideMultiples[buffer], multiple);
   if (!isWorkspace)
-    alignedBuffers.push_back(buffer);
+    addressMultiples[buffer] = kMaxAccessBytes;
   return true;
 }
 
@@ -147,15 +156,20 @@ void KernelBuilder::removeDeadCode() {
 
 Index KernelBuilder::accepts(Host &host) const {
   Index all = Index::always(host.b);
-  for (Value buffer : alignedBuffers)
-    all = all &
-          Index(host.b, launch::IsAlignedOp::create(
-                            host.b, host.buffers.at(buffer), kMaxAccessBytes));
+  for (auto [buffer, bytes] : addressMultiples)
+    all = all & Index(host.b, launch::IsAlignedOp::create(
+                                  host.b, host.buffers.at(buffer), bytes));
   for (auto [buffer, multiple] : strideMultiples)
     all = all & (host.getLeadingDimension(buffer) % multiple).equals(0);
   for (auto [extent, multiple] : extentMultiples)
     all = all & (host.getExtent(extent) % multiple).equals(0);
   return all;
+}
+
+Alignment KernelBuilder::getFallbackAlignment() const {
+  bool asksForSizes = !strideMultiples.empty() || !extentMultiples.empty();
+  return asksForSizes || plan.getProblem().products ? Alignment::Addresses
+                                                    : Alignment::Elements;
 }
 
 void KernelBuilder::launch(Host &host, bool dependent) {

@@ -31,18 +31,29 @@ struct Host {
   }
 };
 
+/// What a kernel may take for granted about a call. Each allows narrower
+/// accesses than the one before.
+enum class Alignment : uint8_t {
+  /// Addresses, strides and m suit the widest accesses.
+  Full,
+  /// Addresses do, and strides and m may be anything.
+  Addresses,
+  /// The caller's buffers are aligned only as their elements are.
+  Elements
+};
+
 /// Builds a `tile.kernel`. Whatever its body asks for becomes a parameter,
 /// together with the way to compute it, so the two sides cannot disagree.
 class KernelBuilder {
 public:
   using HostValue = std::function<mlir::Value(Host &)>;
 
-  /// The kernel is not yet in a module. Unless `aligned`, it may assume nothing
-  /// about strides and m.
-  KernelBuilder(const kernel::Plan &plan, const Gpu &gpu, bool aligned);
+  /// The kernel is not yet in a module.
+  KernelBuilder(const kernel::Plan &plan, const Gpu &gpu, Alignment alignment);
 
   const kernel::Plan &plan;
   const Gpu &gpu;
+  const Alignment alignment;
   /// Stands in the kernel's body.
   Builder b;
   tile::KernelOp kernel;
@@ -78,19 +89,19 @@ public:
   /// Drops what the formulas built and nothing used.
   void removeDeadCode();
 
-  /// Whether a call's strides and m allow this kernel.
+  /// Whether a call's addresses, strides and m allow this kernel.
   Index accepts(Host &host) const;
+  /// That of the kernel for the calls which this one does not accept.
+  Alignment getFallbackAlignment() const;
   void launch(Host &host, bool dependent);
 
 private:
-  bool aligned;
   HostValue grid;
   llvm::SmallVector<HostValue> arguments;
   llvm::DenseMap<mlir::Value, mlir::Value> pointers, leadingDimensions;
   std::map<std::pair<int64_t, int64_t>, mlir::Value> extents;
   /// Numbers of which something must be a multiple.
-  llvm::SmallVector<mlir::Value> alignedBuffers;
-  llvm::MapVector<mlir::Value, int64_t> strideMultiples;
+  llvm::MapVector<mlir::Value, int64_t> addressMultiples, strideMultiples;
   llvm::SmallVector<std::pair<Extent, int64_t>> extentMultiples;
 };
 

@@ -30,10 +30,10 @@ namespace {
 class EntryBuilder {
 public:
   EntryBuilder(func::FuncOp function, SymbolTable &kernels, const Gpu &gpu)
-      : function(function), kernels(kernels), gpu(gpu),
-        host{lowering::Builder(function.getLoc(), function),
-             {},
-             DenseMap<Value, unsigned>()} {}
+      : function(function), kernels(kernels),
+        gpu(gpu), host{lowering::Builder(function.getLoc(), function),
+                       {},
+                       DenseMap<Value, unsigned>()} {}
 
   LogicalResult build() {
     for (Operation &op : function.front().without_terminator()) {
@@ -134,31 +134,29 @@ private:
     return success();
   }
 
-  /// A buffer that is only ever read as scales needs no more than its own
-  /// alignment, and one that the copy engine reads needs aligned lines.
+  /// A launch without products has a kernel for any address. One with products
+  /// needs its widest accesses aligned, and the lines of its matrices.
   void describeAccesses() {
-    llvm::DenseMap<Value, bool> isScale;
-    auto note = [&](Value buffer, bool scale) {
-      isScale.try_emplace(buffer, true).first->second &= scale;
+    for (launch::Buffer &buffer : buffers)
+      buffer.align = buffer.getElementBytes();
+    auto require = [&](Value value, int64_t elements) -> launch::Buffer & {
+      launch::Buffer &buffer = buffers[host.buffers[value]];
+      buffer.align = std::clamp(elements * buffer.getElementBytes(),
+                                buffer.align, kMaxAccessBytes);
+      return buffer;
     };
     for (const Plan &plan : plans) {
+      if (!plan.getProblem().products)
+        continue;
       for (const Port &port :
            llvm::concat<const Port>(plan.getLoads(), plan.getStores()))
-        note(port.buffer, port.placement.isScale);
-      for (Operation *product : plan.getDomain().getProducts()) {
-        kernel::ProductOperands operands(product);
-        for (int side : {0, 1}) {
-          Value matrix = plan.getBuffer(operands.values[side].value);
-          note(matrix, false);
-          buffers[host.buffers[matrix]].leadingAlign = kMaxAccessBytes;
-          if (operands.scales[side].value)
-            note(plan.getBuffer(operands.scales[side].value), true);
-        }
-      }
+        require(port.buffer, port.widths.aligned);
+      for (Operation *product : plan.getDomain().getProducts())
+        for (kernel::MatrixSource matrix :
+             kernel::ProductOperands(product).values)
+          require(plan.getBuffer(matrix.value), kMaxAccessBytes).leadingAlign =
+              kMaxAccessBytes;
     }
-    for (auto [value, scale] : isScale)
-      if (launch::Buffer &buffer = buffers[host.buffers[value]]; scale)
-        buffer.align = buffer.getElementBytes();
   }
 
   /// In place is safe if each thread reads just the elements that it later
@@ -233,9 +231,9 @@ private:
         });
   }
 
-  KernelBuilder &buildKernel(size_t i, const Variant &variant, bool aligned,
-                             const Twine &suffix) {
-    KernelBuilder &builder = built.emplace_back(plans[i], gpu, aligned);
+  KernelBuilder &buildKernel(size_t i, const Variant &variant,
+                             Alignment alignment, const Twine &suffix) {
+    KernelBuilder &builder = built.emplace_back(plans[i], gpu, alignment);
     builder.eviction =
         std::visit([](const auto &schedule) { return schedule.eviction; },
                    variant.schedule);
@@ -247,9 +245,13 @@ private:
       lowering::buildKernel(builder, std::get<Pipeline>(variant.schedule),
                             {areWeightsReady(i), variant.maxM});
     builder.removeDeadCode();
-    if (std::string choice =
-            kernel::nameChoice(plans[i].getFusion(), variant.schedule, aligned);
-        !choice.empty())
+    if (alignment == Alignment::Elements)
+      builder.kernel->setAttr(launch::LaunchDialect::kLastResortAttrName,
+                              host.b.getUnitAttr());
+    else if (std::string choice =
+                 kernel::nameChoice(plans[i].getFusion(), variant.schedule,
+                                    alignment == Alignment::Full);
+             !choice.empty())
       builder.kernel->setAttr("launch.choice", host.b.getStringAttr(choice));
     builder.kernel.setName(
         (function.getName() + "_" + Twine(i) + "_" + suffix).str());
@@ -269,8 +271,8 @@ private:
     for (ArrayRef<size_t> group : groups) {
       for (size_t v : group)
         kernelOf[v] = builders.size();
-      builders.push_back(
-          &buildKernel(i, variants[group.back()], true, Twine(group.front())));
+      builders.push_back(&buildKernel(i, variants[group.back()],
+                                      Alignment::Full, Twine(group.front())));
     }
     // Ranges are many, so they only choose a kernel's number.
     Index chosen = host.getM().like(kernelOf.back());
@@ -278,15 +280,33 @@ private:
       chosen = (host.getM() <= variants[v].maxM)
                    .select(chosen.like(kernelOf[v]), chosen);
 
-    KernelBuilder *fallback = nullptr;
-    auto launchFallback = [&] {
-      Attribute schedule = fusion.getFallback().value_or(
-          fusion.getSchedulesAttr().getValue().back());
-      if (!fallback)
-        fallback = &buildKernel(i, {kernel::getVariant(schedule).schedule},
-                                false, "any");
-      fallback->launch(host, i > 0);
+    // Partial sums round as their tiles fall, so each schedule keeps its bits
+    // through fallbacks of its own. Otherwise one schedule serves all.
+    const Problem &problem = plans[i].getProblem();
+    bool hasPartialSums =
+        problem.parts && problem.partialBlock[0] != problem.partialBlock[1];
+    Schedule shared = fusion.getFallback()
+                          ? kernel::getVariant(*fusion.getFallback()).schedule
+                          : variants.back().schedule;
+    std::map<std::pair<size_t, Alignment>, KernelBuilder *> fallbacks;
+    auto getFallback = [&](size_t v, Alignment alignment) -> KernelBuilder & {
+      KernelBuilder *&known = fallbacks[{hasPartialSums ? v : 0, alignment}];
+      if (!known)
+        known = &buildKernel(
+            i, {hasPartialSums ? variants[v].schedule : shared}, alignment,
+            (hasPartialSums ? std::to_string(v) + "_" : "") +
+                (alignment == Alignment::Elements ? "shifted" : "any"));
+      return *known;
     };
+    std::function<void(KernelBuilder &, size_t)> launchOrFallBack =
+        [&](KernelBuilder &builder, size_t v) {
+          builder.accepts(host).branch(
+              [&] { builder.launch(host, i > 0); },
+              [&] {
+                launchOrFallBack(getFallback(v, builder.getFallbackAlignment()),
+                                 v);
+              });
+        };
     std::function<void(int64_t, int64_t)> bisect = [&](int64_t first,
                                                        int64_t end) {
       int64_t middle = std::midpoint(first, end);
@@ -295,8 +315,7 @@ private:
             .branch([&] { bisect(first, middle); },
                     [&] { bisect(middle, end); });
       else
-        builders[first]->accepts(host).branch(
-            [&] { builders[first]->launch(host, i > 0); }, launchFallback);
+        launchOrFallBack(*builders[first], groups[first].front());
     };
     bisect(0, std::ssize(builders));
   }

@@ -25,7 +25,7 @@ public:
   void build() {
     kernel.kernel.setThreads(tiling.getThreads());
     kernel.kernel.setCluster(tiling.getClusterSize());
-    if (tiling.resident)
+    if (tiling.resident && !isShifted())
       kernel.kernel.setResident(tiling.resident);
     // In this order, so that by the time the next kernel starts, all before
     // this one have ended.
@@ -66,6 +66,10 @@ private:
     int64_t step = getStep(problem, tiling, dim);
     return step == kAll ? extent.like(1) : extent.ceilDiv(step);
   }
+
+  /// Every element that such a kernel loads takes a register of its own, so it
+  /// leaves their number, and the order of its loads, to ptxas.
+  bool isShifted() const { return kernel.alignment == Alignment::Elements; }
 
   Index getExtent(int dim) { return kernel.getExtent(problem.extents[dim]); }
   Index countSteps(int dim) {
@@ -116,7 +120,8 @@ private:
 
   void run(Body &body) {
     body.loadInputs(/*weightsToo=*/!tiling.lateWeights);
-    tile::IssueLoadsOp::create(b);
+    if (!isShifted())
+      tile::IssueLoadsOp::create(b);
     body.run();
   }
 

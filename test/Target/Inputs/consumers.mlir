@@ -21,3 +21,21 @@ func.func @linear(%a: !a, %sa: tensor<16x1xf32>, %b: !b {kernel.layout = #linear
       : (!a, tensor<16x1xf32>, !b, tensor<1x1xf32>) -> !x
   return %y : !x
 }
+
+func.func @rescale(%q: tensor<16x64xf8E4M3FN>, %s: tensor<16x2xf32>) -> !x {
+  %y = kernel.dequantize %q, %s block(1, 32) : (tensor<16x64xf8E4M3FN>, tensor<16x2xf32>) -> !x
+  return %y : !x
+}
+
+func.func @norm_linear(%x: !x, %norm: tensor<64xbf16>, %w: !w) -> !x {
+  %n = kernel.rms_norm %x, %norm eps(1.0e-6) : (!x, tensor<64xbf16>) -> !x
+  %y = kernel.matmul %n, %w : (!x, !w) -> !x
+  return %y : !x
+}
+
+#view = #kernel.layout<row_major, strided>
+!h = tensor<?x1024xbf16>
+func.func @halves(%gate: !h {kernel.layout = #view}, %up: !h {kernel.layout = #view}) -> !h {
+  %y = kernel.gated_act %gate, %up activation(silu) : (!h, !h) -> !h
+  return %y : !h
+}

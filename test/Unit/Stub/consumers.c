@@ -7,14 +7,18 @@
 /* An arena is what the producer copies. It has a slot for each buffer of a
    call, with room to shift it. */
 enum { Words = 16384, Bytes = 4 * Words, SlotBytes = 8192 + 256 };
-enum { ResultBytes = 16 * 64 * 2, MostBuffers = 5, Consumers = 3 };
+enum { ResultBytes = 16 * 64 * 2, MostBuffers = 5, Consumers = 5 };
 
 static const struct {
   kiln_status (*call)(const kiln_launch *, void *const *, const int64_t *);
   int arguments;
-} consumers[Consumers] = {{compiled_weighted_norm_packed, 2},
-                          {compiled_mlp_packed, 4},
-                          {compiled_linear_packed, 4}};
+  /* The bytes to which each buffer must be aligned. */
+  int alignments[MostBuffers];
+} consumers[Consumers] = {{compiled_weighted_norm_packed, 2, {2, 2, 2}},
+                          {compiled_mlp_packed, 4, {16, 16, 16, 16, 16}},
+                          {compiled_linear_packed, 4, {16, 4, 16, 4, 16}},
+                          {compiled_rescale_packed, 2, {1, 4, 2}},
+                          {compiled_norm_linear_packed, 3, {2, 2, 16, 16}}};
 
 /* Every byte is from 0x38 to 0x3F, so all types read a number near 1. */
 static void fillBytes(void *device, size_t count, unsigned seed) {
@@ -111,7 +115,7 @@ int theLateProducerCatchesAConsumerThatDoesNotWait(void) {
   return caught;
 }
 
-void everyShiftedBufferIsRightOrRefused(void) {
+void everyBufferWorksAtItsAlignment(void) {
   const kiln_launch launch = {NULL, NULL, 0, 0, 0, {0, 0, 0, 0}};
   float *inputs = allocate(Words), *outputs = allocate(Words);
   float *expected = allocate(Words);
@@ -124,20 +128,45 @@ void everyShiftedBufferIsRightOrRefused(void) {
              consume(consumer, launch, inputs, expected, 0, 0));
     for (buffer = 0; buffer <= arguments; ++buffer) {
       int isResult = buffer == arguments;
-      for (shift = 2; shift <= 16; shift *= 2) {
+      for (shift = 1; shift <= 16; shift *= 2) {
         kiln_status status;
         fillBytes(outputs, SlotBytes, 9);
         if (!isResult)
           fillBytes(getSlot(inputs, buffer) + shift, 8192, buffer);
         status = consume(consumer, launch, inputs, outputs, buffer, shift);
-        CHECK(status == KILN_SUCCESS
-                  ? sameBytes(getSlot(outputs, 0) + (isResult ? shift : 0),
-                              expected, ResultBytes)
-                  : status == KILN_ERROR_ARGUMENT && shift != 16);
+        if (shift < consumers[consumer].alignments[buffer])
+          CHECK(status == KILN_ERROR_ARGUMENT);
+        else
+          CHECK(status == KILN_SUCCESS &&
+                sameBytes(getSlot(outputs, 0) + (isResult ? shift : 0),
+                          expected, ResultBytes));
       }
       if (!isResult)
         fillBytes(getSlot(inputs, buffer), 8192, buffer);
     }
   }
   CU(cuMemFree_v2(inputs) | cuMemFree_v2(outputs) | cuMemFree_v2(expected));
+}
+
+/* The second half begins at an odd element, and so does every other row. */
+void theHalvesOfAJoinedBufferNeedNoCopy(void) {
+  enum { Rows = 3, Width = 1024, RowBytes = 2 * Width, Stride = 2 * Width + 1 };
+  char *joined = (char *)allocate(Words), *apart = (char *)allocate(Words);
+  char *up = joined + RowBytes + 2;
+  float *outputs = allocate(Words), *expected = allocate(Words);
+  int row;
+  for (row = 0; row < Rows; ++row) {
+    fillBytes(joined + row * 2 * Stride, RowBytes, row);
+    fillBytes(up + row * 2 * Stride, RowBytes, Rows + row);
+  }
+  for (row = 0; row < 2 * Rows; ++row)
+    fillBytes(apart + row * RowBytes, RowBytes, row);
+  CHECK_OK(compiled_consumers,
+           compiled_halves(NULL, apart, apart + Rows * RowBytes, expected, Rows,
+                           Width, Width));
+  CHECK_OK(compiled_consumers,
+           compiled_halves(NULL, joined, up, outputs, Rows, Stride, Stride));
+  CHECK(sameBytes(outputs, expected, Rows * RowBytes));
+  CU(cuMemFree_v2(joined) | cuMemFree_v2(apart));
+  CU(cuMemFree_v2(outputs) | cuMemFree_v2(expected));
 }

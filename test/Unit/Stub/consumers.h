@@ -6,6 +6,7 @@
 
 void aConsumerWaitsForALateProducer(void);
 int theLateProducerCatchesAConsumerThatDoesNotWait(void);
-void everyShiftedBufferIsRightOrRefused(void);
+void everyBufferWorksAtItsAlignment(void);
+void theHalvesOfAJoinedBufferNeedNoCopy(void);
 
 #endif /* KILN_TEST_STUB_CONSUMERS_H */

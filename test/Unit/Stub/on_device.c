@@ -216,7 +216,8 @@ int main(void) {
   CHECK_OK(narrow_norm, narrow_norm(NULL, NULL, NULL, 0));
   CU(cuDeviceGetAttribute(&major, 75, 0));
   if (major >= 9) {
-    RUN(everyShiftedBufferIsRightOrRefused);
+    RUN(everyBufferWorksAtItsAlignment);
+    RUN(theHalvesOfAJoinedBufferNeedNoCopy);
     RUN(aConsumerWaitsForALateProducer);
     puts(theLateProducerCatchesAConsumerThatDoesNotWait()
              ? "passed: theLateProducerCatchesAConsumerThatDoesNotWait"

@@ -166,13 +166,6 @@ SmallVector<Buffer> EntryOp::getBufferList() {
                              [](BufferAttr attr) { return attr.getValue(); });
 }
 
-unsigned EntryOp::appendBuffer(const Buffer &buffer) {
-  SmallVector<Attribute> buffers(getBuffers().getValue());
-  buffers.push_back(BufferAttr::get(getContext(), buffer));
-  setBuffersAttr(ArrayAttr::get(getContext(), buffers));
-  return buffers.size() - 1;
-}
-
 void EntryOp::getAsmBlockArgumentNames(Region &region,
                                        OpAsmSetValueNameFn setName) {
   for (auto [argument, name] :

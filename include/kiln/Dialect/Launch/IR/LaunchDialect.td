@@ -20,13 +20,16 @@ def Launch_Dialect : Dialect {
 
     A kernel's own needs stay on the kernel: threads in `nvvm.maxntid`, blocks
     per cluster in `nvvm.cluster_dim`, and dynamic shared memory in
-    `launch.shared_bytes`.
+    `launch.shared_bytes`. `launch.last_resort` marks a kernel that is there to
+    be right and not to be fast, so that its spills draw no warning.
   }];
   let useDefaultAttributePrinterParser = 1;
   let useDefaultTypePrinterParser = 1;
   let extraClassDeclaration = [{
     static constexpr ::llvm::StringLiteral kSharedBytesAttrName =
         "launch.shared_bytes";
+    static constexpr ::llvm::StringLiteral kLastResortAttrName =
+        "launch.last_resort";
   }];
 }
 

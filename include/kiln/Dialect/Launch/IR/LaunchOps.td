@@ -50,8 +50,6 @@ def Launch_EntryOp : Launch_Op<"entry", [
       return ::llvm::cast<BufferAttr>(getBuffers()[index]).getValue();
     }
     ::llvm::SmallVector<Buffer> getBufferList();
-    /// Declares one more buffer, and returns its number.
-    unsigned appendBuffer(const Buffer &buffer);
   }];
   let hasVerifier = 1;
 }
