@@ -19,6 +19,9 @@ std::string tuning::getFingerprint(FusionOp fusion) {
   llvm::raw_string_ostream os(text);
   auto describeBuffer = [&](Value buffer) {
     kernel::BufferLayout layout = kernel::getBufferLayout(buffer);
+    // A batch's padding follows from its type, and stored hashes leave it out.
+    if (cast<ShapedType>(buffer.getType()).getRank() != 2)
+      layout.pad = 1;
     os << buffer.getType() << layout.columnMajor << layout.strided << layout.pad
        << "\n";
   };

@@ -159,8 +159,6 @@ private:
     }
   }
 
-  /// In place is safe if each thread reads just the elements that it later
-  /// writes, and nothing reads the argument afterwards.
   LogicalResult checkOverwrite(unsigned number) {
     kernel::BufferInfo info = kernel::getResultInfo(function, number);
     if (!info.overwrites)
@@ -182,18 +180,8 @@ private:
     const Plan &plan = *llvm::find_if(plans, [&](const Plan &p) {
       return p.getFusion() == result.getOwner();
     });
-    for (Operation *product : plan.getDomain().getProducts())
-      for (Value operand : product->getOperands())
-        if (plan.getBuffer(kernel::skipTransposes(operand).value) == argument)
-          return refuse(product->getLoc(),
-                        "every tile of this product reads it");
-    kernel::Placement written =
-        plan.getStores()[result.getResultNumber()].placement;
-    for (const Port &load : plan.getLoads())
-      if (load.buffer == argument &&
-          (!load.placement.matches(written) || !plan.hasEveryPoint(load)))
-        return refuse(result.getLoc(), "its elements are read by other threads "
-                                       "than those that write them");
+    if (std::optional<Plan::Hazard> hazard = plan.findHazard(argument, result))
+      return refuse(hazard->loc, hazard->why);
     return success();
   }
 

@@ -113,9 +113,9 @@ func.func @f(%x: !x) -> !x {
 // -----
 
 !x = tensor<?x4096xbf16>
-func.func @f(%x: !x) -> !x {
-  %y = math.exp %x {kernel.schedule = #kernel.tiling<lanes = [1, 32]>} : !x
+func.func @f(%x: !x, %w: tensor<4096x4096xbf16>) -> !x {
+  %y = kernel.matmul %x, %w {kernel.schedule = #kernel.pipeline<tile = [64, 128]>} : (!x, tensor<4096x4096xbf16>) -> !x
   // expected-error @below {{this op fuses with one that has another kernel.schedule}}
-  %z = math.exp %y {kernel.schedule = #kernel.tiling<lanes = [2, 16]>} : !x
+  %z = math.exp %y {kernel.schedule = #kernel.pipeline<tile = [64, 64]>} : !x
   return %z : !x
 }

@@ -30,8 +30,7 @@ static Extent multiply(ArrayRef<int64_t> sizes, int64_t divisor) {
   return extent;
 }
 
-/// Leading dimensions fold into rows.
-static std::array<Extent, 2> getMatrix(Value value, int64_t divisor) {
+std::array<Extent, 2> kernel::getMatrix(Value value, int64_t divisor) {
   ArrayRef<int64_t> shape = getShape(value);
   size_t leading = shape.empty() ? 0 : shape.size() - 1;
   return {multiply(shape.take_front(leading), divisor),
@@ -148,6 +147,28 @@ void Domain::transpose() {
 
 SmallVector<Operation *> Domain::getProducts() const {
   return llvm::filter_to_vector(getOps(), isProduct);
+}
+
+bool Domain::isNeededOutside(Value result) const {
+  // Depth first, since the first path usually settles it.
+  SmallVector<OpOperand *> path;
+  DenseSet<Operation *> seen;
+  auto enter = [&](Value value) {
+    if (!value.use_empty())
+      path.push_back(&*value.use_begin());
+  };
+  enter(result);
+  while (!path.empty()) {
+    OpOperand *use = path.pop_back_val();
+    if (auto *next = use->getNextOperandUsingThisValue())
+      path.push_back(static_cast<OpOperand *>(next));
+    Operation *user = use->getOwner();
+    if (!isFree(user) && !members.contains(user))
+      return true;
+    if (isFree(user) && seen.insert(user).second)
+      llvm::for_each(user->getResults(), enter);
+  }
+  return false;
 }
 
 Problem Domain::getProblem() const {

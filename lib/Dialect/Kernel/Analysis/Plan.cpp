@@ -18,7 +18,12 @@ BufferLayout kernel::getBufferLayout(Value buffer) {
                argument.getArgNumber())
         .layout;
   auto result = cast<OpResult>(buffer);
-  ArrayAttr layouts = cast<FusionOp>(result.getOwner()).getLayouts();
+  Operation *op = result.getOwner();
+  auto fusion = dyn_cast<FusionOp>(op);
+  ArrayAttr layouts = fusion ? fusion.getLayouts()
+                             : op->getAttrOfType<ArrayAttr>(kLayoutsAttrName);
+  if (!layouts)
+    return {};
   return cast<LayoutAttr>(layouts[result.getResultNumber()]).getValue();
 }
 
@@ -53,6 +58,11 @@ bool kernel::hasPaddedRows(Value buffer) {
   });
 }
 
+bool kernel::isFolded(Value value, Placement placement) {
+  return placement.isVector() &&
+         !llvm::is_contained(getMatrix(value), Extent());
+}
+
 Type Port::getElementType() const { return getElementTypeOrSelf(buffer); }
 
 Access Port::getAccess(bool isStore) const {
@@ -62,6 +72,8 @@ Access Port::getAccess(bool isStore) const {
 }
 
 Value Plan::getBuffer(Value argument) const {
+  if (!fusion)
+    return argument;
   return fusion->getOperand(cast<BlockArgument>(argument).getArgNumber());
 }
 
@@ -72,6 +84,8 @@ bool Plan::hasEveryPoint(const Port &port) const {
 }
 
 Operation *Plan::getProducer(const Port &store) const {
+  if (!fusion)
+    return store.buffer.getDefiningOp();
   return getFusion()
       .getBody()
       ->getTerminator()
@@ -92,17 +106,18 @@ Port Plan::getPort(Value buffer, Placement placement) const {
   Port port = {buffer, placement};
   port.isReadAgain =
       !placement.isFull() ||
-      llvm::any_of(buffer.getUsers(), [&](Operation *user) {
-        return isa<FusionOp>(user) && fusion->isBeforeInBlock(user);
-      });
+      (fusion && llvm::any_of(buffer.getUsers(), [&](Operation *user) {
+         return isa<FusionOp>(user) && fusion->isBeforeInBlock(user);
+       }));
   if (!placement.isVector()) {
     port.contiguous = layout.columnMajor == placement.transposed;
     port.stride = leading;
   } else {
     port.contiguous = placement.block[0] == kAll;
     // A single row or column that lies across the buffer's lines.
-    if (type.getRank() == 2 && type.getDimSize(!layout.columnMajor) == 1 &&
-        type.getDimSize(layout.columnMajor) != 1 && leading != 1) {
+    std::array<Extent, 2> matrix = getMatrix(buffer);
+    if (matrix[!layout.columnMajor] == Extent() &&
+        matrix[layout.columnMajor] != Extent() && leading != 1) {
       port.contiguous = 1 - port.contiguous;
       port.stride = leading;
     }
@@ -131,13 +146,33 @@ Port Plan::getPort(Value buffer, Placement placement) const {
   return port;
 }
 
-LogicalResult Plan::findPorts() {
+/// In place is safe if each thread reads just the elements that it later
+/// writes.
+std::optional<Plan::Hazard> Plan::findHazard(Value input, Value result) const {
+  for (Operation *product : domain.getProducts()) {
+    for (Value operand : product->getOperands()) {
+      Value source = skipTransposes(operand).value;
+      if ((!fusion || isa<BlockArgument>(source)) && getBuffer(source) == input)
+        return Hazard{product->getLoc(), "every tile of this product reads it"};
+    }
+  }
+  const Port &written = *llvm::find_if(
+      stores, [&](const Port &port) { return port.buffer == result; });
+  for (const Port &load : loads)
+    if (load.buffer == input &&
+        (!load.placement.matches(written.placement) || !hasEveryPoint(load)))
+      return Hazard{result.getLoc(), "its elements are read by other threads "
+                                     "than those that write them"};
+  return std::nullopt;
+}
+
+void Plan::findPorts() {
   problem = domain.getProblem();
   loads.clear();
   stores.clear();
   for (Operation *op : domain.getOps()) {
     for (auto [value, placement] : domain.getSources(op)) {
-      if (!isa<BlockArgument>(value))
+      if (domain.computes(value))
         continue;
       Value buffer = getBuffer(value);
       auto *known = llvm::find_if(loads, [&](const Port &port) {
@@ -147,27 +182,26 @@ LogicalResult Plan::findPorts() {
         loads.push_back(getPort(buffer, placement));
     }
   }
-  for (auto [value, buffer] :
-       llvm::zip(fusion.getBody()->getTerminator()->getOperands(),
-                 fusion.getResults())) {
-    Operation *producer = value.getDefiningOp();
-    if (!producer || isFree(producer))
-      return fusion.emitOpError("yields a value that it does not compute");
+  auto addStore = [&](Value value, Value buffer) {
     stores.push_back(
         getPort(buffer, domain.getPlacement(cast<OpResult>(value))));
+  };
+  if (fusion) {
+    for (auto [value, buffer] :
+         llvm::zip(fusion.getBody()->getTerminator()->getOperands(),
+                   fusion.getResults()))
+      addStore(value, buffer);
+  } else {
+    for (Operation *op : domain.getOps())
+      for (Value result : op->getResults())
+        if (domain.isNeededOutside(result))
+          addStore(result, result);
   }
 
-  for (const Port &port : llvm::concat<const Port>(loads, stores)) {
-    auto type = cast<RankedTensorType>(port.buffer.getType());
-    if (port.placement.isVector() && type.getRank() == 2 &&
-        !llvm::is_contained(type.getShape(), 1) &&
-        getBufferLayout(port.buffer) != BufferLayout())
-      return emitError(port.buffer.getLoc())
-             << "the statistics of a batch, " << type
-             << ", must be packed row by row; remove their kernel.layout";
-    problem.accesses.push_back(
-        port.getAccess(port.buffer.getDefiningOp() == fusion));
-  }
+  for (const Port &port : loads)
+    problem.accesses.push_back(port.getAccess(/*isStore=*/false));
+  for (const Port &port : stores)
+    problem.accesses.push_back(port.getAccess(/*isStore=*/true));
   for (auto [i, product] : llvm::enumerate(domain.getProducts())) {
     ProductOperands operands(product);
     problem.products->lhs.isKMajor = isKMajor(operands.values[0], 0);
@@ -176,7 +210,41 @@ LogicalResult Plan::findPorts() {
       problem.products->rowMultiple = kPaddedRows;
     problem.products->rhs[i].isKMajor = isKMajor(operands.values[1], 1);
   }
-  return success();
+}
+
+llvm::Expected<Plan> Plan::build(FusionOp fusion, ArrayRef<Operation *> ops,
+                                 int64_t divisor) {
+  // Divisors were checked when the ops were grouped.
+  llvm::Expected<Domain> domain = Domain::analyze(ops, [](Value) { return 0; });
+  if (!domain)
+    return domain.takeError();
+  domain->setDivisor(divisor);
+
+  Plan plan(fusion, std::move(*domain));
+  plan.findPorts();
+  if (std::optional<std::string> why = findObstacle(plan.problem))
+    return llvm::createStringError(*why);
+  auto ports = llvm::concat<const Port>(plan.loads, plan.stores);
+  for (const Port &port : ports)
+    if (isFolded(port.buffer, port.placement) &&
+        getBufferLayout(port.buffer) != BufferLayout())
+      return llvm::createStringError(
+          "the statistics of a batch must be packed row by row, and these "
+          "have another layout");
+  if (plan.problem.products)
+    return plan;
+
+  auto main = llvm::find_if(
+      ports, [&](const Port &port) { return plan.hasEveryPoint(port); });
+  if (main != ports.end() && (*main).contiguous == 0) {
+    plan.domain.transpose();
+    plan.findPorts();
+  }
+  return plan;
+}
+
+llvm::Expected<Plan> Plan::foresee(ArrayRef<Operation *> ops, int64_t divisor) {
+  return build(FusionOp(), ops, divisor);
 }
 
 FailureOr<Plan> Plan::analyze(FusionOp fusion) {
@@ -196,35 +264,20 @@ FailureOr<Plan> Plan::analyze(FusionOp fusion) {
   for (Value input : fusion.getInputs())
     if (!isa<BlockArgument>(input) && !input.getDefiningOp<FusionOp>())
       return fusion.emitOpError("can only read arguments and other fusions");
+  for (Value value : fusion.getBody()->getTerminator()->getOperands())
+    if (!value.getDefiningOp() || isFree(value.getDefiningOp()))
+      return fusion.emitOpError("yields a value that it does not compute");
 
-  // Divisors were checked when the ops were fused.
-  llvm::Expected<Domain> domain = Domain::analyze(ops, [](Value) { return 0; });
-  if (!domain)
+  llvm::Expected<Plan> plan = build(fusion, ops, fusion.getDivisor());
+  if (!plan)
     return fusion.emitOpError("cannot be one kernel: ")
-           << llvm::toString(domain.takeError());
-  domain->setDivisor(fusion.getDivisor());
-
-  Plan plan(fusion, std::move(*domain));
-  if (failed(plan.findPorts()))
-    return failure();
-  if (std::optional<std::string> why = findObstacle(plan.problem))
-    return fusion.emitOpError("cannot be one kernel: ") << *why;
-  if (plan.problem.products) {
-    auto next = dyn_cast<FusionOp>(fusion->getNextNode());
-    plan.problem.precedesProducts =
-        next && llvm::any_of(*next.getBody(),
-                             [](Operation &op) { return isProduct(&op); });
-    return plan;
-  }
-
-  auto ports = llvm::concat<const Port>(plan.loads, plan.stores);
-  auto main = llvm::find_if(
-      ports, [&](const Port &port) { return plan.hasEveryPoint(port); });
-  if (main != ports.end() && (*main).contiguous == 0) {
-    plan.domain.transpose();
-    (void)plan.findPorts();
-  }
-  return plan;
+           << llvm::toString(plan.takeError());
+  auto next = dyn_cast<FusionOp>(fusion->getNextNode());
+  plan->problem.precedesProducts =
+      plan->problem.products && next &&
+      llvm::any_of(*next.getBody(),
+                   [](Operation &op) { return isProduct(&op); });
+  return std::move(*plan);
 }
 
 using Counts = std::pair<int64_t, int64_t>;

@@ -70,24 +70,34 @@ static LogicalResult recordSizes(func::FuncOp function, ValueFacts &facts) {
   return success();
 }
 
-/// The schedule that the user wrote on an op of `group`, as a list.
+ArrayAttr kernel::getWrittenSchedules(Operation *op) {
+  Attribute written = op->getAttr(KernelDialect::kScheduleAttrName);
+  if (!written || isa<ArrayAttr>(written))
+    return cast_if_present<ArrayAttr>(written);
+  return ArrayAttr::get(op->getContext(), written);
+}
+
+static LogicalResult checkWrittenSchedules(func::FuncOp function) {
+  for (Operation &op : function.front().without_terminator()) {
+    ArrayAttr list = getWrittenSchedules(&op);
+    if (list && !isFree(&op) &&
+        (list.empty() ||
+         !llvm::all_of(list, llvm::IsaPred<TilingAttr, PipelineAttr>)))
+      return op.emitError("kernel.schedule must be a #kernel.tiling, a "
+                          "#kernel.pipeline or a list of them");
+  }
+  return success();
+}
+
+/// The schedules that the user wrote on the ops of `group`.
 static FailureOr<ArrayAttr> getWrittenSchedules(const Group &group) {
   ArrayAttr found;
   for (Operation *op : group) {
-    Attribute written = op->getAttr(KernelDialect::kScheduleAttrName);
-    if (!written)
-      continue;
-    auto list = dyn_cast<ArrayAttr>(written);
-    if (!list)
-      list = ArrayAttr::get(op->getContext(), written);
-    if (list.empty() ||
-        !llvm::all_of(list, llvm::IsaPred<TilingAttr, PipelineAttr>))
-      return op->emitError("kernel.schedule must be a #kernel.tiling, a "
-                           "#kernel.pipeline or a list of them");
-    if (found && found != list)
+    ArrayAttr list = getWrittenSchedules(op);
+    if (found && list && found != list)
       return op->emitError("this op fuses with one that has another "
                            "kernel.schedule; keep one of the two");
-    found = list;
+    found = list ? list : found;
   }
   return found;
 }
@@ -115,12 +125,12 @@ static LogicalResult outline(OpBuilder &b, const Group &group,
       if (!stored.contains(result))
         continue;
       outputs.push_back(result);
-      layouts.push_back(b.getAttr<LayoutAttr>(facts.layouts.lookup(result)));
+      layouts.push_back(b.getAttr<LayoutAttr>(getBufferLayout(result)));
     }
   }
 
   Location loc = group.front()->getLoc();
-  FailureOr<ArrayAttr> schedules = getWrittenSchedules(group);
+  FailureOr<ArrayAttr> schedules = ::getWrittenSchedules(group);
   if (failed(schedules))
     return failure();
   llvm::Expected<Domain> domain = Domain::analyze(
@@ -143,8 +153,11 @@ static LogicalResult outline(OpBuilder &b, const Group &group,
   SmallVector<Operation *> ops = members.takeVector();
   llvm::sort(ops,
              [](Operation *x, Operation *y) { return x->isBeforeInBlock(y); });
-  for (Operation *op : ops)
-    b.clone(*op, inside)->removeAttr(KernelDialect::kScheduleAttrName);
+  for (Operation *op : ops) {
+    Operation *clone = b.clone(*op, inside);
+    clone->removeAttr(KernelDialect::kScheduleAttrName);
+    clone->removeAttr(kLayoutsAttrName);
+  }
   YieldOp::create(b, loc, llvm::map_to_vector(outputs, [&](Value v) {
                     return inside.lookup(v);
                   }));
@@ -190,9 +203,11 @@ struct KernelFusePass : kernel::impl::KernelFuseBase<KernelFusePass> {
         failed(recordSizes(function, facts)))
       return failure();
     decompose(function, gpu, facts);
-    if (failed(assignLayouts(function, facts)))
+    if (failed(assignLayouts(function, facts)) ||
+        failed(checkWrittenSchedules(function)))
       return failure();
-    SmallVector<Group> groups = formGroups(function, facts, merge, explain);
+    SmallVector<Group> groups =
+        formGroups(function, facts, gpu, merge, explain);
     if (failed(checkLimits(function, groups)))
       return failure();
 

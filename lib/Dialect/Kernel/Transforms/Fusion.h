@@ -14,8 +14,6 @@ namespace kiln::kernel {
 struct ValueFacts {
   /// For each value with a `?`, the d for which that is ceil(m/d).
   llvm::DenseMap<mlir::Value, int64_t> divisors;
-  /// The values that must not be packed row by row, should they reach memory.
-  llvm::DenseMap<mlir::Value, BufferLayout> layouts;
 };
 
 /// Replaces each op that needs several launches by one op for each of them.
@@ -32,8 +30,11 @@ using Group = llvm::SmallVector<mlir::Operation *>;
 
 /// Decides what fuses. A group comes after those whose results it reads.
 llvm::SmallVector<Group> formGroups(mlir::func::FuncOp function,
-                                    const ValueFacts &facts, bool merge,
-                                    bool explain);
+                                    const ValueFacts &facts, const Gpu &gpu,
+                                    bool merge, bool explain);
+
+/// The schedule that the user wrote on `op`, as a list; null if there is none.
+mlir::ArrayAttr getWrittenSchedules(mlir::Operation *op);
 
 } // namespace kiln::kernel
 

@@ -1,10 +1,20 @@
 //===- Grouping.cpp - Deciding what fuses ---------------------------------===//
+//
+// Ops merge wherever one tile holds whole granules of them all. A program also
+// makes demands of its launches: a written schedule must be legal, a result
+// must be able to take its argument's buffer, a layout must be writable. A
+// group may meet one only after several merges, so they are first ignored. If
+// the outcome breaks any, merging starts again from the unfused launches, and
+// now takes no step that breaks one. So what compiles unfused compiles fused.
+//
+//===----------------------------------------------------------------------===//
 
 #include "Fusion.h"
 
-#include "kiln/Dialect/Kernel/IR/KernelOps.h"
+#include "kiln/Dialect/Kernel/Analysis/Plan.h"
 #include "kiln/Dialect/Kernel/IR/Signature.h"
 #include "llvm/ADT/SetVector.h"
+#include "llvm/Support/FormatVariadic.h"
 
 #include <set>
 
@@ -20,22 +30,124 @@ constexpr size_t kMaxBuffers = 12;
 /// An op is tried against this many earlier readers of its input.
 constexpr size_t kMaxSiblings = 8;
 
-class Grouper {
-public:
-  Grouper(func::FuncOp function, const ValueFacts &facts, bool explain)
-      : function(function), facts(facts), explain(explain) {
-    for (Operation &op : function.front()) {
+/// A result that may be given an argument's buffer.
+struct Overwrite {
+  Value argument, result;
+};
+
+/// Who reads what in a function, once free ops are looked through.
+struct Graph {
+  Graph(func::FuncOp function, const ValueFacts &facts, const Gpu &gpu)
+      : facts(facts), gpu(gpu) {
+    for (Operation &op : function.front().without_terminator()) {
       if (isFree(&op))
         continue;
+      ops.push_back(&op);
       sources[&op] = lookThroughFreeOps(op.getOperands());
       for (Value source : sources[&op])
         readers[source].push_back(&op);
-      if (op.hasTrait<OpTrait::IsTerminator>())
-        continue;
-      ops.push_back(&op);
-      groupOf[&op] = groups.size();
-      groups.push_back({&op});
     }
+    for (OpOperand &result : function.front().getTerminator()->getOpOperands())
+      if (std::optional<unsigned> argument =
+              getResultInfo(function, result.getOperandNumber()).overwrites)
+        overwrites.push_back({function.getArgument(*argument), result.get()});
+  }
+
+  llvm::Expected<Domain> analyze(const Group &group) const {
+    return Domain::analyze(
+        group, [&](Value value) { return facts.divisors.lookup(value); });
+  }
+
+  /// The demand that `group` cannot meet as one launch, if there is any.
+  std::optional<std::string> findBreach(const Group &group) const {
+    llvm::Expected<Domain> domain = analyze(group);
+    if (!domain)
+      return llvm::toString(domain.takeError());
+    llvm::Expected<Plan> plan = Plan::foresee(group, domain->getDivisor());
+    if (!plan)
+      return llvm::toString(plan.takeError());
+    for (auto [argument, result] : overwrites)
+      if (domain->computes(result))
+        if (std::optional<Plan::Hazard> hazard =
+                plan->findHazard(argument, result))
+          return ("a result could not overwrite its argument, because " +
+                  hazard->why)
+              .str();
+
+    llvm::SmallSetVector<ArrayAttr, 1> written;
+    for (Operation *op : group)
+      if (ArrayAttr schedules = getWrittenSchedules(op))
+        written.insert(schedules);
+    if (written.empty())
+      return std::nullopt;
+    if (written.size() > 1)
+      return "each has a kernel.schedule of its own";
+    Schedule first = getVariant(written[0][0]).schedule;
+    for (Attribute attribute : written[0]) {
+      Schedule schedule = getVariant(attribute).schedule;
+      std::optional<std::string> why = check(plan->getProblem(), schedule, gpu);
+      if (why || (why = checkSameSums(plan->getProblem(), first, schedule)))
+        return "the written schedule would be illegal: " + *why;
+    }
+    return std::nullopt;
+  }
+
+  const ValueFacts &facts;
+  const Gpu &gpu;
+  SmallVector<Operation *> ops;
+  DenseMap<Operation *, SmallVector<Value>> sources;
+  DenseMap<Value, SmallVector<Operation *>> readers;
+  SmallVector<Overwrite> overwrites;
+};
+
+/// Whether two ops fuse, in the words of a remark.
+struct Decision {
+  Operation *op;
+  std::string text;
+};
+
+class Grouper {
+public:
+  /// `start` is in the order of its launches. If `isCareful`, the demands that
+  /// it meets stay met.
+  Grouper(Graph &graph, SmallVector<Group> start, bool isCareful, bool explain)
+      : graph(graph), ops(graph.ops), sources(graph.sources),
+        readers(graph.readers), isCareful(isCareful), explain(explain),
+        groups(std::move(start)) {
+    for (auto [i, group] : llvm::enumerate(groups))
+      for (Operation *op : group)
+        groupOf[op] = position[op] = i;
+    for (Overwrite overwrite : graph.overwrites)
+      if (isCareful && isWrittenLast(overwrite))
+        for (Operation *reader : readers[overwrite.argument])
+          overwriters[reader].push_back(overwrite.result.getDefiningOp());
+  }
+
+  /// Whether the launches that it started with meet all demands.
+  bool isSound() {
+    return llvm::all_of(graph.overwrites,
+                        [&](Overwrite one) { return isWrittenLast(one); }) &&
+           llvm::none_of(groups, [&](const Group &group) {
+             return graph.findBreach(group).has_value();
+           });
+  }
+
+  SmallVector<Group> run(bool merge) {
+    // A copy is how a producer stores a second layout, and no op of the user's.
+    mergeProducers([&](Operation *op) { return merge || isa<CopyOp>(op); });
+    if (merge)
+      mergeSiblings();
+    return takeInOrder();
+  }
+
+  std::vector<Decision> decisions;
+
+private:
+  bool isWrittenLast(Overwrite overwrite) {
+    size_t writer = position[overwrite.result.getDefiningOp()];
+    return llvm::all_of(readers[overwrite.argument], [&](Operation *reader) {
+      return position[reader] <= writer;
+    });
   }
 
   /// Products come first: what follows one can hide under its stores.
@@ -79,15 +191,14 @@ public:
       for (Value source : sources[op])
         if (Operation *producer = source.getDefiningOp())
           needs[groupOf[op]].insert(groupOf[producer]);
-    for (OpOperand &result :
-         function.front().getTerminator()->getOpOperands()) {
-      auto argument =
-          getResultInfo(function, result.getOperandNumber()).overwrites;
-      size_t writer = groupOf[result.get().getDefiningOp()];
-      if (argument)
-        for (Operation *reader : readers[function.getArgument(*argument)])
-          if (!reaches(needs, groupOf[reader], writer))
-            needs[writer].insert(groupOf[reader]);
+    for (Operation *op : ops)
+      for (Operation *writer : overwriters.lookup(op))
+        needs[groupOf[writer]].insert(groupOf[op]);
+    for (auto [argument, result] : graph.overwrites) {
+      size_t writer = groupOf[result.getDefiningOp()];
+      for (Operation *reader : readers[argument])
+        if (!reaches(needs, groupOf[reader], writer))
+          needs[writer].insert(groupOf[reader]);
     }
 
     SmallVector<Group> ordered;
@@ -107,7 +218,6 @@ public:
     return ordered;
   }
 
-private:
   static bool reaches(ArrayRef<llvm::SetVector<size_t>> needs, size_t from,
                       size_t to) {
     llvm::SetVector<size_t> seen;
@@ -134,20 +244,25 @@ private:
   /// Whether some third group needs one of the two and is needed by the other.
   bool wouldMakeCycle(size_t a, size_t b) {
     llvm::SetVector<size_t> between;
-    auto addReaders = [&](size_t group) {
-      for (Operation *op : groups[group])
-        for (Value result : op->getResults())
-          for (Operation *reader : readers[result])
-            if (!horizon->isBeforeInBlock(reader))
-              between.insert(groupOf[reader]);
+    auto add = [&](ArrayRef<Operation *> followers) {
+      for (Operation *follower : followers)
+        if (position[follower] <= horizon)
+          between.insert(groupOf[follower]);
     };
-    addReaders(a);
-    addReaders(b);
+    auto addFollowers = [&](size_t group) {
+      for (Operation *op : groups[group]) {
+        for (Value result : op->getResults())
+          add(readers[result]);
+        add(overwriters.lookup(op));
+      }
+    };
+    addFollowers(a);
+    addFollowers(b);
     between.remove_if([&](size_t group) { return group == a || group == b; });
     for (size_t i = 0; i < between.size(); ++i) {
       if (between[i] == a || between[i] == b)
         return true;
-      addReaders(between[i]);
+      addFollowers(between[i]);
     }
     return false;
   }
@@ -155,8 +270,7 @@ private:
   std::optional<std::string> findObstacle(const Group &group) {
     if (group.size() > kMaxOps)
       return "a kernel holds at most " + std::to_string(kMaxOps) + " ops";
-    llvm::Expected<Domain> domain = Domain::analyze(
-        group, [&](Value value) { return facts.divisors.lookup(value); });
+    llvm::Expected<Domain> domain = graph.analyze(group);
     if (!domain)
       return llvm::toString(domain.takeError());
     Problem problem = domain->getProblem();
@@ -166,14 +280,10 @@ private:
     DenseSet<Value> buffers;
     for (Operation *op : group) {
       for (const Source &source : domain->getSources(op))
-        if (source.placement.isFull() &&
-            !llvm::is_contained(group, source.value.getDefiningOp()))
+        if (source.placement.isFull() && !domain->computes(source.value))
           buffers.insert(source.value);
       for (OpResult result : op->getResults()) {
-        if (domain->getParts(op) ||
-            llvm::all_of(readers[result], [&](Operation *reader) {
-              return llvm::is_contained(group, reader);
-            }))
+        if (domain->getParts(op) || !domain->isNeededOutside(result))
           continue;
         buffers.insert(result);
         bool ignoresM =
@@ -199,22 +309,22 @@ private:
     std::ranges::merge(
         groups[from], groups[into], std::back_inserter(merged),
         [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
-    if (!horizon || horizon->isBeforeInBlock(merged.back()))
-      horizon = merged.back();
+    horizon = std::max({horizon, position[op], position[other]});
     std::optional<std::string> why = findObstacle(merged);
     if (!why && wouldMakeCycle(from, into))
       why = "another launch must run between them";
+    if (!why && isCareful && !graph.findBreach(groups[from]) &&
+        !graph.findBreach(groups[into]))
+      why = graph.findBreach(merged);
 
-    if (explain && reported.emplace(op, other, !why).second) {
-      InFlightDiagnostic remark = emitRemark(op->getLoc());
-      remark << op->getName() << (why ? " does not fuse" : " fuses") << " with "
-             << relation << " " << other->getName() << ": ";
-      if (why)
-        remark << *why;
-      else
-        remark << "one tile holds their granule of "
-               << toString(getGranule(merged));
-    }
+    if (explain && reported.emplace(op, other, !why).second)
+      decisions.push_back(
+          {op, llvm::formatv("{0} {1} with {2} {3}: {4}", op->getName(),
+                             why ? "does not fuse" : "fuses", relation,
+                             other->getName(),
+                             why ? *why
+                                 : "one tile holds their granule of " +
+                                       toString(getGranule(merged)))});
     if (why)
       return;
     for (Operation *member : groups[from])
@@ -223,35 +333,51 @@ private:
     groups[into] = std::move(merged);
   }
 
-  static Pair getGranule(const Group &group) {
-    return llvm::cantFail(Domain::analyze(group, [](Value) { return 0; }))
-        .getProblem()
-        .getGranule();
+  Pair getGranule(const Group &group) const {
+    return llvm::cantFail(graph.analyze(group)).getProblem().getGranule();
   }
 
-  func::FuncOp function;
-  const ValueFacts &facts;
-  bool explain;
-  SmallVector<Operation *> ops;
-  DenseMap<Operation *, SmallVector<Value>> sources;
-  DenseMap<Value, SmallVector<Operation *>> readers;
+  const Graph &graph;
+  ArrayRef<Operation *> ops;
+  DenseMap<Operation *, SmallVector<Value>> &sources;
+  DenseMap<Value, SmallVector<Operation *>> &readers;
+  bool isCareful, explain;
   SmallVector<Group> groups;
   DenseMap<Operation *, size_t> groupOf;
-  /// Each later op is a group of its own, so no path leads back from there.
-  Operation *horizon = nullptr;
+  /// The group that an op started in.
+  DenseMap<Operation *, size_t> position;
+  /// The ops that overwrite what an op reads, and must not run before it.
+  DenseMap<Operation *, SmallVector<Operation *>> overwriters;
+  /// The groups past this position are as they started, so no path leads back
+  /// from there.
+  size_t horizon = 0;
   std::set<std::tuple<Operation *, Operation *, bool>> reported;
 };
 
 } // namespace
 
+static SmallVector<Group> group(Graph &graph, bool merge, bool explain) {
+  SmallVector<Group> singles;
+  for (Operation *op : graph.ops)
+    singles.push_back({op});
+  std::optional<Grouper> grouper;
+  grouper.emplace(graph, singles, /*isCareful=*/false, explain);
+  SmallVector<Group> groups = grouper->run(merge);
+  if (!Grouper(graph, groups, /*isCareful=*/false, explain).isSound()) {
+    grouper.emplace(graph,
+                    merge ? group(graph, /*merge=*/false, /*explain=*/false)
+                          : std::move(singles),
+                    /*isCareful=*/true, explain);
+    groups = grouper->run(merge);
+  }
+  for (const Decision &decision : grouper->decisions)
+    emitRemark(decision.op->getLoc(), decision.text);
+  return groups;
+}
+
 SmallVector<Group> kernel::formGroups(func::FuncOp function,
-                                      const ValueFacts &facts, bool merge,
-                                      bool explain) {
-  Grouper grouper(function, facts, explain);
-  // A copy is how a producer stores a second layout, and no op of the user's.
-  grouper.mergeProducers(
-      [&](Operation *op) { return merge || isa<CopyOp>(op); });
-  if (merge)
-    grouper.mergeSiblings();
-  return grouper.takeInOrder();
+                                      const ValueFacts &facts, const Gpu &gpu,
+                                      bool merge, bool explain) {
+  Graph graph(function, facts, gpu);
+  return group(graph, merge, explain);
 }

@@ -25,11 +25,9 @@ checkOperand(RankedTensorType type, BufferLayout layout, BufferLayout wanted) {
     return std::nullopt;
   return "its leading dimension is " +
          std::to_string(*leading * type.getElementTypeBitWidth() / 8) +
-         " bytes, and the copy engine needs a multiple of 16; " +
-         (type.getRank() == 2
-              ? "pad it, and declare that with pad = " +
-                    std::to_string(wanted.pad)
-              : "fold its batch dimensions into rows, and pad those");
+         " bytes, and the copy engine needs a multiple of 16; pad it, and "
+         "declare that with pad = " +
+         std::to_string(wanted.pad);
 }
 
 namespace {
@@ -42,9 +40,9 @@ public:
   LogicalResult run() {
     for (OpOperand &result :
          function.front().getTerminator()->getOpOperands()) {
-      if (!isComputed(result.get()) || facts.layouts.contains(result.get()))
+      if (!isComputed(result.get()) || layouts.contains(result.get()))
         result.set(copy(result.get()));
-      facts.layouts[result.get()] =
+      layouts[result.get()] =
           getResultInfo(function, result.getOperandNumber()).layout;
     }
     for (Operation &op : function.front()) {
@@ -60,6 +58,10 @@ public:
           return failure();
       }
     }
+    for (Operation &op : function.front().without_terminator())
+      if (!isFree(&op))
+        packStatistics(&op);
+    record();
     return success();
   }
 
@@ -83,7 +85,9 @@ private:
         copies[{operand.get().getAsOpaquePointer(), layout.columnMajor}];
     if (!shared)
       shared = copy(operand.get());
-    facts.layouts[shared] = layout;
+    BufferLayout &own = layouts[shared];
+    own = {.columnMajor = layout.columnMajor,
+           .pad = std::max(own.pad, layout.pad)};
     operand.set(shared);
   }
 
@@ -94,29 +98,29 @@ private:
     BufferLayout wanted = {.columnMajor = (side == 1) != transposed,
                            .pad = pad};
     auto argument = dyn_cast<BlockArgument>(source);
+    // A batch whose lines are aligned as they are stays packed.
+    int64_t line = type.getShape().back();
+    if (type.getRank() != 2 && ShapedType::isStatic(line) && line % pad == 0)
+      pad = 1;
 
-    if (argument || type.getRank() != 2) {
-      std::optional<std::string> why = checkOperand(
-          type, argument ? getBufferLayout(source) : BufferLayout(), wanted);
-      if (!why) {
-        if (!argument && !isComputed(source))
-          redirect(operand, {});
+    // Only a matrix can be declared with a layout.
+    if (argument) {
+      std::optional<std::string> why =
+          checkOperand(type, getBufferLayout(source), wanted);
+      if (!why)
         return success();
-      }
-      InFlightDiagnostic error = operand.getOwner()->emitError("cannot read ");
-      if (argument)
-        error << "'" << getArgumentInfo(function, argument.getArgNumber()).name
-              << "' as ";
-      return error << "the " << (side ? "right" : "left")
-                   << " operand of this product: " << *why;
+      if (type.getRank() == 2)
+        return operand.getOwner()->emitError("cannot read '")
+               << getArgumentInfo(function, argument.getArgNumber()).name
+               << "' as the " << (side ? "right" : "left")
+               << " operand of this product: " << *why;
     }
 
     // Elements of 16 bits are read either way, so they stay as they are made.
     BufferLayout own = {.columnMajor = wanted.columnMajor && isFP8(type),
                         .pad = pad};
     if (isComputed(source)) {
-      BufferLayout layout =
-          facts.layouts.try_emplace(source, own).first->second;
+      BufferLayout layout = layouts.try_emplace(source, own).first->second;
       bool isPadded = getLeadingDimension(type, layout) || layout.strided ||
                       layout.pad % pad == 0;
       if (isPadded && !checkOperand(type, layout, wanted))
@@ -140,13 +144,62 @@ private:
     if (!isComputed(source))
       redirect(operand, {});
     else if (isMatrix)
-      facts.layouts.try_emplace(
+      layouts.try_emplace(
           source,
           BufferLayout{.columnMajor = byColumn == transposed, .pad = 4});
   }
 
+  bool isPacked(Value value) const {
+    return (isa<BlockArgument>(value)
+                ? getBufferLayout(value)
+                : layouts.lookup(value)) == BufferLayout();
+  }
+
+  /// The statistics of a batch are one vector to their norm, which can neither
+  /// step over padding nor turn or repeat them. A copy does that.
+  void packStatistics(Operation *op) {
+    Footprint footprint = getFootprint(op);
+    for (auto [operand, local] :
+         llvm::zip(op->getOpOperands(), footprint.operands)) {
+      Value value = operand.get();
+      if (!local || !isFolded(value, *local))
+        continue;
+      auto broadcast = value.getDefiningOp<BroadcastOp>();
+      bool isRearranged =
+          value.getDefiningOp<TransposeOp>() ||
+          (broadcast && !(broadcast.hasOneRow() && broadcast.hasOneColumn()));
+      if (isRearranged || !isPacked(value))
+        operand.set(copy(value));
+    }
+    for (auto [result, local] :
+         llvm::zip(op->getResults(), footprint.results)) {
+      if (!isFolded(result, local) || isPacked(result))
+        continue;
+      Value other = copy(result);
+      result.replaceUsesWithIf(
+          other, [&](OpOperand &use) { return !isa<CopyOp>(use.getOwner()); });
+      BufferLayout layout = std::exchange(layouts[result], {});
+      layouts[other] = layout;
+    }
+  }
+
+  void record() {
+    Builder b(function);
+    for (Operation &op : function.front()) {
+      if (llvm::all_of(op.getResults(), [&](Value v) { return isPacked(v); }))
+        continue;
+      op.setAttr(kLayoutsAttrName,
+                 b.getArrayAttr(llvm::map_to_vector(
+                     op.getResults(), [&](Value result) -> Attribute {
+                       return b.getAttr<LayoutAttr>(layouts.lookup(result));
+                     })));
+    }
+  }
+
   func::FuncOp function;
   ValueFacts &facts;
+  /// Of the values on which some reader has settled.
+  DenseMap<Value, BufferLayout> layouts;
   std::map<std::pair<void *, bool>, Value> copies;
 };
 

@@ -130,7 +130,8 @@ LogicalResult BufferAttr::verify(function_ref<InFlightDiagnostic()> emitError,
       return refuse() << "needs alignments that are powers of two, up to "
                       << kWorkspaceAlignment;
   if (value.type.getRank() != 2 &&
-      (value.colMajor || value.strided || value.pad != 1))
+      (value.colMajor || value.strided ||
+       (value.pad != 1 && value.role != Role::Workspace)))
     return refuse() << "has a layout, which needs rank 2";
   if (value.overwrites && value.role != Role::Result)
     return refuse() << "overwrites an argument, but is not a result";

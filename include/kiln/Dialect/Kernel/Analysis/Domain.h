@@ -40,6 +40,11 @@ public:
   const std::array<Extent, 2> &getExtents() const { return extents; }
   auto getOps() const { return llvm::make_first_range(members); }
   llvm::SmallVector<mlir::Operation *> getProducts() const;
+  bool computes(mlir::Value value) const {
+    return members.contains(value.getDefiningOp());
+  }
+  /// Whether any other op needs `result`, which must then reach memory.
+  bool isNeededOutside(mlir::Value result) const;
 
   /// Where a tensor that lies at `local` over the points of `op` lies here.
   Placement place(mlir::Operation *op, Placement local) const;
@@ -84,6 +89,9 @@ private:
   Extent k;
   llvm::MapVector<mlir::Operation *, Member> members;
 };
+
+/// The rows and columns of `value`; leading dimensions fold into rows.
+std::array<Extent, 2> getMatrix(mlir::Value value, int64_t divisor = 1);
 
 /// The values that `value` is made from by free ops alone; constants aside.
 llvm::SmallVector<mlir::Value> lookThroughFreeOps(mlir::ValueRange values);

@@ -12,7 +12,11 @@ namespace kiln::kernel {
 /// On an argument of a fused function: its `?` is ceil(m / divisor).
 constexpr llvm::StringLiteral kDivisorAttrName = "kernel.divisor";
 
-/// The layout of a function's argument or of a fusion's result.
+/// On an op that is not in a fusion yet: the layout of each of its results,
+/// should that reach memory. Without it, all are packed row by row.
+constexpr llvm::StringLiteral kLayoutsAttrName = "kernel.layouts";
+
+/// The layout that a value has in memory, or would have.
 BufferLayout getBufferLayout(mlir::Value buffer);
 
 bool isWorkspace(mlir::Value buffer);
@@ -26,9 +30,13 @@ bool hasPaddedRows(mlir::Value buffer);
 std::optional<int64_t> getLeadingDimension(mlir::RankedTensorType type,
                                            BufferLayout layout);
 
+/// Whether `value` lies along one dimension of the points although it has
+/// several, as the statistics of a batch do. Its lines must then have no gaps.
+bool isFolded(mlir::Value value, Placement placement);
+
 /// A buffer as a matrix of blocks of the domain.
 struct Port {
-  /// An operand or a result of the fusion.
+  /// An operand or a result of the fusion, or the value that would become one.
   mlir::Value buffer;
   Placement placement;
   /// The dimension of the domain along which its elements are adjacent.
@@ -49,7 +57,12 @@ class Plan {
 public:
   /// Reports a fusion that no kernel can compute.
   static mlir::FailureOr<Plan> analyze(FusionOp fusion);
+  /// The plan that `ops` would have as a fusion with this divisor. They are in
+  /// program order, and none is free.
+  static llvm::Expected<Plan> foresee(llvm::ArrayRef<mlir::Operation *> ops,
+                                      int64_t divisor);
 
+  /// Null if the plan is foreseen.
   FusionOp getFusion() const { return fusion; }
   const Domain &getDomain() const { return domain; }
   const Problem &getProblem() const { return problem; }
@@ -68,10 +81,20 @@ public:
   /// Whether K is contiguous in the left (0) or right (1) operand of a product.
   bool isKMajor(MatrixSource operand, int side) const;
 
+  struct Hazard {
+    mlir::Location loc;
+    llvm::StringRef why;
+  };
+  /// Why the kernel cannot write `result` into the buffer of `input`.
+  std::optional<Hazard> findHazard(mlir::Value input, mlir::Value result) const;
+
 private:
   Plan(FusionOp fusion, Domain domain)
       : fusion(fusion), domain(std::move(domain)) {}
-  mlir::LogicalResult findPorts();
+  static llvm::Expected<Plan> build(FusionOp fusion,
+                                    llvm::ArrayRef<mlir::Operation *> ops,
+                                    int64_t divisor);
+  void findPorts();
 
   FusionOp fusion;
   Domain domain;
