@@ -2,7 +2,9 @@
 
 #include "kiln/Runtime/Manifest.h"
 
+#include "kiln/Runtime/Json.h"
 #include "kiln/Runtime/Support.h"
+#include "kiln/Support/Spelling.h"
 
 #include "llvm/ADT/STLExtras.h"
 
@@ -53,11 +55,11 @@ struct Integer {
   int64_t value = 1;
 };
 
-bool fromJSON(const json::Value &value, Integer &result, json::Path path) {
-  std::optional<double> number = value.getAsNumber();
+bool fromJSON(Json value, Integer &result, json::Path path) {
+  std::optional<double> number = value.getScalar().getAsNumber();
   if (number && std::fabs(*number) > 0x1p48)
     return reject(path, "expected an integer within 2^48");
-  return json::fromJSON(value, result.value, path);
+  return runtime::fromJSON(value, result.value, path);
 }
 
 /// A buffer, before the name that it overwrites is looked up.
@@ -66,12 +68,12 @@ struct ListedBuffer {
   std::optional<std::string> overwrites;
 };
 
-bool fromJSON(const json::Value &value, ListedBuffer &result, json::Path path) {
+bool fromJSON(Json value, ListedBuffer &result, json::Path path) {
   BufferInfo &info = result.info;
   std::string type, order;
   std::vector<Integer> shape;
   Integer divisor, pad, alignment{info.alignment}, leadingAlignment;
-  json::ObjectMapper object(value, path);
+  JsonMapper object(value, path);
   if (!object || !object.map("name", info.name) || !object.map("type", type) ||
       !object.map("shape", shape) || !object.map("layout", order) ||
       !object.mapOptional("divisor", divisor) ||
@@ -79,14 +81,13 @@ bool fromJSON(const json::Value &value, ListedBuffer &result, json::Path path) {
       !object.mapOptional("alignment", alignment) ||
       !object.mapOptional("leading_alignment", leadingAlignment) ||
       !object.mapOptional("strided", info.layout.strided) ||
-      !object.map("overwrites", result.overwrites))
+      !object.mapOptional("overwrites", result.overwrites))
     return false;
 
-  std::optional<ElementType> elementType = parseElementType(type);
-  if (!elementType)
-    return reject(path.field("type"),
-                  "expected bf16, f16, f32, f8E4M3FN or f8E5M2");
-  info.type = *elementType;
+  const ElementInfo *element = findElementInfo(type);
+  if (!element || !element->isInPrograms())
+    return reject(path.field("type"), "expected an element type of Kiln's");
+  info.type = element->type;
   if (order != "row_major" && (order != "col_major" || shape.size() != 2))
     return reject(path.field("layout"),
                   "expected row_major, or col_major at rank 2");
@@ -123,11 +124,10 @@ static void shareLeadingAlignment(BufferInfo &a, BufferInfo &b) {
         std::max(a.leadingAlignment, b.leadingAlignment);
 }
 
-static bool fromJSON(const json::Value &value, EntryInfo &entry,
-                     json::Path path) {
+static bool fromJSON(Json value, EntryInfo &entry, json::Path path) {
   std::vector<ListedBuffer> arguments, results;
   Integer launches;
-  json::ObjectMapper object(value, path);
+  JsonMapper object(value, path);
   if (!object || !object.map("name", entry.name) ||
       !object.map("packed_symbol", entry.packedSymbol) ||
       !object.map("workspace_size_symbol", entry.workspaceSizeSymbol) ||
@@ -139,17 +139,18 @@ static bool fromJSON(const json::Value &value, EntryInfo &entry,
     return false;
   entry.launches = launches.value;
   entry.numArguments = arguments.size();
-  for (const ListedBuffer &argument : arguments)
+  StringMap<size_t> indices;
+  for (const ListedBuffer &argument : arguments) {
+    indices.try_emplace(argument.info.name, entry.buffers.size());
     entry.buffers.push_back(argument.info);
+  }
   for (ListedBuffer &result : results) {
     if (result.overwrites) {
-      auto found = find_if(arguments, [&](const ListedBuffer &argument) {
-        return argument.info.name == result.overwrites;
-      });
-      if (found == arguments.end())
+      auto found = indices.find(*result.overwrites);
+      if (found == indices.end())
         return reject(path.field("results"),
                       "expected \"overwrites\" to name an argument");
-      result.info.overwrites = found - arguments.begin();
+      result.info.overwrites = found->second;
       shareLeadingAlignment(result.info,
                             entry.buffers[*result.info.overwrites]);
     }
@@ -162,10 +163,13 @@ Expected<Manifest> Manifest::parse(StringRef text) {
   if (text.size() > kMaxManifestBytes)
     return makeError("it has {0} bytes and the limit for a manifest is {1}",
                      text.size(), kMaxManifestBytes);
-  Expected<json::Object> parsed = parseJsonObject(text);
+  std::string storage;
+  Expected<Json> parsed = Json::readObject(decodeText(text, storage));
   if (!parsed)
     return parsed.takeError();
-  std::optional<double> version = parsed->getNumber("version");
+  std::optional<double> version;
+  if (std::optional<Json> stated = parsed->find("version"))
+    version = stated->getScalar().getAsNumber();
   if (!version || *version < 1)
     return makeError("it has no \"version\"; give the STEM.json that "
                      "kernel-compile wrote");
@@ -175,10 +179,9 @@ Expected<Manifest> Manifest::parse(StringRef text) {
                      *version, kManifestVersion);
 
   Manifest manifest;
-  json::Value value = std::move(*parsed);
   json::Path::Root root("manifest");
-  json::ObjectMapper object(value, root);
-  if (!object.map("unload_symbol", manifest.unloadSymbol) ||
+  JsonMapper object(*parsed, root);
+  if (!object || !object.map("unload_symbol", manifest.unloadSymbol) ||
       !object.map("last_error_symbol", manifest.lastErrorSymbol) ||
       !object.map("entries", manifest.entries))
     return makeError("{0}; compile the bundle again",
@@ -197,14 +200,13 @@ Expected<Manifest> Manifest::read(StringRef path) {
 }
 
 Expected<const EntryInfo &> Manifest::findEntry(StringRef name) const {
-  std::vector<std::string> names;
+  std::vector<StringRef> names;
   for (const EntryInfo &entry : entries) {
     if (entry.name == name)
       return entry;
     names.push_back(entry.name);
   }
-  return makeError("it has no entry '{0}'; {1}", name,
-                   suggestName(name, names));
+  return makeError("it has no entry '{0}'; {1}", name, suggest(name, names));
 }
 
 } // namespace kiln::runtime

@@ -9,10 +9,12 @@
 #include "kiln/Runtime/Safetensors.h"
 
 #include "kiln/Runtime/Support.h"
+#include "kiln/Support/Spelling.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/SmallString.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/EndianStream.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
@@ -21,32 +23,178 @@ using namespace llvm;
 
 namespace kiln::runtime {
 
-/// In the order of ElementType.
-static constexpr StringLiteral kTypeNames[] = {"F32", "F16", "BF16", "F8_E4M3",
-                                               "F8_E5M2"};
 static constexpr StringLiteral kMetadataKey = "__metadata__";
 static constexpr size_t kLengthBytes = 8;
 
-static std::optional<ElementType> parseStoredType(StringRef name) {
-  const StringLiteral *found = find(kTypeNames, name);
-  if (found == std::end(kTypeNames))
-    return std::nullopt;
-  return static_cast<ElementType>(found - kTypeNames);
+//===----------------------------------------------------------------------===//
+// The header
+//===----------------------------------------------------------------------===//
+
+/// 0 if the format has no such type.
+static int getStoredBits(StringRef type) {
+  if (const ElementInfo *info = findElementInfo(type, &ElementInfo::storedName))
+    return info->bits;
+  return StringSwitch<int>(type)
+      .Cases({"F6_E2M3", "F6_E3M2"}, 6)
+      .Cases({"BOOL", "F8_E4M3FNUZ", "F8_E5M2FNUZ"}, 8)
+      .Cases({"I16", "U16"}, 16)
+      .Case("U32", 32)
+      .Cases({"C64", "F64", "U64"}, 64)
+      .Default(0);
 }
 
-static std::optional<Shape> parseSizes(const json::Array *array) {
-  if (!array)
-    return std::nullopt;
-  Shape sizes;
-  for (const json::Value &value : *array) {
-    // Doubles go first: LLVM converts 2^63 to an integer without a range check.
-    std::optional<double> number = value.getAsNumber();
-    if (!number || *number < 0 || *number > 0x1p62 || !value.getAsInteger())
-      return std::nullopt;
-    sizes.push_back(*value.getAsInteger());
-  }
-  return sizes;
+namespace {
+/// What the header says of one tensor.
+struct Record {
+  std::string type;
+  Shape shape;
+  /// Where its bytes lie in the data.
+  uint64_t begin = 0, end = 0;
+};
+
+struct Span {
+  uint64_t begin, end;
+  StringRef name;
+};
+} // namespace
+
+/// Reads no more than one size past `most`. The format takes only digits, and
+/// not 2.0, -0 or 02.
+static bool parseSizes(Json list, size_t most, Shape &sizes) {
+  bool isWhole = list.forEachElement([&](Json element) {
+    StringRef digits = element.getText();
+    int64_t size = 0;
+    if (!isDigit(digits[0]) || (digits[0] == '0' && digits != "0") ||
+        !to_integer(digits, size, 10))
+      return false;
+    sizes.push_back(size);
+    return sizes.size() <= most;
+  });
+  return isWhole || sizes.size() > most;
 }
+
+static Error checkSpan(const Record &record) {
+  int bits = getStoredBits(record.type);
+  if (!bits)
+    return makeError("safetensors has no type '{0}'", record.type);
+  // An empty dimension counts as 1, so that no partial product overflows.
+  uint64_t total = bits;
+  for (int64_t size : record.shape)
+    total = SaturatingMultiply<uint64_t>(total, std::max<int64_t>(size, 1));
+  if (total > uint64_t(8) << 48)
+    return makeError("it is larger than the limit of 2^48 bytes");
+  if (is_contained(record.shape, 0))
+    total = 0;
+  if (total % 8)
+    return makeError("its elements of {0} bits end inside a byte", bits);
+  if (total / 8 != record.end - record.begin)
+    return makeError("{0} of shape [{1}] takes {2} bytes, but its offsets span "
+                     "{3}",
+                     record.type, iterator_range(record.shape), total / 8,
+                     record.end - record.begin);
+  return Error::success();
+}
+
+static Expected<Record> parseRecord(Json fields) {
+  std::optional<Json> type, shape, offsets;
+  std::string key;
+  bool isUnique = fields.forEachMember([&](Json name, Json value) {
+    key = *name.getString();
+    auto *field = key == "dtype"          ? &type
+                  : key == "shape"        ? &shape
+                  : key == "data_offsets" ? &offsets
+                                          : nullptr;
+    return !field || !std::exchange(*field, value);
+  });
+  if (fields.isObject() && !isUnique)
+    return makeError("it has \"{0}\" twice", key);
+
+  Record record;
+  record.type = type ? type->getString().value_or("") : "";
+  if (record.type.empty())
+    return makeError("it has no \"dtype\"");
+  if (!shape || !parseSizes(*shape, kMaxTensorRank, record.shape))
+    return makeError("its \"shape\" is not a list of sizes");
+  if (record.shape.size() > kMaxTensorRank)
+    return makeError("it is past the limit of {0} dimensions", kMaxTensorRank);
+  Shape range;
+  if (!offsets || !parseSizes(*offsets, 2, range) || range.size() != 2 ||
+      range[0] > range[1])
+    return makeError("its \"data_offsets\" are not a start and an end");
+  record.begin = range[0];
+  record.end = range[1];
+  if (Error error = checkSpan(record))
+    return error;
+  return record;
+}
+
+/// The tensors must fill the data exactly. Otherwise bytes were lost or added,
+/// as a transfer in text mode does, and all that follow them have moved.
+static Error checkCoverage(std::vector<Span> &spans, uint64_t dataSize) {
+  constexpr StringLiteral kAgain = "write or download the file again";
+  sort(spans, [](const Span &lhs, const Span &rhs) {
+    return std::tie(lhs.begin, lhs.end, lhs.name) <
+           std::tie(rhs.begin, rhs.end, rhs.name);
+  });
+  Span last = {0, 0, {}};
+  for (const Span &span : spans) {
+    if (span.begin < last.end)
+      return makeError("tensors '{0}' and '{1}' overlap; {2}", last.name,
+                       span.name, kAgain);
+    if (span.end > dataSize)
+      return makeError("tensor '{0}' ends at byte {1} of the data, but there "
+                       "are only {2}; {3}",
+                       span.name, span.end, dataSize, kAgain);
+    if (span.begin > last.end)
+      return makeError("the {0} bytes before tensor '{1}' belong to no tensor; "
+                       "{2}",
+                       span.begin - last.end, span.name, kAgain);
+    last = span;
+  }
+  if (last.end != dataSize)
+    return makeError("it is {0} bytes longer than its header says; {1}",
+                     dataSize - last.end, kAgain);
+  return Error::success();
+}
+
+Error TensorFile::readHeader(uint64_t dataSize) {
+  Expected<Json> header = Json::readObject(*text);
+  if (!header)
+    return inPlace("cannot read the header", header.takeError());
+  std::string name;
+  if (!header->forEachMember([&](Json key, Json value) {
+        name = *key.getString();
+        return records.try_emplace(name, value).second;
+      }))
+    return makeError("its header has '{0}' twice; write the file again", name);
+
+  if (auto notes = records.find(kMetadataKey); notes != records.end()) {
+    if (!notes->second.isNull() &&
+        !notes->second.forEachMember([&](Json key, Json value) {
+          std::optional<std::string> note = value.getString();
+          if (note)
+            metadata[*key.getString()] = std::move(*note);
+          return note.has_value();
+        }))
+      return makeError("its \"{0}\" must be an object of strings",
+                       kMetadataKey);
+    records.erase(notes);
+  }
+
+  std::vector<Span> spans;
+  spans.reserve(records.size());
+  for (const auto &[tensor, fields] : records) {
+    Expected<Record> record = parseRecord(fields);
+    if (!record)
+      return inPlace("tensor '" + tensor + "' is damaged", record.takeError());
+    spans.push_back({record->begin, record->end, tensor});
+  }
+  return checkCoverage(spans, dataSize);
+}
+
+//===----------------------------------------------------------------------===//
+// One file
+//===----------------------------------------------------------------------===//
 
 /// Enough to tell a file's kind.
 static constexpr uint64_t kStartBytes = 64;
@@ -79,7 +227,8 @@ Expected<TensorFile> TensorFile::parse(StringRef path, uint64_t size,
                                        Reader reader) {
   TensorFile file;
   file.path = path;
-  std::string headerText(std::min(size, kStartBytes), 0);
+  std::string &headerText = *file.text;
+  headerText.resize(std::min(size, kStartBytes));
   if (Error error = reader(0, {headerText.data(), headerText.size()}))
     return inPlace(path, std::move(error));
   Expected<uint64_t> length = getHeaderLength(headerText, size);
@@ -89,72 +238,9 @@ Expected<TensorFile> TensorFile::parse(StringRef path, uint64_t size,
   if (Error error =
           reader(kLengthBytes, {headerText.data(), headerText.size()}))
     return inPlace(path, std::move(error));
-  uint64_t dataBegin = kLengthBytes + *length, dataSize = size - dataBegin;
-  Expected<json::Object> header = parseJsonObject(headerText);
-  if (!header)
-    return inPlace(file.path + ": cannot read the header", header.takeError());
-
-  if (const json::Object *metadata = header->getObject(kMetadataKey))
-    for (auto &[key, value] : *metadata)
-      if (std::optional<StringRef> text = value.getAsString())
-        file.metadata[key.str()] = *text;
-  header->erase(kMetadataKey);
-
-  auto parseRecord = [&](const json::Object *fields, Record &record) -> Error {
-    if (!fields || !fields->getString("dtype"))
-      return makeError("it has no \"dtype\"");
-    record.type = *fields->getString("dtype");
-    std::optional<Shape> shape = parseSizes(fields->getArray("shape"));
-    if (!shape)
-      return makeError("its \"shape\" is not a list of sizes");
-    if (shape->size() > kMaxTensorRank)
-      return makeError("it has {0} dimensions and the limit is {1}",
-                       shape->size(), kMaxTensorRank);
-    record.shape = *shape;
-    std::optional<Shape> range = parseSizes(fields->getArray("data_offsets"));
-    if (!range || range->size() != 2 || range->front() > range->back())
-      return makeError("its \"data_offsets\" are not a start and an end");
-    if (uint64_t(range->back()) > dataSize)
-      return makeError("it ends at byte {0} of the data, but there are only "
-                       "{1}; write or download the file again",
-                       range->back(), dataSize);
-    record.begin = dataBegin + range->front();
-    record.end = dataBegin + range->back();
-
-    std::optional<ElementType> type = parseStoredType(record.type);
-    if (!type)
-      return Error::success();
-    Expected<int64_t> size = getByteSize(record.shape, *type);
-    if (!size)
-      return size.takeError();
-    if (uint64_t(*size) != record.end - record.begin)
-      return makeError("{0} takes {1} bytes, but its offsets span {2}",
-                       formatType(record.shape, *type), *size,
-                       record.end - record.begin);
-    return Error::success();
-  };
-
-  // In order of name, so that a file always gets the same error.
-  for (const json::Object::value_type *item : json::sortedElements(*header)) {
-    std::string name = item->first.str();
-    if (Error error =
-            parseRecord(item->second.getAsObject(), file.records[name]))
-      return inPlace(file.path + ": tensor '" + name + "' is damaged",
-                     std::move(error));
-  }
-
-  std::vector<std::tuple<uint64_t, uint64_t, StringRef>> spans;
-  for (auto &[name, record] : file.records)
-    if (record.begin != record.end)
-      spans.emplace_back(record.begin, record.end, name);
-  sort(spans);
-  for (size_t index = 1; index < spans.size(); ++index)
-    if (std::get<0>(spans[index]) < std::get<1>(spans[index - 1]))
-      return makeError("{0}: tensors '{1}' and '{2}' overlap; write or "
-                       "download the file again",
-                       file.path, std::get<2>(spans[index - 1]),
-                       std::get<2>(spans[index]));
-
+  file.dataBegin = kLengthBytes + *length;
+  if (Error error = file.readHeader(size - file.dataBegin))
+    return inPlace(path, std::move(error));
   file.reader = std::move(reader);
   return file;
 }
@@ -206,84 +292,159 @@ Expected<TensorFile> TensorFile::openSingle(StringRef path) {
                });
 }
 
-Expected<TensorFile> TensorFile::openIndex(StringRef path) {
+//===----------------------------------------------------------------------===//
+// Checkpoints
+//===----------------------------------------------------------------------===//
+
+/// A name that came with a download must not reach outside its folder.
+static bool staysInFolder(StringRef file) {
+  return !file.empty() && !sys::path::is_absolute(file) &&
+         !is_contained(make_range(sys::path::begin(file), sys::path::end(file)),
+                       "..");
+}
+
+static std::string inFolder(StringRef folder, StringRef file) {
+  SmallString<128> path = folder;
+  sys::path::append(path, file);
+  return path.str().str();
+}
+
+static Expected<std::string> readText(StringRef path) {
   auto contents = mapFile(path);
   if (!contents)
     return contents.takeError();
   if ((*contents)->getBufferSize() > kMaxHeaderBytes)
-    return makeError("{0}: it has {1} bytes and the limit for an index is {2}",
-                     path, (*contents)->getBufferSize(), kMaxHeaderBytes);
-  Expected<json::Object> index = parseJsonObject((*contents)->getBuffer());
-  if (!index)
-    return inPlace(path, index.takeError());
-  const json::Object *shards = index->getObject("weight_map");
-  if (!shards)
-    return makeError("{0}: it has no \"weight_map\"; give a .safetensors file "
-                     "or a checkpoint's model.safetensors.index.json",
-                     path);
+    return makeError("{0}: it has {1} bytes and the limit is {2}", path,
+                     (*contents)->getBufferSize(), kMaxHeaderBytes);
+  std::string storage;
+  return decodeText((*contents)->getBuffer(), storage).str();
+}
 
+Error TensorFile::readIndex() {
+  Expected<Json> index = Json::readObject(*text);
+  if (!index)
+    return index.takeError();
+  std::optional<Json> shards = index->find("weight_map");
+  if (!shards || !shards->isObject())
+    return makeError("it has no \"weight_map\"; give a .safetensors file or a "
+                     "checkpoint's model.safetensors.index.json");
+  std::string name;
+  bool isInside = true;
+  if (shards->forEachMember([&](Json key, Json shard) {
+        name = *key.getString();
+        isInside = staysInFolder(shard.getString().value_or(""));
+        Json first = records.try_emplace(name, shard).first->second;
+        return isInside && first.getText() == shard.getText();
+      }))
+    return Error::success();
+  if (isInside)
+    return makeError("it gives '{0}' two shards; keep one", name);
+  return makeError("the shard of '{0}' must be a file in the index's folder",
+                   name);
+}
+
+Expected<TensorFile> TensorFile::openIndex(StringRef path) {
   TensorFile file;
   file.path = path;
-  for (const json::Object::value_type *item : json::sortedElements(*shards)) {
-    StringRef shard = item->second.getAsString().value_or("");
-    // An index comes with a download, and must not reach outside its folder.
-    if (shard.empty() || sys::path::is_absolute(shard) ||
-        is_contained(make_range(sys::path::begin(shard), sys::path::end(shard)),
-                     ".."))
-      return makeError("{0}: the shard of '{1}' must be a file in the index's "
-                       "folder",
-                       path, item->first.str());
-    SmallString<128> shardPath = sys::path::parent_path(path);
-    sys::path::append(shardPath, shard);
-    file.records[item->first.str()].shard = shardPath.str();
-  }
+  if (Error error = readText(path).moveInto(*file.text))
+    return error;
+  if (Error error = file.readIndex())
+    return inPlace(path, std::move(error));
   return file;
 }
 
-Expected<TensorFile> TensorFile::open(StringRef path) {
-  if (!sys::fs::is_directory(path))
-    return path.ends_with(".json") ? openIndex(path) : openSingle(path);
-  std::string single = (path + "/model.safetensors").str();
-  std::string index = single + ".index.json";
-  if (sys::fs::exists(index))
-    return openIndex(index);
-  if (sys::fs::exists(single))
-    return openSingle(single);
-  return makeError("{0}: the folder has neither model.safetensors nor "
-                   "model.safetensors.index.json; name the file itself",
-                   path);
+/// The weights that a folder's config.json names, or an empty string.
+static Expected<std::string> findNamedWeights(StringRef folder) {
+  constexpr StringLiteral kKey = "transformers_weights";
+  std::string path = inFolder(folder, "config.json"), text;
+  if (sys::fs::is_regular_file(path))
+    if (Error error = readText(path).moveInto(text))
+      return error;
+  // Other configs need not be JSON: Python writes Infinity into some.
+  if (!StringRef(text).contains(kKey))
+    return "";
+  Expected<Json> config = Json::readObject(text);
+  if (!config)
+    return inPlace(path, config.takeError());
+  std::optional<Json> named = config->find(kKey);
+  if (!named || named->isNull())
+    return "";
+  std::string file = named->getString().value_or("");
+  if (!staysInFolder(file))
+    return makeError("{0}: its \"{1}\" must be a file in its folder", path,
+                     kKey);
+  return inFolder(folder, file);
 }
 
+/// Chooses as transformers does. Saving a model in one file can leave the index
+/// of its earlier shards behind.
+static Expected<std::string> findWeights(StringRef folder) {
+  Expected<std::string> named = findNamedWeights(folder);
+  if (!named || !named->empty())
+    return named;
+  for (StringRef file : {"model.safetensors", "model.safetensors.index.json"})
+    if (std::string path = inFolder(folder, file);
+        sys::fs::is_regular_file(path))
+      return path;
+  return makeError("{0}: the folder has neither model.safetensors nor "
+                   "model.safetensors.index.json; name the file itself",
+                   folder);
+}
+
+Expected<TensorFile> TensorFile::open(StringRef path) {
+  std::string file = path.str();
+  if (sys::fs::is_directory(path))
+    if (Error error = findWeights(path).moveInto(file))
+      return error;
+  return file.ends_with(".json") ? openIndex(file) : openSingle(file);
+}
+
+//===----------------------------------------------------------------------===//
+// Tensors
+//===----------------------------------------------------------------------===//
+
 std::vector<std::string> TensorFile::getNames() const {
-  auto names = make_first_range(records);
-  return {names.begin(), names.end()};
+  std::vector<std::string> names;
+  names.reserve(records.size());
+  for (StringRef name : records.keys())
+    names.push_back(name.str());
+  sort(names);
+  return names;
+}
+
+Expected<Tensor> TensorFile::readRecord(Json fields) const {
+  Record record = cantFail(parseRecord(fields));
+  const ElementInfo *element =
+      findElementInfo(record.type, &ElementInfo::storedName);
+  if (!element || !element->isInPrograms())
+    return makeError("it has type {0}; convert it to one of {1}", record.type,
+                     listElementTypes(&ElementInfo::storedName));
+  Expected<Tensor> tensor = Tensor::create(element->type, record.shape);
+  if (!tensor)
+    return tensor;
+  MutableArrayRef<uint8_t> bytes = tensor->getBytes();
+  if (Error error =
+          reader(dataBegin + record.begin,
+                 {reinterpret_cast<char *>(bytes.data()), bytes.size()}))
+    return error;
+  return tensor;
 }
 
 Expected<Tensor> TensorFile::read(StringRef name) const {
   auto found = records.find(name);
   if (found == records.end())
     return makeError("{0}: it has no tensor '{1}'; {2}", path, name,
-                     suggestName(name, getNames()));
-  const Record &record = found->second;
-  if (!record.shard.empty()) {
-    Expected<TensorFile> shard = openSingle(record.shard);
+                     suggest(name, getNames()));
+  if (!reader) {
+    Expected<TensorFile> shard = openSingle(
+        inFolder(sys::path::parent_path(path), *found->second.getString()));
     if (!shard)
       return inPlace(path + ": the shard of '" + name + "'", shard.takeError());
     return shard->read(name);
   }
-  std::optional<ElementType> type = parseStoredType(record.type);
-  if (!type)
-    return makeError("{0}: tensor '{1}' has type {2}; convert it to one of "
-                     "{3:$[, ]}",
-                     path, name, record.type,
-                     make_range(std::begin(kTypeNames), std::end(kTypeNames)));
-  Expected<Tensor> tensor = Tensor::create(*type, record.shape);
+  Expected<Tensor> tensor = readRecord(found->second);
   if (!tensor)
     return inPlace(path + ": tensor '" + name + "'", tensor.takeError());
-  MutableArrayRef<uint8_t> bytes = tensor->getBytes();
-  if (Error error = reader(
-          record.begin, {reinterpret_cast<char *>(bytes.data()), bytes.size()}))
-    return inPlace(path + ": tensor '" + name + "'", std::move(error));
   return tensor;
 }
 
@@ -304,10 +465,9 @@ Error writeSafetensors(StringRef path, ArrayRef<NamedTensor> tensors,
       return makeError("{0}: safetensors cannot store a tensor named '{1}'; "
                        "rename it",
                        path, name);
-    json::Object fields{
-        {"dtype", kTypeNames[static_cast<int>(tensor->getElementType())]},
-        {"shape", json::Array(tensor->getShape())},
-        {"data_offsets", {offset, end}}};
+    json::Object fields{{"dtype", getInfo(tensor->getElementType()).storedName},
+                        {"shape", json::Array(tensor->getShape())},
+                        {"data_offsets", {offset, end}}};
     if (!header.try_emplace(name, std::move(fields)).second)
       return makeError("{0}: two tensors are named '{1}'; rename one", path,
                        name);

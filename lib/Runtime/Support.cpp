@@ -2,9 +2,9 @@
 
 #include "kiln/Runtime/Support.h"
 
-#include "llvm/ADT/STLExtras.h"
+#include "kiln/Runtime/Json.h"
+
 #include "llvm/ADT/SmallString.h"
-#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/ConvertUTF.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Signals.h"
@@ -20,27 +20,6 @@ Error inPlace(const Twine &place, Error error) {
   if (!error)
     return Error::success();
   return createStringError(place + ": " + toString(std::move(error)));
-}
-
-std::string suggestName(StringRef wanted, ArrayRef<std::string> names) {
-  if (names.empty())
-    return "there are none";
-  if (names.size() <= 8)
-    return (names.size() == 1 ? "there is only '" : "there are '") +
-           join(names, "', '") + "'";
-  // The distance is quadratic in the length, which a file chooses.
-  constexpr size_t kCompared = 256;
-  StringRef nearest;
-  unsigned least = ~0u;
-  for (StringRef name : names) {
-    unsigned distance =
-        wanted.take_front(kCompared).edit_distance(name.take_front(kCompared));
-    if (distance < least) {
-      least = distance;
-      nearest = name;
-    }
-  }
-  return formatv("the nearest of {0} is '{1}'", names.size(), nearest);
 }
 
 static Expected<std::unique_ptr<MemoryBuffer>>
@@ -145,59 +124,12 @@ Error writeFile(StringRef path, function_ref<void(raw_ostream &)> write) {
   return inPlace(path + ": cannot write it", replaceFile(path, write));
 }
 
-namespace {
-/// What a look at the text outside its strings shows.
-struct Outline {
-  bool isTooDeep = false;
-  /// About the first thing that people write and JSON does not allow.
-  StringRef advice;
-};
-} // namespace
-
-static Outline scanJson(StringRef text) {
-  Outline outline;
-  int64_t depth = 0;
-  bool inString = false;
-  char previous = 0;
-  for (size_t index = 0; index < text.size() && !outline.isTooDeep; ++index) {
-    char character = text[index];
-    inString ^= character == '"';
-    if (inString || isSpace(character)) {
-      index += character == '\\';
-      continue;
-    }
-    bool closes = character == ']' || character == '}';
-    depth += (character == '[' || character == '{') - closes;
-    outline.isTooDeep = depth > kMaxJsonDepth;
-    if (outline.advice.empty()) {
-      if (closes && previous == ',')
-        outline.advice = "; remove the comma after the last item";
-      else if (character == '/' || character == '#')
-        outline.advice = "; JSON has no comments";
-      else if (character == '`')
-        outline.advice = "; remove the Markdown around it";
-    }
-    previous = character;
-  }
-  return outline;
-}
-
 Expected<json::Object> parseJsonObject(StringRef text) {
   std::string storage;
-  text = decodeText(text, storage);
-  if (text.trim().empty())
-    return makeError("it is empty, where JSON was expected");
-  Outline outline = scanJson(text);
-  if (outline.isTooDeep)
-    return makeError("its JSON nests deeper than the limit of {0} levels",
-                     kMaxJsonDepth);
-  Expected<json::Value> value = json::parse(text);
-  if (!value)
-    return makeError("its JSON is damaged: {0}{1}", toString(value.takeError()),
-                     outline.advice);
-  if (json::Object *object = value->getAsObject())
-    return std::move(*object);
-  return makeError("its JSON is not an object");
+  Expected<Json> object = Json::readObject(decodeText(text, storage));
+  if (!object)
+    return object.takeError();
+  return std::move(*cantFail(json::parse(object->getText())).getAsObject());
 }
 
 } // namespace kiln::runtime

@@ -21,38 +21,12 @@ namespace kiln::runtime {
 static_assert(std::endian::native == std::endian::little,
               "tensors are stored as the GPU and safetensors store them");
 
-namespace {
-
-struct Format {
-  StringLiteral name;
-  int width;
-  int mantissaBits;
-  int bias;
-  uint32_t largestFinite;
-};
-
-/// In the order of ElementType.
-constexpr Format kFormats[] = {{"f32", 4, 23, 127, 0x7F7FFFFF},
-                               {"f16", 2, 10, 15, 0x7BFF},
-                               {"bf16", 2, 7, 127, 0x7F7F},
-                               {"f8E4M3FN", 1, 3, 7, 0x7E},
-                               {"f8E5M2", 1, 2, 15, 0x7B}};
-
-const Format &getFormat(ElementType type) {
-  return kFormats[static_cast<int>(type)];
-}
-
-} // namespace
-
-int64_t getByteWidth(ElementType type) { return getFormat(type).width; }
-
-StringRef getName(ElementType type) { return getFormat(type).name; }
-
-std::optional<ElementType> parseElementType(StringRef name) {
-  for (auto [index, format] : enumerate(kFormats))
-    if (format.name == name)
-      return static_cast<ElementType>(index);
-  return std::nullopt;
+/// The code of the largest finite value. Those above it are Inf and NaN.
+static uint32_t getLargestCode(const ElementInfo &format) {
+  uint32_t ones = (1u << (format.bits - 1)) - 1;
+  return ones - (format.nonFinite == NonFinite::NaNAndInfinity
+                     ? 1u << format.mantissaBits
+                     : format.nonFinite == NonFinite::NaN);
 }
 
 float decode(ElementType type, uint32_t bits) {
@@ -60,19 +34,20 @@ float decode(ElementType type, uint32_t bits) {
     return std::bit_cast<float>(bits);
   if (type == ElementType::BF16)
     return std::bit_cast<float>(bits << 16);
-  const Format &format = getFormat(type);
-  uint32_t signBit = 1u << (8 * format.width - 1);
+  const ElementInfo &format = getInfo(type);
+  assert(format.isInPrograms());
+  uint32_t signBit = 1u << (format.bits - 1);
   uint32_t code = bits & (signBit - 1);
   float value;
-  if (code > format.largestFinite) {
-    bool infinite =
-        code == format.largestFinite + 1 && type != ElementType::F8E4M3FN;
+  if (code > getLargestCode(format)) {
+    bool infinite = code == getLargestCode(format) + 1 &&
+                    format.nonFinite == NonFinite::NaNAndInfinity;
     value = infinite ? INFINITY : NAN;
   } else {
     // Read as an f32, the code is off by the difference of the biases, also
     // when it is subnormal.
     value = std::bit_cast<float>(code << (23 - format.mantissaBits)) *
-            std::bit_cast<float>(uint32_t(254 - format.bias) << 23);
+            std::bit_cast<float>(uint32_t(254 - format.exponentBias) << 23);
   }
   return bits & signBit ? -value : value;
 }
@@ -81,12 +56,13 @@ uint32_t encode(ElementType type, float value) {
   auto bits = std::bit_cast<uint32_t>(value);
   if (type == ElementType::F32)
     return bits;
-  const Format &format = getFormat(type);
-  uint32_t signBit = 1u << (8 * format.width - 1);
+  const ElementInfo &format = getInfo(type);
+  assert(format.isInPrograms());
+  uint32_t signBit = 1u << (format.bits - 1);
   if (std::isnan(value))
     return signBit - 1;
   uint32_t magnitude = bits & 0x7FFFFFFF;
-  uint32_t rebias = 127 - format.bias;
+  uint32_t rebias = 127 - format.exponentBias;
   int dropped = 23 - format.mantissaBits;
   uint32_t code;
   if (magnitude < (rebias + 1) << 23) {
@@ -100,7 +76,7 @@ uint32_t encode(ElementType type, float value) {
     code = (magnitude - (rebias << 23) + (1u << (dropped - 1)) - 1 + odd) >>
            dropped;
   }
-  uint32_t limit = format.largestFinite + (format.width == 1 ? 0 : 1);
+  uint32_t limit = getLargestCode(format) + (format.isFloat() ? 1 : 0);
   return std::min(code, limit) | (bits >> 31) * signBit;
 }
 
@@ -108,7 +84,7 @@ std::string formatType(ArrayRef<int64_t> shape, ElementType type) {
   std::string text;
   for (int64_t size : shape)
     text += std::to_string(size) + "x";
-  return text + getName(type).str();
+  return text + getInfo(type).name.str();
 }
 
 Expected<int64_t> getByteSize(ArrayRef<int64_t> shape, ElementType type) {
@@ -186,8 +162,10 @@ void copyTransposed(uint8_t *to, int64_t toStride, const uint8_t *from,
     copy(uint8_t());
   else if (width == 2)
     copy(uint16_t());
-  else
+  else if (width == 4)
     copy(uint32_t());
+  else
+    copy(uint64_t());
 }
 
 //===----------------------------------------------------------------------===//
@@ -204,7 +182,7 @@ static uint64_t mix(uint64_t state) {
 void fillRandom(MutableArrayRef<uint8_t> bytes, ElementType type,
                 const RandomOptions &options) {
   size_t width = getByteWidth(type);
-  float magnitude = options.magnitude * (width == 1 ? 64 : 1);
+  float magnitude = options.magnitude * (getInfo(type).isFP8() ? 64 : 1);
   uint64_t state = mix(options.seed + 1);
   for (size_t offset = 0; offset + width <= bytes.size(); offset += width) {
     uint64_t random = mix(state += 0x9E3779B97F4A7C15);

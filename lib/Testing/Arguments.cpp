@@ -6,6 +6,7 @@
 #include "kiln/Dialect/Kernel/IR/Signature.h"
 #include "kiln/Dialect/Kernel/IR/Sizes.h"
 #include "kiln/Runtime/Support.h"
+#include "kiln/Support/Spelling.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 #include <cmath>
@@ -48,7 +49,9 @@ static RandomOptions suitUse(Operation *op, Value value) {
       .Case([&](QuantizeStaticOp op) { scale(op.getScale(), kCodeScale); })
       .Case<RmsNormBackwardOp, LayerNormBackwardOp>(
           [&](auto op) { scale(op.getRstd(), 1); })
-      .Case([&](MatmulOp op) { weight({op.getRhs(), nullptr, {}}); })
+      .Case([&](MatmulOp op) {
+        weight({op.getRhs(), nullptr, {}});
+      })
       .Case([&](ScaledMatmulOp op) {
         scale(op.getLhsScale(), kCodeScale);
         weight(op.getScaledRhs());
@@ -122,7 +125,14 @@ Expected<Tensor> ArgumentSource::read(StringRef tensor) const {
   return makeError("there is no tensor '{0}' in {1}; {2} (choose one with "
                    "--bind ARG=TENSOR)",
                    tensor, files.empty() ? "--inputs" : llvm::join(paths, ", "),
-                   runtime::suggestName(tensor, names));
+                   suggest(tensor, names));
+}
+
+/// Dimensions of size 1 do not change the order of the elements.
+static runtime::Shape dropOnes(ArrayRef<int64_t> shape) {
+  runtime::Shape rest(shape);
+  llvm::erase(rest, 1);
+  return rest;
 }
 
 Expected<Tensor> ArgumentSource::readArgument(const std::string &name) const {
@@ -133,20 +143,36 @@ Expected<Tensor> ArgumentSource::readArgument(const std::string &name) const {
   if (contains(source) || !source.consume_back(".T"))
     return read(source);
   Expected<Tensor> tensor = read(source);
-  if (!tensor || tensor->getNumElements() == 1)
+  if (!tensor)
     return tensor;
-  if (tensor->getShape().size() != 2)
+  runtime::Shape sizes = dropOnes(tensor->getShape());
+  if (sizes.size() < 2)
+    return tensor;
+  if (sizes.size() > 2)
     return makeError("'.T' transposes a matrix, but '{0}' is {1}", source,
                      tensor->formatType());
+  tensor->reshape(sizes);
   return tensor->transposed();
 }
 
-/// Checkpoints store a lone scale with any rank, and in any float type.
+/// Gives a tensor the shape of `type`, if only dimensions of size 1 differ.
+static void adaptShape(Tensor &tensor, RankedTensorType type) {
+  runtime::Shape sizes = dropOnes(tensor.getShape());
+  runtime::Shape wanted = dropOnes(type.getShape()), shape(type.getShape());
+  // If the tensor has no size left for the `?`, that was one of the ones.
+  for (auto [index, size] : llvm::enumerate(wanted))
+    if (ShapedType::isDynamic(size))
+      llvm::replace(shape, size,
+                    sizes.size() == wanted.size() ? sizes[index] : 1);
+  if (dropOnes(shape) == sizes)
+    tensor.reshape(shape);
+}
+
+/// Checkpoints store a lone scale in any float type.
 static void adaptSingleValue(Tensor &tensor, RankedTensorType type) {
   if (tensor.getNumElements() != 1 || !type.hasStaticShape() ||
       type.getNumElements() != 1)
     return;
-  tensor.reshape(type.getShape());
   Tensor converted(reference::getElementType(type), type.getShape());
   converted.set(0, tensor.get(0));
   if (converted.get(0) == tensor.get(0))
@@ -161,8 +187,9 @@ static Error verifyFits(const Tensor &tensor, RankedTensorType type,
   std::string advice = "change the tensor, or the program with --shape";
   if (tensor.getShape() == shape)
     advice = "convert the tensor, or change the program's element type";
-  else if (shape.size() == 2 &&
-           tensor.getShape() == ArrayRef({shape[1], shape[0]}))
+  else if (runtime::Shape sizes = dropOnes(shape);
+           sizes.size() == 2 &&
+           dropOnes(tensor.getShape()) == runtime::Shape{sizes[1], sizes[0]})
     advice = "take it transposed, with --bind ARG=TENSOR.T";
   std::string cause = type.hasStaticShape() || sourceOfM.empty()
                           ? ""
@@ -185,7 +212,7 @@ ArgumentSource::makeCall(func::FuncOp entry,
     if (!llvm::is_contained(names, argument))
       return makeError("--bind {0}={1}: @{2} has no argument '{0}'; {3}",
                        argument, tensor, entry.getName(),
-                       runtime::suggestName(argument, names));
+                       suggest(argument, names));
   auto atArgument = [&](StringRef name, Error error) {
     return runtime::inPlace("argument '" + name + "' of @" + entry.getName(),
                             std::move(error));
@@ -206,6 +233,7 @@ ArgumentSource::makeCall(func::FuncOp entry,
     if (Error error = readArgument(name).moveInto(tensor))
       return atArgument(name, std::move(error));
     auto type = cast<RankedTensorType>(argument.getType());
+    adaptShape(tensor, type);
     adaptSingleValue(tensor, type);
     int64_t divisor = sizes->getDivisor(argument);
     if (!divisor || divisor >= divisorOfM)

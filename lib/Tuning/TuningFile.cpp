@@ -2,6 +2,7 @@
 
 #include "kiln/Tuning/TuningFile.h"
 
+#include "kiln/Runtime/Json.h"
 #include "kiln/Runtime/Support.h"
 #include "llvm/ADT/StringSet.h"
 
@@ -13,25 +14,11 @@ namespace kiln::tuning {
 /// Several times the longest schedule, and too short to nest deeply.
 static constexpr size_t kMaxScheduleBytes = 512;
 
-/// A misspelt key would else be passed over in silence.
-static bool hasOnly(const json::Value &value, ArrayRef<StringRef> keys,
-                    StringLiteral complaint, json::Path path) {
-  std::optional<StringRef> unknown;
-  for (const auto &[key, field] : *value.getAsObject())
-    if (!is_contained(keys, StringRef(key)) &&
-        (!unknown || StringRef(key) < *unknown))
-      unknown = key;
-  if (unknown)
-    path.field(*unknown).report(complaint);
-  return !unknown;
-}
-
-static bool fromJSON(const json::Value &value, TunedVariant &variant,
-                     json::Path path) {
-  json::ObjectMapper object(value, path);
+// Unknown keys are refused, since a misspelt one would be passed over.
+static bool fromJSON(Json value, TunedVariant &variant, json::Path path) {
+  JsonMapper object(value, path);
   if (!object ||
-      !hasOnly(value, {"schedule", "max_m"}, "expected schedule or max_m",
-               path) ||
+      !object.hasOnly({"schedule", "max_m"}, "expected schedule or max_m") ||
       !object.map("schedule", variant.schedule) ||
       !object.mapOptional("max_m", variant.maxM))
     return false;
@@ -44,13 +31,12 @@ static bool fromJSON(const json::Value &value, TunedVariant &variant,
   return false;
 }
 
-static bool fromJSON(const json::Value &value, Tuning &tuning,
-                     json::Path path) {
-  json::ObjectMapper object(value, path);
+static bool fromJSON(Json value, Tuning &tuning, json::Path path) {
+  JsonMapper object(value, path);
   if (!object ||
-      !hasOnly(
-          value, {"fusion", "target", "variants", "entry", "launch", "device"},
-          "expected fusion, target, variants, entry, launch or device", path) ||
+      !object.hasOnly(
+          {"fusion", "target", "variants", "entry", "launch", "device"},
+          "expected fusion, target, variants, entry, launch or device") ||
       !object.map("fusion", tuning.fusion) ||
       !object.map("target", tuning.target) ||
       !object.map("variants", tuning.variants) ||
@@ -72,11 +58,15 @@ static bool fromJSON(const json::Value &value, Tuning &tuning,
 Expected<TuningFile> TuningFile::parse(StringRef text) {
   if (text.size() > kMaxBytes)
     return makeError("it is past the limit of {0} MiB", kMaxBytes >> 20);
-  Expected<json::Object> object = parseJsonObject(text);
+  std::string storage;
+  Expected<Json> object = Json::readObject(decodeText(text, storage));
   if (!object)
     return object.takeError();
-  std::optional<int64_t> version = object->getInteger("version");
-  if (!version || *version < 1 || !object->getArray("tunings"))
+  std::optional<Json> tunings = object->find("tunings");
+  std::optional<int64_t> version;
+  if (std::optional<Json> stated = object->find("version"))
+    version = stated->getScalar().getAsInteger();
+  if (!version || *version < 1 || !tunings || !tunings->isArray())
     return makeError(
         "a tuning file has a number \"version\" and a list \"tunings\"; "
         "make one with kernel-tune");
@@ -87,7 +77,7 @@ Expected<TuningFile> TuningFile::parse(StringRef text) {
 
   TuningFile file;
   json::Path::Root root("tunings");
-  if (!json::fromJSON(*object->get("tunings"), file.tunings, root))
+  if (!JsonMapper(*object, root) || !fromJSON(*tunings, file.tunings, root))
     return root.getError();
   StringSet<> seen;
   for (auto [index, tuning] : enumerate(file.tunings))

@@ -2,10 +2,13 @@
 # table allows:   cmake -DROOT=. -P test/Layering/check.cmake
 cmake_minimum_required(VERSION 3.22)
 
-# uses(FOLDER FOLDERS...): besides itself, LLVM and Support. `mlir` is MLIR.
+# uses(FOLDER FOLDERS...): besides itself, LLVM and Support. `mlir` is MLIR, with its types in the table.
 macro(uses folder)
   list(APPEND folders ${folder})
   set(uses_${folder} ${folder} Support ${ARGN})
+  if(mlir IN_LIST uses_${folder})
+    list(APPEND uses_${folder} Dialect/ElementTypes)
+  endif()
 endmacro()
 
 set(kernel Dialect/Kernel/IR Dialect/Kernel)
@@ -14,6 +17,7 @@ uses(Hardware)
 uses(Layout                   Hardware)
 uses(Schedule                 Hardware Layout)
 uses(Runtime)
+uses(Dialect/ElementTypes     mlir)
 uses(Dialect/Kernel/IR        mlir)
 uses(Dialect/Kernel           mlir Dialect/Kernel/IR Hardware Layout Schedule)
 uses(Dialect/Tile             mlir Hardware Layout)

@@ -4,8 +4,9 @@
 
 #include "kiln/Runtime/Isolation.h"
 #include "kiln/Runtime/Support.h"
-
+#include "kiln/Support/Spelling.h"
 #include "kiln/Support/Tool.h"
+
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/GlobPattern.h"
@@ -186,7 +187,7 @@ Error Session::plan() {
   for (auto [index, pattern] : enumerate(entryPatterns))
     if (!used[index])
       return makeError("--entry: no entry matches '{0}'; {1}", pattern,
-                       suggestName(pattern, names));
+                       kiln::suggest(pattern, names));
 
   for (const Group &group : groups) {
     Expected<std::vector<int64_t>> rows = getRows(group);

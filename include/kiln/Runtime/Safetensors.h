@@ -3,6 +3,7 @@
 #ifndef KILN_RUNTIME_SAFETENSORS_H
 #define KILN_RUNTIME_SAFETENSORS_H
 
+#include "kiln/Runtime/Json.h"
 #include "kiln/Runtime/Tensor.h"
 
 #include "llvm/Support/MemoryBuffer.h"
@@ -19,11 +20,12 @@ constexpr int64_t kMaxTensorRank = 32;
 
 /// The tensors of a safetensors file, or of a checkpoint in shards. Only the
 /// header is read ahead, so one tensor costs memory for that tensor alone.
-/// Errors begin with the file's name.
+/// It refuses what the safetensors library does, and repeated names too. Errors
+/// begin with the file's name.
 class TensorFile {
 public:
   /// `path` is a safetensors file, the JSON index of a checkpoint in shards,
-  /// or a folder with model.safetensors.index.json or model.safetensors.
+  /// or a model's folder, in which it takes the file that transformers does.
   static llvm::Expected<TensorFile> open(llvm::StringRef path);
   static llvm::Expected<TensorFile>
   parse(std::unique_ptr<llvm::MemoryBuffer> contents);
@@ -39,15 +41,6 @@ public:
   }
 
 private:
-  struct Record {
-    /// In an index, the file that holds the tensor; the rest is then unset.
-    std::string shard;
-    std::string type;
-    Shape shape;
-    /// Where its bytes lie in the file.
-    uint64_t begin = 0, end = 0;
-  };
-
   /// Fills the array from an offset of the file.
   using Reader =
       std::function<llvm::Error(uint64_t, llvm::MutableArrayRef<char>)>;
@@ -56,10 +49,18 @@ private:
                                           Reader reader);
   static llvm::Expected<TensorFile> openIndex(llvm::StringRef path);
   static llvm::Expected<TensorFile> openSingle(llvm::StringRef path);
+  llvm::Error readHeader(uint64_t dataSize);
+  llvm::Error readIndex();
+  llvm::Expected<Tensor> readRecord(Json record) const;
 
   std::string path;
+  /// Null for an index.
   Reader reader;
-  std::map<std::string, Record, std::less<>> records;
+  uint64_t dataBegin = 0;
+  /// The header or the index, into which the records point.
+  std::shared_ptr<std::string> text = std::make_shared<std::string>();
+  /// A tensor's type, shape and offsets; or in an index, the name of its shard.
+  llvm::StringMap<Json> records;
   std::map<std::string, std::string> metadata;
 };
 

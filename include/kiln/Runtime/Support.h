@@ -3,7 +3,6 @@
 #ifndef KILN_RUNTIME_SUPPORT_H
 #define KILN_RUNTIME_SUPPORT_H
 
-#include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/STLFunctionalExtras.h"
 #include "llvm/Support/Error.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -25,11 +24,6 @@ llvm::Error makeError(const char *format, Arguments &&...arguments) {
 /// Puts "place: " before the message of a failure.
 llvm::Error inPlace(const llvm::Twine &place, llvm::Error error);
 
-/// What to say after a name that was not found: all of `names` if they are
-/// few, and otherwise the nearest.
-std::string suggestName(llvm::StringRef wanted,
-                        llvm::ArrayRef<std::string> names);
-
 constexpr int kMaxFileMebibytes = 256;
 
 /// A whole file, or standard input for "-". Past the limit it stops reading, so
@@ -44,10 +38,8 @@ llvm::StringRef decodeText(llvm::StringRef bytes, std::string &storage);
 llvm::Error writeFile(llvm::StringRef path,
                       llvm::function_ref<void(llvm::raw_ostream &)> write);
 
-constexpr int kMaxJsonDepth = 64;
-
-/// Takes what `decodeText` does, and refuses nesting that would overflow the
-/// stack.
+/// The whole tree, for Kiln's own small files; Json.h reads those of users.
+/// Takes what `decodeText` does.
 llvm::Expected<llvm::json::Object> parseJsonObject(llvm::StringRef text);
 
 } // namespace kiln::runtime

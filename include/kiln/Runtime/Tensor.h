@@ -3,6 +3,8 @@
 #ifndef KILN_RUNTIME_TENSOR_H
 #define KILN_RUNTIME_TENSOR_H
 
+#include "kiln/Support/ElementType.h"
+
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/SmallVector.h"
 #include "llvm/ADT/StringRef.h"
@@ -15,14 +17,14 @@
 
 namespace kiln::runtime {
 
-enum class ElementType { F32, F16, BF16, F8E4M3FN, F8E5M2 };
+using kiln::ElementType;
 
-int64_t getByteWidth(ElementType type);
-/// As MLIR spells it: "bf16", "f8E4M3FN".
-llvm::StringRef getName(ElementType type);
-std::optional<ElementType> parseElementType(llvm::StringRef name);
+/// In host memory, where an element of fewer than 8 bits has a byte to itself.
+constexpr int64_t getByteWidth(ElementType type) {
+  return (getInfo(type).bits + 7) / 8;
+}
 
-/// Exact: f32 holds every value of every element type.
+/// Exact: f32 holds every value of the types that programs use.
 float decode(ElementType type, uint32_t bits);
 /// Rounds to nearest even. FP8 saturates at its largest finite value; the
 /// other types overflow to infinity.

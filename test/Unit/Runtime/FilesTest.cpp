@@ -5,7 +5,9 @@
 #include "kiln/Runtime/Case.h"
 #include "kiln/Runtime/Safetensors.h"
 #include "kiln/Runtime/Support.h"
+#include "kiln/Support/Spelling.h"
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Endian.h"
 #include "llvm/Support/FileSystem.h"
 
@@ -63,7 +65,7 @@ TEST_F(Files, TensorsRoundTrip) {
   EXPECT_EQ(must(file.read("\"é\"")), scalar);
   EXPECT_EQ(must(file.read("")), empty);
   EXPECT_EQ(file.getMetadata().at("key"), "value");
-  EXPECT_TRUE(failsWith(file.read("p"), "it has no tensor 'p'; there are"));
+  EXPECT_TRUE(failsWith(file.read("Q"), "no tensor 'Q'; did you mean"));
 }
 
 TEST_F(Files, AFailedWriteLeavesTheOldFile) {
@@ -100,6 +102,27 @@ TEST_F(Files, ShardsAreOpenedOnlyWhenNeeded) {
   writeText("outside.json", R"({"weight_map": {"q": "../one.safetensors"}})");
   EXPECT_TRUE(
       failsWith(TensorFile::open(at("outside.json")), "index's folder"));
+}
+
+TEST_F(Files, AFolderGivesWhatTransformersTakes) {
+  Tensor stale(F32, {1}), single(F32, {2}), named(F32, {3});
+  auto read = [&] { return must(must(TensorFile::open(folder)).read("w")); };
+  must(writeSafetensors(at("shard"), {{"w", &stale}}));
+  writeText("model.safetensors.index.json",
+            R"({"weight_map": {"w": "shard"}})");
+  writeText("config.json", R"({"time_step_limit": [0.0, Infinity]})");
+  EXPECT_EQ(read(), stale);
+  must(writeSafetensors(at("model.safetensors"), {{"w", &single}}));
+  EXPECT_EQ(read(), single);
+
+  must(writeSafetensors(at("other.safetensors"), {{"w", &named}}));
+  writeText("config.json", R"({"transformers_weights": "other.safetensors"})");
+  EXPECT_EQ(read(), named);
+  writeText("config.json", R"({"transformers_weights": "../w.safetensors"})");
+  EXPECT_TRUE(failsWith(TensorFile::open(folder), "a file in its folder"));
+
+  writeText("twice.json", R"({"weight_map": {"w": "shard", "w": "other"}})");
+  EXPECT_TRUE(failsWith(TensorFile::open(at("twice.json")), "two shards"));
 }
 
 TEST_F(Files, ReadingOneTensorCostsThatTensorAlone) {
@@ -160,10 +183,82 @@ TEST(Safetensors, DamageIsNamed) {
       "'a' and 'b' overlap"));
 }
 
+/// A member of a header.
+std::string describe(StringRef name, StringRef type, StringRef shape, int begin,
+                     int end) {
+  return formatv(R"("{0}": {{"dtype": "{1}", "shape": [{2}], )"
+                 R"("data_offsets": [{3}, {4}]})",
+                 name, type, shape, begin, end);
+}
+
+TEST(Safetensors, RefusesWhatItsLibraryDoes) {
+  std::string whole = describe("x", "F32", "2", 0, 8);
+  const std::pair<std::string, StringRef> cases[] = {
+      {describe("x", "F32", "1", 0, 4), "4 bytes longer than its header says"},
+      {"", "8 bytes longer"},
+      {describe("x", "F32", "1", 4, 8), "4 bytes before tensor 'x' belong"},
+      {describe("a", "U8", "2", 0, 2) + "," + describe("b", "F32", "1", 4, 8),
+       "2 bytes before tensor 'b' belong"},
+      {whole + "," + describe("e", "F32", "0", 4, 4), "'x' and 'e' overlap"},
+      {whole + "," + describe("x", "F16", "4", 0, 8), "has 'x' twice"},
+      {whole + "," + describe("\\u0078", "F32", "2", 0, 8), "has 'x' twice"},
+      {describe("x", "I32", "1", 0, 8), "takes 4 bytes"},
+      {describe("x", "F64", "2", 0, 8), "takes 16 bytes"},
+      {describe("x", "F4", "15", 0, 8), "end inside a byte"},
+      {describe("x", "Q4", "16", 0, 8), "has no type 'Q4'"},
+      {describe("x", "F32", "2.0", 0, 8), "not a list of sizes"},
+      {describe("x", "F32", "02", 0, 8), "not a list of sizes"},
+      {describe("x", "F32", "2], \"shape\": [2", 0, 8), "\"shape\" twice"},
+      {whole + R"(, "__metadata__": {"a": 1})", "an object of strings"},
+      {whole + R"(, "__metadata__": [])", "an object of strings"},
+      {whole + R"(, "__metadata__": {}, "__metadata__": {})", "twice"}};
+  for (const auto &[members, complaint] : cases)
+    EXPECT_TRUE(failsWith(parseHeader("{" + members + "}"), complaint))
+        << members;
+  EXPECT_TRUE(failsWith(parseHeader("\xEF\xBB\xBF{" + whole + "}"), "JSON"));
+}
+
+TEST(Safetensors, TakesWhatItsLibraryDoes) {
+  std::string whole = describe("x", "F32", "2", 0, 8);
+  for (const std::string &members :
+       {describe("x", "F4", "16", 0, 8), describe("x", "F8_E8M0", "8", 0, 8),
+        describe("x", "F32", "2], \"other\": [{}", 0, 8),
+        whole + R"(, "__metadata__": null)",
+        whole + "," + describe("e", "F32", "0", 8, 8),
+        whole + "," + describe("e", "BOOL", "3, 0", 0, 0)})
+    EXPECT_TRUE(must(parseHeader(" {" + members + "}\n")).contains("x"));
+}
+
+TEST(Json, ItemsAreFoundWhateverTheirStringsHold) {
+  Json object = must(Json::readObject(
+      R"( {"a\\": [ "],\":{" , {"b": [1, 2]} ,[ ] ], "\u0062" : { } } )"));
+  std::vector<StringRef> items;
+  object.find("a\\")->forEachElement([&](Json element) {
+    items.push_back(element.getText());
+    return true;
+  });
+  EXPECT_EQ(join(items, "|"), R"("],\":{"|{"b": [1, 2]}|[ ])");
+  EXPECT_TRUE(
+      object.find("b")->forEachMember([](Json, Json) { return false; }));
+  EXPECT_FALSE(object.find("c"));
+}
+
+TEST(Json, AgreesWithLLVMOnEveryChangeOfOneByte) {
+  const std::string valid = R"({"a": [1, -2.5e3, "\"", {}], "b": {"c": null}})";
+  for (size_t index = 0; index < valid.size(); ++index)
+    for (StringRef with : {"", " ", ",", ":", "[", "]", "{", "}", "\"", "\\",
+                           "0", "e", "\n", "\v", "\xFF"}) {
+      std::string text = std::string(valid).replace(index, 1, with);
+      EXPECT_EQ(errorToBool(Json::readObject(text).takeError()),
+                errorToBool(json::parse(text).takeError()))
+          << text;
+    }
+}
+
 TEST(Json, SaysWhatPeopleWriteAndJsonDoesNotAllow) {
   EXPECT_TRUE(failsWith(parseJsonObject(" \n"), "it is empty"));
-  EXPECT_TRUE(
-      failsWith(parseJsonObject("{\"a\": [1,\n]}"), "remove the comma"));
+  EXPECT_TRUE(failsWith(parseJsonObject("{\"a\": [1,\n]}"),
+                        "line 2, column 1: remove the comma"));
   EXPECT_TRUE(failsWith(parseJsonObject("// a\n{}"), "has no comments"));
   EXPECT_TRUE(failsWith(parseJsonObject("```json\n{}\n```"), "Markdown"));
   EXPECT_EQ(toString(parseJsonObject(R"({"\"#,]": x})").takeError()).find(';'),
@@ -174,8 +269,9 @@ TEST(Names, TheNearestOfManyIsSuggested) {
   std::vector<std::string> names(30);
   for (auto [index, name] : enumerate(names))
     name = formatv("layers.{0}.weight", index);
-  EXPECT_EQ(suggestName("layer.17.weight", names),
-            "the nearest of 30 is 'layers.17.weight'");
+  for (StringRef word : {"layer.27.weight", "27.weight"})
+    EXPECT_TRUE(StringRef(kiln::suggest(word, names))
+                    .starts_with("did you mean 'layers.27.weight'?"));
 }
 
 Expected<Manifest> parseArgument(StringRef fields) {
@@ -196,7 +292,7 @@ TEST(Manifest, GivesShapesAndStrides) {
   EXPECT_EQ(entry.buffers[0].getShape(513), (Shape{5, 3}));
   EXPECT_EQ(entry.buffers[0].getPlacement(513).stride, 8);
   EXPECT_EQ(entry.getTraffic(513), 60);
-  EXPECT_TRUE(failsWith(manifest.findEntry("g"), "there is only 'f'"));
+  EXPECT_TRUE(failsWith(manifest.findEntry("g"), "did you mean 'f'?"));
 }
 
 TEST(Manifest, DamageIsNamed) {

@@ -37,7 +37,7 @@ TEST(Numbers, EveryCodeDecodesAsAPFloatDoes) {
       ASSERT_TRUE(std::isnan(wanted)
                       ? std::isnan(value)
                       : bit_cast<uint32_t>(value) == bit_cast<uint32_t>(wanted))
-          << getName(type).str() << ' ' << code;
+          << kiln::getInfo(type).name.str() << ' ' << code;
     }
   }
 }

@@ -128,6 +128,7 @@ TEST(TuningFile, NamesWhatIsWrong) {
   expect(getComplaint("tunings", "entries"), "make one with kernel-tune");
   expect(getComplaint("max_m", "maxm"), "tunings[0].variants[0].maxm");
   expect(getComplaint("16", "\"16\""), "tunings[0].variants[0].max_m");
+  expect(getComplaint("16", "16, \"max_m\": 32"), "each key once");
   expect(getComplaint("16", "-1"), "expected a rising max_m");
   expect(getComplaint("#kernel.tiling<>", "[[[["), "expected a #kernel.tiling");
   expect(getComplaint("\"fusion\": \"00ff\",", ""), "tunings[0].fusion");
