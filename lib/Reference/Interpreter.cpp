@@ -155,16 +155,16 @@ private:
     const Matrix<T> &x = in(op.getInput());
     Ops<T>::normBackward(
         {.offset = op.getOffset(), .group = op.getGroup().value_or(x.columns)},
-        in(op.getOutputGrad()), x, in(op.getWeight()), nullptr,
-        in(op.getRstd()), out(op.getInputGrad()), out(op.getWeightGrad()));
+        in(op.getOutputGrad()), x, maybeIn(op.getWeight()), nullptr,
+        in(op.getRstd()), out(op.getInputGrad()), maybeOut(op.getWeightGrad()));
   }
 
   void visit(LayerNormBackwardOp op) {
     const Matrix<T> &x = in(op.getInput());
     Ops<T>::normBackward({.centred = true, .group = x.columns},
-                         in(op.getOutputGrad()), x, in(op.getWeight()),
+                         in(op.getOutputGrad()), x, maybeIn(op.getWeight()),
                          &in(op.getMean()), in(op.getRstd()),
-                         out(op.getInputGrad()), out(op.getWeightGrad()));
+                         out(op.getInputGrad()), maybeOut(op.getWeightGrad()));
   }
 
   void visit(GatedActOp op) {

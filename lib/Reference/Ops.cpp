@@ -85,10 +85,10 @@ void Ops<T>::norm(NormOptions options, In x, MaybeIn w, MaybeIn b, Out y,
 }
 
 template <typename T>
-void Ops<T>::normBackward(NormOptions options, In dy, In x, In w, MaybeIn mean,
-                          In rstd, Out dx, Out dw) {
+void Ops<T>::normBackward(NormOptions options, In dy, In x, MaybeIn w,
+                          MaybeIn mean, In rstd, Out dx, MaybeOut dw) {
   int64_t n = options.group;
-  std::vector<Sum<T>> weightSums(w.size());
+  std::vector<Sum<T>> weightSums(dw ? dw->size() : 0);
   for (int64_t group = 0; group < rstd.size(); ++group) {
     int64_t first = group * n;
     T r = rstd[group];
@@ -96,30 +96,39 @@ void Ops<T>::normBackward(NormOptions options, In dy, In x, In w, MaybeIn mean,
       return allow((mean ? x[i] - (*mean)[group] : x[i]) * r, kAnyOrder);
     };
     auto g = [&](int64_t i) {
-      return allow(dy[i] * plusOffset(w[i % w.size()], options.offset),
-                   kAnyOrder);
+      T weight = w ? plusOffset((*w)[i % w->size()], options.offset) : T(1);
+      return allow(dy[i] * weight, kAnyOrder);
     };
     T meanG = mean ? meanOf<T>(first, n, g) : T(0);
     T meanGH =
         meanOf<T>(first, n, [&](int64_t i) { return fusable(g(i), h(i)); });
     for (int64_t i = first; i < first + n; ++i) {
       dx.set(i, allow(r * (g(i) - meanG - fusable(h(i), meanGH)), kAnyOrder));
-      weightSums[i % w.size()].add(fusable(dy[i], h(i)));
+      if (dw)
+        weightSums[i % dw->size()].add(fusable(dy[i], h(i)));
     }
   }
-  for (int64_t column = 0; column < dw.size(); ++column)
-    dw.set(column, weightSums[column].get());
+  for (auto [column, sum] : llvm::enumerate(weightSums))
+    dw->set(column, sum.get());
 }
 
 //===----------------------------------------------------------------------===//
 // Gated activations
 //===----------------------------------------------------------------------===//
 
+/// For a function that falls to zero. Once it has, it is exact, so that a huge
+/// factor does not multiply the allowance for a subnormal.
+template <typename T>
+static T allowInTail(T x, Tolerance tolerance) {
+  return Interval(x).high == 0 ? x : allow(x, tolerance);
+}
+
 template <typename T>
 static T sigmoid(T t) {
-  return allow(map(allow(t, kAnyOrder),
-                   [](double v) -> float { return 1 / (1 + std::exp(-v)); }),
-               kSigmoid);
+  return allowInTail(
+      map(allow(t, kAnyOrder),
+          [](double v) -> float { return 1 / (1 + std::exp(-v)); }),
+      kSigmoid);
 }
 
 template <typename T>
@@ -127,7 +136,7 @@ static T normalCdf(T g) {
   auto cdf = [](double v) -> float {
     return std::erfc(-v / std::numbers::sqrt2) / 2;
   };
-  return allow(map(allow(g, kAnyOrder), cdf), kNormalCdf);
+  return allowInTail(map(allow(g, kAnyOrder), cdf), kNormalCdf);
 }
 
 template <typename T>
@@ -135,7 +144,7 @@ static T normalDensity(T g) {
   auto density = [](double squared) -> float {
     return std::exp(-squared / 2) / std::sqrt(2 * std::numbers::pi);
   };
-  return allow(map(allow(square(g), kAnyOrder), density), kExponential);
+  return allowInTail(map(allow(square(g), kAnyOrder), density), kExponential);
 }
 
 /// (1 + tanh z)/2 is sigmoid(2z), which does not cancel for negative z.
@@ -143,8 +152,16 @@ constexpr float kGeluLinear = 2 * 0.7978845608028654;
 constexpr float kGeluCubic = 2 * 0.7978845608028654 * 0.044715;
 
 template <typename T>
-static T geluSigmoid(T g) {
-  return sigmoid(allow(g * (T(kGeluLinear) + T(kGeluCubic) * square(g)), {6}));
+static T geluArgument(T g) {
+  return allow(g * (T(kGeluLinear) + T(kGeluCubic) * square(g)), {6});
+}
+
+/// The slope of g·σ(t), where t grows at `rate`. 1 − σ(t) is σ(−t), which does
+/// not cancel.
+template <typename T>
+static T gatedSlope(T g, T t, T rate) {
+  T s = sigmoid(t);
+  return s + allow(g * s * sigmoid(-t) * rate, {8});
 }
 
 /// 1 where `holds` and otherwise 0, but a NaN stays a NaN.
@@ -159,7 +176,7 @@ static T activate(Activation activation, T g) {
   case ActivationKind::Silu:
     return g * sigmoid(T(activation.alpha) * g);
   case ActivationKind::GeluTanh:
-    return g * geluSigmoid(g);
+    return g * sigmoid(geluArgument(g));
   case ActivationKind::GeluErf:
     return g * normalCdf(g);
   case ActivationKind::Relu:
@@ -172,28 +189,33 @@ static T activate(Activation activation, T g) {
   return NAN;
 }
 
+/// x·act(g). A square may overflow where this product does not.
 template <typename T>
-static T slope(Activation activation, T g) {
+static T timesActivation(T x, Activation activation, T g) {
+  if (activation.kind == ActivationKind::ReluSquared)
+    return x * maximum(g, T(0)) * maximum(g, T(0));
+  return x * activate(activation, g);
+}
+
+/// x·act′(g).
+template <typename T>
+static T timesSlope(T x, Activation activation, T g) {
   switch (activation.kind) {
-  case ActivationKind::Silu: {
-    T t = T(activation.alpha) * g, s = sigmoid(t);
-    return s + allow(t * s * (T(1) - s), kAnyOrder);
-  }
+  case ActivationKind::Silu:
+    return x * gatedSlope(g, T(activation.alpha) * g, T(activation.alpha));
   case ActivationKind::GeluTanh: {
-    T s = geluSigmoid(g);
-    T inner = T(kGeluLinear) + T(3 * kGeluCubic) * square(g);
-    return s + allow(g * s * (T(1) - s) * inner, {8});
+    // Long before the rate overflows, its factor is 0.
+    T rate = T(kGeluLinear) + T(3 * kGeluCubic) * square(g);
+    return x * gatedSlope(g, geluArgument(g), minimum(rate, T(FLT_MAX)));
   }
   case ActivationKind::GeluErf:
-    return normalCdf(g) + allow(g * normalDensity(g), kAnyOrder);
+    return x * (normalCdf(g) + allow(g * normalDensity(g), kAnyOrder));
   case ActivationKind::Relu:
-    return indicator(g, [](float v) { return v > 0; });
+    return x * indicator(g, [](float v) { return v > 0; });
   case ActivationKind::ReluSquared:
-    return T(2) * maximum(g, T(0));
-  case ActivationKind::Sigmoid: {
-    T s = sigmoid(g);
-    return s * (T(1) - s);
-  }
+    return x * maximum(g, T(0)) * T(2);
+  case ActivationKind::Sigmoid:
+    return x * (sigmoid(g) * sigmoid(-g));
   }
   return NAN;
 }
@@ -214,10 +236,10 @@ static T limitUp(Activation activation, T u) {
 template <typename T>
 void Ops<T>::gatedAct(Activation activation, In gate, In up, Out y) {
   for (int64_t i = 0; i < y.size(); ++i) {
-    T value = activate(activation, limitGate(activation, gate[i]));
-    if (activation.roundActivation)
-      value = roundTo(y.type, value);
-    y.set(i, value * limitUp(activation, up[i]));
+    T g = limitGate(activation, gate[i]), u = limitUp(activation, up[i]);
+    y.set(i, activation.roundActivation
+                 ? u * roundTo(y.type, activate(activation, g))
+                 : timesActivation(u, activation, g));
   }
 }
 
@@ -227,8 +249,8 @@ void Ops<T>::gatedActBackward(Activation activation, In dy, In gate, In up,
   float limit = activation.limit;
   for (int64_t i = 0; i < dy.size(); ++i) {
     T g = limitGate(activation, gate[i]);
-    T byGate = dy[i] * limitUp(activation, up[i]) * slope(activation, g);
-    T byUp = dy[i] * activate(activation, g);
+    T byGate = timesSlope(dy[i] * limitUp(activation, up[i]), activation, g);
+    T byUp = timesActivation(dy[i], activation, g);
     if (activation.hasLimit()) {
       byGate = byGate * indicator(gate[i], [&](float v) { return v <= limit; });
       byUp = byUp *
@@ -273,17 +295,15 @@ void Ops<T>::quantize(Block block, Recipe recipe, In x, Out q, Out scales) {
   std::vector<T> multipliers(scales.size());
   for (int64_t i = 0; i < scales.size(); ++i) {
     T a = minimum(maximum(amax[i], T(recipe.floor)), T(recipe.cap));
-    if (recipe.formula == Formula::Multiply) {
-      multipliers[i] = largestCode / a;
-      scales.set(i, T(1) / multipliers[i]);
-      continue;
-    }
-    T s = a / largestCode;
+    bool multiplies = recipe.formula == Formula::Multiply;
+    T s = recipe.inverseMax ? a * (T(1) / largestCode)
+          : multiplies      ? T(1) / (largestCode / a)
+                            : a / largestCode;
     if (recipe.pow2)
       s = map(s, roundUpToPowerOfTwo);
     if (recipe.roundScaleToBF16)
       s = roundTo(ElementType::BF16, s);
-    multipliers[i] = T(1) / s;
+    multipliers[i] = multiplies ? largestCode / a : T(1) / s;
     scales.set(i, s);
   }
 
@@ -329,13 +349,13 @@ void Ops<T>::broadcast(In v, Out y) {
       y.set(row, column, v(v.rows == 1 ? 0 : row, v.columns == 1 ? 0 : column));
 }
 
+/// y is as wide as a row, or as a group.
 template <typename T>
 void Ops<T>::sumRows(In x, Out y) {
-  std::vector<Sum<T>> sums(x.columns);
-  for (int64_t row = 0; row < x.rows; ++row)
-    for (int64_t column = 0; column < x.columns; ++column)
-      sums[column].add(x(row, column));
-  for (int64_t column = 0; column < x.columns; ++column)
+  std::vector<Sum<T>> sums(y.size());
+  for (int64_t i = 0; i < x.size(); ++i)
+    sums[i % y.size()].add(x[i]);
+  for (int64_t column = 0; column < y.size(); ++column)
     y.set(column, sums[column].get());
 }
 

@@ -33,8 +33,8 @@ struct Ops {
 
   static void norm(NormOptions options, In x, MaybeIn w, MaybeIn b, Out y,
                    MaybeOut mean, MaybeOut rstd);
-  static void normBackward(NormOptions options, In dy, In x, In w, MaybeIn mean,
-                           In rstd, Out dx, Out dw);
+  static void normBackward(NormOptions options, In dy, In x, MaybeIn w,
+                           MaybeIn mean, In rstd, Out dx, MaybeOut dw);
   static void gatedAct(kernel::Activation activation, In gate, In up, Out y);
   static void gatedActBackward(kernel::Activation activation, In dy, In gate,
                                In up, Out dgate, Out dup);

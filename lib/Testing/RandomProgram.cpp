@@ -116,6 +116,7 @@ private:
     maybe(syntax, 70,
           {"formula(divide)", "formula(reciprocal)", "pow2",
            "formula(divide) scale_rounding(bf16)"});
+    maybe(syntax, 25, {"inverse_max"});
     maybe(syntax, 30, {"floor(1.0e-30)", "floor(1.0e-4)", "floor(0.5)"});
     maybe(syntax, 15, {"cap(2.0)", "cap(1200.0)"});
     return syntax;
@@ -238,6 +239,11 @@ private:
       FunctionWriter::Variables operands{x, partner(x->type), partner(x->type)};
       return keep(writer.addOp(syntax, operands, {vary(x->type), x->type})[0]);
     }
+    if (int64_t group = dice.pick({1, 8, 32, 100, 128});
+        staticColumns && x->type.columns() % group == 0 && dice.chance(30))
+      return writer.addOp("kernel.sum_rows $0 group(" + std::to_string(group) +
+                              ")",
+                          x, {{{group}, floatType()}})[0];
     Variable *sum = writer.addOp("kernel.sum_rows $0", x,
                                  {{{x->type.columns()}, floatType()}})[0];
     if (dice.chance(20))
@@ -299,7 +305,7 @@ private:
       weights = dice.chance(70) ? group : columns;
     }
     FunctionWriter::Variables operands{x};
-    if (backward || dice.chance(85)) {
+    if (dice.chance(85)) {
       operands.push_back(weight(weights));
       maybe(clauses, centred ? 0 : 20, {"offset(1.0)"});
     }
@@ -309,13 +315,16 @@ private:
 
     if (backward) {
       operands.insert(operands.begin() + 1, partner(vary(x->type)));
-      ValueType dw = operands.back()->type.with(floatType());
+      SmallVector<ValueType> grads{vary(x->type)};
+      if (operands.size() == 3 && dice.chance(85))
+        grads.push_back(operands.back()->type.with(floatType()));
       for (size_t i = 0; i < statistics; ++i)
         operands.emplace_back(writer.addArgument(statistic))->isPacked =
             isBatch;
-      return keep(writer.addOp(name + "_backward $0, $1, $2, $3" +
-                                   (centred ? ", $4" : "") + clauses,
-                               operands, {vary(x->type), dw})[0]);
+      name += "_backward $0";
+      for (size_t i = 1; i < operands.size(); ++i)
+        name += ", $" + std::to_string(i);
+      return keep(writer.addOp(name + clauses, operands, grads)[0]);
     }
     name += operands.size() == 2 ? " $0, $1" : " $0";
     if (dice.chance(centred ? 60 : 15)) {

@@ -2,6 +2,8 @@
 
 #include "Activations.h"
 
+#include <cfloat>
+#include <cmath>
 #include <numbers>
 
 using namespace kiln;
@@ -19,6 +21,11 @@ struct Sigmoid {
     Tile e = (t * (-k * kLog2E)).approximate(Function::Exp2);
     value = (e + 1.0F).approximate(Function::Reciprocal);
     complement = (e < 1.0F).select(e * value, t.like(1.0F) - value);
+  }
+
+  /// The slope of g·σ(k·t), where k·t grows at `rate`.
+  Tile getGatedSlope(Tile g, Tile rate) const {
+    return (g * (value * complement)).fma(rate, value);
   }
 
   Tile value, complement;
@@ -51,32 +58,36 @@ Activated lowering::activate(const kernel::Activation &activation, Tile g) {
   switch (activation.kind) {
   case ActivationKind::Silu: {
     Sigmoid s(g, activation.alpha);
-    return {g * s.value,
-            s.value * (g * activation.alpha).fma(s.complement, 1.0F)};
+    // The shorter form serves where k·g cannot overflow.
+    return {{g * s.value},
+            {std::abs(activation.alpha) <= 1
+                 ? s.value * (g * activation.alpha).fma(s.complement, 1.0F)
+                 : s.getGatedSlope(g, g.like(activation.alpha))}};
   }
   case ActivationKind::GeluTanh: {
     // (1 + tanh u)/2 is σ(2u).
     constexpr float cubic = 0.044715F, k = 1.5957691216057308F; // 2·√(2/π)
     Tile square = g * g;
     Sigmoid s(g * square.fma(cubic, 1.0F), k);
-    Tile inner = square.fma(3 * cubic * k, k);
-    return {g * s.value, (g * (s.value * s.complement)).fma(inner, s.value)};
+    // Long before the rate overflows, its factor is 0.
+    Tile rate = square.fma(3 * cubic * k, k).min(FLT_MAX);
+    return {{g * s.value}, {s.getGatedSlope(g, rate)}};
   }
   case ActivationKind::GeluErf: {
     constexpr float peak = 0.3989422804014327F; // 1/√(2π)
     Tile distribution = getNormalDistribution(g);
     Tile bell = (g * g * (-kLog2E / 2)).approximate(Function::Exp2);
-    return {g * distribution, (g * peak).fma(bell, distribution)};
+    return {{g * distribution}, {(g * peak).fma(bell, distribution)}};
   }
   case ActivationKind::Relu:
-    return {g.max(0.0F), indicate(g > 0.0F, g)};
+    return {{g.max(0.0F)}, {indicate(g > 0.0F, g)}};
   case ActivationKind::ReluSquared: {
     Tile positive = g.max(0.0F);
-    return {positive * positive, positive * 2.0F};
+    return {{positive, positive}, {positive, g.like(2.0F)}};
   }
   case ActivationKind::Sigmoid: {
     Sigmoid s(g, 1);
-    return {s.value, s.value * s.complement};
+    return {{s.value}, {s.value * s.complement}};
   }
   }
   llvm_unreachable("unknown activation");

@@ -8,10 +8,19 @@
 
 namespace kiln::lowering {
 
+/// A number, or two factors whose own product could overflow where that with a
+/// third does not.
+struct Multiplier {
+  Tile first, second = {};
+
+  Tile get() const { return second ? first * second : first; }
+  Tile times(Tile x) const { return second ? first * x * second : first * x; }
+};
+
 /// Whichever of the two a kernel does not use is dropped as dead code.
 struct Activated {
-  Tile value;
-  Tile slope;
+  Multiplier value;
+  Multiplier slope;
 };
 
 /// `g` has been limited already.

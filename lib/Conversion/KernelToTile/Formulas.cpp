@@ -8,6 +8,7 @@
 #include "Activations.h"
 #include "Body.h"
 
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -53,15 +54,16 @@ public:
 
   Results apply(RmsNormBackwardOp norm) {
     Tile r = in(norm.getRstdMutable()), h = in(norm.getInputMutable()) * r;
-    Tile g = in(norm.getOutputGradMutable()) *
-             weight(norm.getWeightMutable(), norm.getOffset());
+    Tile dy = in(norm.getOutputGradMutable());
+    Tile g = affine(dy, weight(norm.getWeightMutable(), norm.getOffset()));
     return {r * h.fma(-mean(g, h, norm.getGroup()), g), Tile()};
   }
 
   Results apply(LayerNormBackwardOp norm) {
     Tile r = in(norm.getRstdMutable());
     Tile h = (in(norm.getInputMutable()) - in(norm.getMeanMutable())) * r;
-    Tile g = in(norm.getOutputGradMutable()) * in(norm.getWeightMutable());
+    Tile dy = in(norm.getOutputGradMutable());
+    Tile g = affine(dy, in(norm.getWeightMutable()));
     Tile centred = g - mean(g);
     return {r * h.fma(-mean(g, h), centred), Tile()};
   }
@@ -72,12 +74,12 @@ public:
 
   Results apply(GatedActOp gated) {
     Activation activation = gated.getActivation();
-    Tile a =
+    Multiplier a =
         activate(activation, limitGate(activation, in(gated.getGateMutable())))
             .value;
     if (activation.roundActivation)
-      a = a.round(getElementTypeOrSelf(gated.getType()));
-    return {a * limitUp(activation, in(gated.getUpMutable()))};
+      a = {a.get().round(getElementTypeOrSelf(gated.getType()))};
+    return {a.times(limitUp(activation, in(gated.getUpMutable())))};
   }
 
   Results apply(GatedActBackwardOp gated) {
@@ -85,7 +87,8 @@ public:
     Tile dy = in(gated.getOutputGradMutable());
     Tile g = in(gated.getGateMutable()), u = in(gated.getUpMutable());
     Activated a = activate(activation, limitGate(activation, g));
-    Results grads = {dy * limitUp(activation, u) * a.slope, dy * a.value};
+    Results grads = {a.slope.times(dy * limitUp(activation, u)),
+                     a.value.times(dy)};
     if (activation.hasLimit())
       for (auto [grad, x] : llvm::zip(grads, Results{g, u.abs()}))
         grad =
@@ -195,7 +198,7 @@ private:
     return w && offset != 0 ? w + offset : w;
   }
 
-  static Tile affine(Tile h, Tile w, Tile bias) {
+  static Tile affine(Tile h, Tile w, Tile bias = {}) {
     if (w && bias)
       return h.fma(w, bias);
     return w ? h * w : bias ? h + bias : h;
@@ -233,18 +236,20 @@ private:
   /// x is widened last, so that it waits for its scale in half the registers.
   Results scaleAndCast(Tile x, Tile amax, Recipe recipe) {
     auto code = cast<FloatType>(getElementTypeOrSelf(op->getResult(0)));
-    Tile largest =
-        x.like(APFloat::getLargest(code.getFloatSemantics()).convertToFloat());
+    float largestCode =
+        APFloat::getLargest(code.getFloatSemantics()).convertToFloat();
+    Tile largest = x.like(largestCode);
     Tile a = amax.max(recipe.floor);
     if (recipe.cap != kUnbounded)
       a = a.min(recipe.cap);
 
     if (recipe.formula == Formula::Multiply) {
       Tile m = divide(largest, a);
-      Tile s = divide(x.like(1.0F), m);
+      Tile s =
+          recipe.inverseMax ? a * (1 / largestCode) : divide(x.like(1.0F), m);
       return {x.widen() * m, s};
     }
-    Tile s = divide(a, largest);
+    Tile s = recipe.inverseMax ? a * (1 / largestCode) : divide(a, largest);
     if (recipe.pow2)
       s = roundUpToPowerOfTwo(s);
     if (recipe.roundScaleToBF16)
@@ -280,6 +285,9 @@ Results lowering::applyElementwise(lowering::Builder &b, Operation *op,
       llvm::map_to_vector(operands, [](Tile x) { return x.widen(); });
   if (isa<arith::ExtFOp, arith::TruncFOp>(op))
     return round(op, wide);
+  // This takes the least normal f16 to the least normal f32.
+  if (isa<math::IsNormalOp>(op) && operands[0].getElementType().isF16())
+    wide[0] = wide[0] * 0x1p-112F;
 
   Values aligned = Tile::align(wide);
   SmallVector<Type> types;

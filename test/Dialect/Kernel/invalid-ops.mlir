@@ -623,3 +623,43 @@ func.func @f(%dy: tensor<?x256xbf16>, %g: tensor<?x256xbf16>, %u: tensor<?x256xb
   %0:2 = kernel.gated_act_backward %dy, %g, %u activation(relu) : (tensor<?x256xbf16>, tensor<?x256xbf16>, tensor<?x256xbf16>) -> (tensor<?x256xbf16>, tensor<?x384xbf16>)
   return
 }
+
+// -----
+
+func.func @f(%x: tensor<?x256xbf16>, %r: tensor<?xf32>) {
+  // expected-error @below {{gives dw, but has no weight}}
+  %0:2 = kernel.rms_norm_backward %x, %x, %r : (tensor<?x256xbf16>, tensor<?x256xbf16>, tensor<?xf32>) -> (tensor<?x256xbf16>, tensor<256xbf16>)
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<?x256xbf16>, %r: tensor<?xf32>) {
+  // expected-error @below {{adds its offset to the weight, but has none}}
+  %0 = kernel.rms_norm_backward %x, %x, %r offset(1.0) : (tensor<?x256xbf16>, tensor<?x256xbf16>, tensor<?xf32>) -> tensor<?x256xbf16>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<?x256xbf16>, %r: tensor<?xf32>) {
+  // expected-error @below {{takes the operands %dy, %x[, %w], %mean, %rstd}}
+  %0 = kernel.layer_norm_backward %x, %x, %r : (tensor<?x256xbf16>, tensor<?x256xbf16>, tensor<?xf32>) -> tensor<?x256xbf16>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<?x256xbf16>) {
+  // expected-error @below {{expects group(96) to divide the columns}}
+  %0 = kernel.sum_rows %x group(96) : (tensor<?x256xbf16>) -> tensor<96xf32>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<?x256xbf16>) {
+  // expected-error @below {{expects the result to be 'tensor<64xf32>' (one for each column of a group)}}
+  %0 = kernel.sum_rows %x group(64) : (tensor<?x256xbf16>) -> tensor<256xf32>
+  return
+}

@@ -28,6 +28,12 @@ func.func @norms(%x: !x, %w: !v, %b: !v) -> !x {
       : (!x, !x, !v, !stat) -> (!x, !v)
   // CHECK: layer_norm_backward %arg0, %arg0, %arg1, %mean, %rstd{{[_0-9]*}} :
   %5:2 = kernel.layer_norm_backward %x, %x, %w, %3#1, %3#2 : (!x, !x, !v, !stat, !stat) -> (!x, !v)
+  // CHECK: rms_norm_backward %arg0, %arg0, %rstd{{[_0-9]*}} : (tensor<?x256xbf16>, tensor<?x256xbf16>, tensor<?xf32>) ->
+  %6 = kernel.rms_norm_backward %x, %x, %3#2 bias(%b) eps(1e-6) : (!x, !x, !stat, !v) -> !x
+  // CHECK: layer_norm_backward %arg0, %arg0, %mean, %rstd{{[_0-9]*}} :
+  %7 = kernel.layer_norm_backward %x, %x, %3#1, %3#2 : (!x, !x, !stat, !stat) -> !x
+  // CHECK: sum_rows %arg0 group(64) :
+  %8 = kernel.sum_rows %x group(64) : (!x) -> tensor<64xf32>
   return %0 : !x
 }
 
@@ -54,6 +60,8 @@ func.func @quantizers(%x: !x, %scale: tensor<1x1xbf16>) -> !x {
   %4 = kernel.quantize_static %x, %scale formula(divide) : (!x, tensor<1x1xbf16>) -> !q
   // CHECK: dequantize %{{.*}}, %scales block(1, 128) :
   %5 = kernel.dequantize %0#0, %0#1 block(1, 128) : (!q, !s) -> !x
+  // CHECK: block(1, 128) formula(reciprocal) inverse_max :
+  %6:2 = kernel.quantize %x inverse_max formula(reciprocal) block(1, 128) : (!x) -> (!q, !s)
   return %5 : !x
 }
 

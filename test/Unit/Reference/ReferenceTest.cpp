@@ -172,6 +172,8 @@ TEST_F(Reference, RecipesDifferInTheirLastBits) {
       {"", 1 / (448 / kAmax), 0x7E},
       {"formula(divide)", kAmax / 448, 0x7E},
       {"formula(reciprocal)", kAmax / 448, 0x7E},
+      {"inverse_max", kAmax * (1.0f / 448), 0x7E},
+      {"formula(reciprocal) inverse_max", kAmax * (1.0f / 448), 0x7E},
       {"pow2", 0x1p-7f, 0x7C},
       {"formula(divide) scale_rounding(bf16)", 227 * 0x1p-15f, 0x7E},
       {"formula(divide) floor(14)", 0x1p-5f, 0x6C},

@@ -48,11 +48,15 @@ static Footprint getNorm(Op op, std::optional<int64_t> group, int sums) {
 template <typename Op>
 static Footprint getNormBackward(Op op, std::optional<int64_t> group,
                                  int sums) {
-  Placement weight = getWeight(op.getWeight(), op.getInput());
   Footprint footprint = {.points = op.getInput(),
-                         .operands = {kFull, kFull, weight},
-                         .results = {kFull, weight},
+                         .operands = {kFull, kFull},
+                         .results = {kFull},
                          .work = 7.0 + 2 * sums};
+  if (op.getWeight()) {
+    Placement weight = getWeight(op.getWeight(), op.getInput());
+    footprint.operands.push_back(weight);
+    footprint.results.resize(op->getNumResults(), weight);
+  }
   footprint.operands.resize(op->getNumOperands(), getStatistic(group));
   footprint.reductions.assign(sums, {getStatistic(group).block, true});
   return footprint;

@@ -106,6 +106,18 @@ static LogicalResult expectMatrix(Operation *op, Value value, StringRef what) {
                     << value.getType();
 }
 
+static LogicalResult verifyGroups(Operation *op, Value input,
+                                  std::optional<int64_t> group) {
+  if (failed(expectRows(op, input, "x")))
+    return failure();
+  int64_t columns = shapeOf(input).back();
+  if (group &&
+      (*group < 1 || ShapedType::isDynamic(columns) || columns % *group))
+    return refuse(op) << "expects group(" << *group
+                      << ") to divide the columns of " << input.getType();
+  return success();
+}
+
 static LogicalResult verifyBatchBlock(Operation *op, Value data, Block block) {
   if (shapeOf(data).size() == 2 || block.rows == 1)
     return success();
@@ -136,17 +148,6 @@ struct NormChecker {
   Value input;
   std::optional<int64_t> group;
 
-  LogicalResult verifyInput() const {
-    if (failed(expectRows(op, input, "x")))
-      return failure();
-    int64_t columns = shapeOf(input).back();
-    if (group &&
-        (*group < 1 || ShapedType::isDynamic(columns) || columns % *group))
-      return refuse(op) << "expects group(" << *group
-                        << ") to divide the columns of " << input.getType();
-    return success();
-  }
-
   LogicalResult verifyWeight(Value weight, StringRef what) const {
     if (group && weight && shapeOf(weight) == ArrayRef(*group))
       return success();
@@ -171,7 +172,7 @@ struct NormChecker {
       return refuse(op) << "expects eps to be finite and not negative, not "
                         << formatNumber(norm.getEps());
     return failure(
-        failed(verifyInput()) ||
+        failed(verifyGroups(op, input, group)) ||
         failed(verifyWeight(norm.getWeight(), "the weight")) ||
         failed(verifyWeight(norm.getBias(), "the bias")) ||
         failed(expectSameShape(op, norm.getOutput(), "y", input, "x")) ||
@@ -180,14 +181,18 @@ struct NormChecker {
 
   template <typename Op>
   LogicalResult verifyBackward(Op norm) const {
+    if (norm.getWeightGrad() && !norm.getWeight())
+      return refuse(op) << "gives dw, but has no weight; give a weight, or "
+                           "keep only the result dx";
     return failure(
-        failed(verifyInput()) ||
+        failed(verifyGroups(op, input, group)) ||
         failed(expectSameShape(op, norm.getOutputGrad(), "dy", input, "x")) ||
         failed(verifyWeight(norm.getWeight(), "the weight")) ||
         failed(verifyStatistic(norm.getRstd(), "rstd")) ||
         failed(expectSameShape(op, norm.getInputGrad(), "dx", input, "x")) ||
-        failed(expectSameShape(op, norm.getWeightGrad(), "dw", norm.getWeight(),
-                               "the weight")));
+        (norm.getWeightGrad() &&
+         failed(expectSameShape(op, norm.getWeightGrad(), "dw",
+                                norm.getWeight(), "the weight"))));
   }
 };
 } // namespace
@@ -444,10 +449,16 @@ LogicalResult BroadcastOp::verify() {
 }
 
 LogicalResult SumRowsOp::verify() {
-  if (failed(expectRows(*this, getInput(), "x")))
+  std::optional<int64_t> group = getGroup();
+  if (failed(verifyGroups(*this, getInput(), group)))
     return failure();
+  if (group && isa<FusionOp>((*this)->getParentOp()))
+    return refuse(*this) << "takes two launches with a group, and cannot stand "
+                            "in a kernel.fusion";
   return expectShape(*this, getOutput(), "the result",
-                     shapeOf(getInput()).back(), "one for each column of x");
+                     group.value_or(shapeOf(getInput()).back()),
+                     group ? "one for each column of a group"
+                           : "one for each column of x");
 }
 
 } // namespace kiln::kernel

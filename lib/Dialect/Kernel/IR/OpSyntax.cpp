@@ -96,14 +96,15 @@ const Syntax kScaledMatmul{
     .slots = {{"a", false, "lhs_block"}, {"b", false, "rhs_block"}},
     .options = {kFastAccum}};
 const Syntax kUnary{.slots = {{"x"}}};
+const Syntax kSumRows{.slots = {{"x"}}, .options = {kGroup}};
 const Syntax kRmsNormBackward{
-    .slots = {{"dy"}, {"x"}, {"w"}, {"rstd"}},
-    .options = {kUnusedEps, kOffset, kGroup, kRoundBeforeWeight},
-    .resultCounts = {2}};
+    .slots = {{"dy"}, {"x"}, {"w", true}, {"rstd"}},
+    .options = {kBias, kUnusedEps, kOffset, kGroup, kRoundBeforeWeight},
+    .resultCounts = {1, 2}};
 const Syntax kLayerNormBackward{
-    .slots = {{"dy"}, {"x"}, {"w"}, {"mean"}, {"rstd"}},
-    .options = {kUnusedEps},
-    .resultCounts = {2}};
+    .slots = {{"dy"}, {"x"}, {"w", true}, {"mean"}, {"rstd"}},
+    .options = {kBias, kUnusedEps},
+    .resultCounts = {1, 2}};
 const Syntax kGatedActBackward{.slots = {{"dy"}, {"gate"}, {"up"}},
                                .hasActivation = true,
                                .resultCounts = {2}};
@@ -139,10 +140,13 @@ static ParseResult parseSlots(OpAsmParser &parser, const Syntax &syntax,
     return parser.emitError(loc) << "takes the operands " << syntax.getUsage()
                                  << ", then its options without commas";
   };
+  // Only their number tells whether an operand in the middle was left out.
+  bool mayEndEarly = false;
   for (const Slot &slot : syntax.slots) {
     bool present =
         operands.values.empty() || succeeded(parser.parseOptionalComma());
-    if (!present && !slot.optional)
+    mayEndEarly |= slot.optional;
+    if (!present && !std::exchange(mayEndEarly, false))
       return refuse();
     if (present) {
       OptionalParseResult operand =
@@ -170,8 +174,7 @@ static ParseResult parseSlots(OpAsmParser &parser, const Syntax &syntax,
 }
 
 static ParseResult parseOp(OpAsmParser &parser, OperationState &state,
-                           const Syntax &syntax) {
-  Operands operands;
+                           const Syntax &syntax, Operands &operands) {
   if (parseSlots(parser, syntax, state, operands))
     return failure();
 
@@ -231,14 +234,21 @@ static ParseResult parseOp(OpAsmParser &parser, OperationState &state,
                                 state.operands);
 }
 
+static ParseResult parseOp(OpAsmParser &parser, OperationState &state,
+                           const Syntax &syntax) {
+  Operands operands;
+  return parseOp(parser, state, syntax, operands);
+}
+
 static void printOp(OpAsmPrinter &printer, Operation *op, const Syntax &syntax,
                     NamedAttrList values = {}) {
   values.append(op->getAttrDictionary());
   auto segments = cast_or_null<DenseI32ArrayAttr>(values.get(kSegmentSizes));
   unsigned segment = 0, operand = 0;
   auto next = [&]() -> Value {
-    return !segments || segments[segment++] ? op->getOperand(operand++)
-                                            : nullptr;
+    bool present =
+        segments ? segments[segment++] : operand < op->getNumOperands();
+    return present ? op->getOperand(operand++) : nullptr;
   };
   llvm::ListSeparator comma(",");
   for (const Slot &slot : syntax.slots) {
@@ -279,7 +289,7 @@ KILN_OP_SYNTAX(MatmulOp, kMatmul)
 KILN_OP_SYNTAX(ScaledMatmulOp, kScaledMatmul)
 KILN_OP_SYNTAX(TransposeOp, kUnary)
 KILN_OP_SYNTAX(BroadcastOp, kUnary)
-KILN_OP_SYNTAX(SumRowsOp, kUnary)
+KILN_OP_SYNTAX(SumRowsOp, kSumRows)
 KILN_OP_SYNTAX(GatedActBackwardOp, kGatedActBackward)
 
 #undef KILN_OP_SYNTAX
@@ -304,10 +314,13 @@ void QuantizeStaticOp::print(OpAsmPrinter &printer) {
 /// Drops the options of the forward op that do not bear on its gradients.
 static ParseResult parseNormBackward(OpAsmParser &parser, OperationState &state,
                                      const Syntax &syntax) {
-  ParseResult result = parseOp(parser, state, syntax);
+  Operands operands;
+  if (parseOp(parser, state, syntax, operands))
+    return failure();
   state.attributes.erase(kUnusedEps.name);
   state.attributes.erase(kRoundBeforeWeight.name);
-  return result;
+  state.operands.pop_back_n(/*the bias, if any*/ operands.segments.back());
+  return success();
 }
 
 ParseResult RmsNormBackwardOp::parse(OpAsmParser &parser,

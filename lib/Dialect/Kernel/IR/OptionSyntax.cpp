@@ -221,7 +221,8 @@ ArrayRef<Option> getRecipeOptions() {
       {"floor", Option::Number},
       {"cap", Option::Number},
       {"pow2", Option::Flag},
-      {"scale_rounding", Option::Word, "", kRoundings}};
+      {"scale_rounding", Option::Word, "", kRoundings},
+      {"inverse_max", Option::Flag}};
   return kOptions;
 }
 
@@ -232,6 +233,7 @@ RecipeAttr takeRecipe(AsmParser &parser, SMLoc loc, NamedAttrList &values) {
   takeNumber(values, "cap", recipe.cap);
   recipe.pow2 = values.erase("pow2") != nullptr;
   recipe.roundScaleToBF16 = values.erase("scale_rounding") != nullptr;
+  recipe.inverseMax = values.erase("inverse_max") != nullptr;
   if (recipe.pow2 && hasFormula) {
     parser.emitError(loc, "takes pow2 or a formula, not both: with a power of "
                           "two for a scale, all formulas give the same codes");
@@ -256,6 +258,8 @@ void spellOut(RecipeAttr attr, NamedAttrList &values) {
     values.set("cap", builder.getF32FloatAttr(recipe.cap));
   if (recipe.roundScaleToBF16)
     values.set("scale_rounding", builder.getStringAttr("bf16"));
+  if (recipe.inverseMax)
+    values.set("inverse_max", builder.getUnitAttr());
 }
 
 ArrayRef<Option> getActivationOptions() {

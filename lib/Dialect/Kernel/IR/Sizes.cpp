@@ -141,7 +141,10 @@ private:
     if (!op.hasOneColumn())
       tieColumns(op.getInput(), op.getOutput());
   }
-  void visit(SumRowsOp op) { tieColumns(op.getInput(), op.getOutput()); }
+  void visit(SumRowsOp op) {
+    if (!op.getGroup())
+      tieColumns(op.getInput(), op.getOutput());
+  }
 
   void visitOther(Operation *op) {
     if (op->getNumRegions() == 1 && op->getRegion(0).hasOneBlock()) {

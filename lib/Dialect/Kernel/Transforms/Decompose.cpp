@@ -109,7 +109,7 @@ private:
   /// atomic.
   void sumInParts(Value total, Value input, Value x = {}, Value rstd = {},
                   Value mean = {}, IntegerAttr group = {}) {
-    if (total.use_empty())
+    if (!total || total.use_empty())
       return;
     int64_t columns = cast<ShapedType>(input.getType()).getShape().back();
     int64_t width = cast<ShapedType>(total.getType()).getNumElements();

@@ -62,7 +62,8 @@ def Kernel_RmsNormOp : Kernel_ProgramOp<"rms_norm", [AttrSizedOperandSegments]> 
     %y[, %rstd] = kernel.rms_norm %x[, %w] [bias(%b)] eps(e) [offset(o)] [group(n)] [round_before_weight]
     ```
 
-    r = 1/sqrt(mean(x²) + e) over each row, and y = x·r·(o + w) + b. `%rstd` is r.
+    r = 1/sqrt(mean(x²) + e) over each row, and y = x·r·(o + w) + b. `%rstd` is r. The sum is in f32, as in PyTorch,
+    so a row whose squares add up to 2¹²⁸ or more has r = 0.
 
     | Option | Effect |
     |---|---|
@@ -99,7 +100,8 @@ def Kernel_LayerNormOp : Kernel_ProgramOp<"layer_norm", [
     %y[, %mean, %rstd] = kernel.layer_norm %x[, %w] [bias(%b)] eps(e)
     ```
 
-    μ = mean(x) over each row, then r = 1/sqrt(mean((x − μ)²) + e), and y = (x − μ)·r·w + b.
+    μ = mean(x) over each row, then r = 1/sqrt(mean((x − μ)²) + e), and y = (x − μ)·r·w + b. Both sums are in
+    f32, and overflow at 2¹²⁸.
 
     1. x has rank 2 or more, and y has its shape. x, w, b and y are floats of any type.
     2. w and b hold one value for each column.
@@ -220,6 +222,7 @@ def Kernel_QuantizeOp : Kernel_ProgramOp<"quantize"> {
   let description = [{
     ```text
     %q, %s = kernel.quantize %x block(r, c) [floor(f)] [cap(c)] [formula(…)] [pow2] [scale_rounding(bf16)]
+                 [inverse_max]
     ```
 
     x ≈ q·s. Let F be the largest value of q's type (448 or 57344), amax the largest |x| of a block, and
@@ -234,13 +237,16 @@ def Kernel_QuantizeOp : Kernel_ProgramOp<"quantize"> {
     | `pow2` | a/F, rounded up to a power of two | sat(x/s) |
     | `formula(divide) scale_rounding(bf16)` | a/F, rounded to bf16 | sat(x/s) |
 
+    With `inverse_max`, s is a·(1/F) in any of these rows, before it is rounded as the row says. That is how PyTorch
+    divides a CUDA tensor by a number. [Programs](dialect.md#quantization) lists each library's options.
+
     A NaN makes the scale and the codes of its own block NaN; a NaN code is 0x7F. Inf follows the formulas, and −0
     keeps its sign. A ragged last block holds only real elements.
 
     1. x is a float tensor of rank 2 or more, and q is FP8 of x's shape.
     2. Each side of the block is 1, 32, 64, 128 or `all`. With batch dimensions, r is 1.
     3. s is f32 of shape [ceil(R/r), ceil(C/c)], and keeps any batch dimensions.
-    4. 1.0e-30 ≤ floor ≤ cap, and the other options are one of the rows above.
+    4. 1.0e-30 ≤ floor ≤ cap, and `formula`, `pow2` and `scale_rounding` are one of the rows above.
 
     ```mlir
     !q = tensor<?x4096xf8E4M3FN>
@@ -434,12 +440,14 @@ def Kernel_SumRowsOp : Kernel_ProgramOp<"sum_rows"> {
   let summary = "Adds up all rows, as for a bias's gradient";
   let description = [{
     ```text
-    %y = kernel.sum_rows %x
+    %y = kernel.sum_rows %x [group(n)]
     ```
 
     y[c] = Σ x[r, c], summed in f32 in an order that repeats from run to run. The sum of no rows is 0.
+    With `group(n)`, each n columns count as a row, as for a bias that the groups of a norm share.
 
-    1. x has rank 2 or more and C columns, and y is [C]. Both are floats of any type.
+    1. x has rank 2 or more and C columns, and y is [C] or, with `group(n)`, [n]. Both are floats of any type.
+    2. n divides C.
 
     ```mlir
     func.func @bias_gradient(%dy: tensor<?x256xbf16>) -> tensor<256xf32> {
@@ -448,8 +456,13 @@ def Kernel_SumRowsOp : Kernel_ProgramOp<"sum_rows"> {
     }
     ```
   }];
-  let arguments = (ins Kernel_Floats:$input);
+  let arguments = (ins Kernel_Floats:$input, OptionalAttr<Kernel_Count>:$group);
   let results = (outs Kernel_Floats:$output);
+  let builders = [
+    OpBuilder<(ins "::mlir::Type":$type, "::mlir::Value":$input), [{
+      build($_builder, $_state, type, input, ::mlir::IntegerAttr());
+    }]>
+  ];
 }
 
 //===----------------------------------------------------------------------===//
@@ -460,18 +473,19 @@ def Kernel_RmsNormBackwardOp : Kernel_ProgramOp<"rms_norm_backward"> {
   let summary = "The gradients of `rms_norm`";
   let description = [{
     ```text
-    %dx, %dw = kernel.rms_norm_backward %dy, %x, %w, %rstd [offset(o)] [group(n)]
+    %dx[, %dw] = kernel.rms_norm_backward %dy, %x[, %w], %rstd [offset(o)] [group(n)]
     ```
 
     With h = x·r and g = dy·(o + w): dx = r·(g − h·mean(g·h)), and dw = Σ dy·h over all rows, and over all groups
-    if they share w. A bias's gradient is `sum_rows` of dy.
+    if they share w. Without a weight, g = dy. A bias's gradient is `sum_rows` of dy, with `group(n)` if the groups
+    share it.
 
-    `eps` and `round_before_weight` may be copied from the forward op and change nothing: r holds the one, and
-    the other differentiates as the identity.
+    The forward op's other options may be copied, and change nothing: r holds `eps`, `bias` is in neither gradient,
+    and `round_before_weight` differentiates as the identity.
 
     1. dy, x and dx have one shape, of rank 2 or more, and are floats of any type.
-    2. w, `%rstd` and `group` are as in `rms_norm`.
-    3. dw has w's shape, and is a float of any type.
+    2. w, `%rstd`, `offset` and `group` are as in `rms_norm`.
+    3. dw needs a weight, has its shape, and is a float of any type.
 
     ```mlir
     !x = tensor<?x512xbf16>
@@ -483,25 +497,27 @@ def Kernel_RmsNormBackwardOp : Kernel_ProgramOp<"rms_norm_backward"> {
     ```
   }];
   let arguments = (ins Kernel_Floats:$output_grad, Kernel_Floats:$input,
-                       Kernel_Floats:$weight, Kernel_Singles:$rstd,
+                       Optional<Kernel_Floats>:$weight, Kernel_Singles:$rstd,
                        DefaultValuedOptionalAttr<Kernel_Number, "0.0f">:$offset,
                        OptionalAttr<Kernel_Count>:$group);
-  let results = (outs Kernel_Floats:$input_grad, Kernel_Floats:$weight_grad);
+  let results = (outs Kernel_Floats:$input_grad,
+                      Optional<Kernel_Floats>:$weight_grad);
 }
 
 def Kernel_LayerNormBackwardOp : Kernel_ProgramOp<"layer_norm_backward"> {
   let summary = "The gradients of `layer_norm`";
   let description = [{
     ```text
-    %dx, %dw = kernel.layer_norm_backward %dy, %x, %w, %mean, %rstd
+    %dx[, %dw] = kernel.layer_norm_backward %dy, %x[, %w], %mean, %rstd
     ```
 
-    With h = (x − μ)·r and g = dy·w: dx = r·(g − mean(g) − h·mean(g·h)), and dw = Σ dy·h over all rows. `eps` may be
-    copied from the forward op and changes nothing.
+    With h = (x − μ)·r and g = dy·w: dx = r·(g − mean(g) − h·mean(g·h)), and dw = Σ dy·h over all rows. Without a
+    weight, g = dy. A bias's gradient is `sum_rows` of dy. `eps` and `bias` may be copied from the forward op, and
+    change nothing.
 
     1. dy, x and dx have one shape, of rank 2 or more, and are floats of any type.
     2. w, `%mean` and `%rstd` are as in `layer_norm`.
-    3. dw has w's shape, and is a float of any type.
+    3. dw needs a weight, has its shape, and is a float of any type.
 
     ```mlir
     !x = tensor<?x512xbf16>
@@ -514,9 +530,10 @@ def Kernel_LayerNormBackwardOp : Kernel_ProgramOp<"layer_norm_backward"> {
     ```
   }];
   let arguments = (ins Kernel_Floats:$output_grad, Kernel_Floats:$input,
-                       Kernel_Floats:$weight, Kernel_Singles:$mean,
+                       Optional<Kernel_Floats>:$weight, Kernel_Singles:$mean,
                        Kernel_Singles:$rstd);
-  let results = (outs Kernel_Floats:$input_grad, Kernel_Floats:$weight_grad);
+  let results = (outs Kernel_Floats:$input_grad,
+                      Optional<Kernel_Floats>:$weight_grad);
 }
 
 def Kernel_GatedActBackwardOp : Kernel_ProgramOp<"gated_act_backward"> {
@@ -526,7 +543,8 @@ def Kernel_GatedActBackwardOp : Kernel_ProgramOp<"gated_act_backward"> {
     %dgate, %dup = kernel.gated_act_backward %dy, %gate, %up activation(a) [gated_act's options]
     ```
 
-    With g and u limited as in `gated_act`: dgate = dy·(u + o)·act′(g), and dup = dy·act(g).
+    With g and u limited as in `gated_act`: dgate = dy·(u + o)·act′(g), and dup = dy·act(g). No finite g
+    makes a step overflow unless the result does; dy·(u + o) must fit f32.
 
     Kinks follow PyTorch. `relu` has slope 0 at 0. dgate is 0 where `%gate` is above the limit and dup is 0 where
     |`%up`| is, but not at the limit itself. The zero is a factor, so a NaN stays a NaN. `round_activation`

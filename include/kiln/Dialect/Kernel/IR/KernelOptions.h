@@ -49,6 +49,8 @@ struct Recipe {
   bool pow2 = false;
   /// Rounds s to bf16. The formula is then Divide.
   bool roundScaleToBF16 = false;
+  /// Takes a*(1/F) for s, whatever the formula, before any such rounding.
+  bool inverseMax = false;
 
   bool operator==(const Recipe &) const = default;
 };
