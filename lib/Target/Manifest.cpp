@@ -3,7 +3,9 @@
 #include "Config.h"
 #include "Contents.h"
 #include "Files.h"
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/JSON.h"
+#include "llvm/Support/Path.h"
 
 using namespace kiln;
 using namespace kiln::target;
@@ -103,6 +105,14 @@ static void writeTarget(json::OStream &out, const Contents &contents,
   });
 }
 
+/// Where the running tool's build or installation has the stand-in driver.
+static std::string getSimulatorPath() {
+  using llvm::sys::path::parent_path;
+  std::string tool = llvm::sys::fs::getMainExecutable(
+      nullptr, reinterpret_cast<void *>(&getSimulatorPath));
+  return (parent_path(parent_path(tool)) + "/lib/kiln/sim/libcuda.so.1").str();
+}
+
 std::string target::writeManifest(const Contents &contents,
                                   llvm::ArrayRef<std::string> files,
                                   StringRef library) {
@@ -114,6 +124,8 @@ std::string target::writeManifest(const Contents &contents,
     out.attribute("generator", "Kiln " KILN_VERSION);
     out.attribute("name", getText(contents.stem));
     out.attribute("simulated", contents.simulated);
+    if (contents.simulated)
+      out.attribute("simulator", getText(getSimulatorPath()));
     out.attribute("min_driver_version", contents.cudaMajor * 1000);
     out.attribute("header", getText(contents.stem + ".h"));
     out.attribute("source", getText(contents.stem + ".c"));
