@@ -37,9 +37,12 @@ struct ReadPass : PassWrapper<ReadPass, OperationPass<>> {
     kiln::copyArgumentNames(getOperation(), sources);
     // Any other IR is left to the passes, as in every opt tool.
     WalkResult walk = getOperation()->walk([](func::FuncOp function) {
-      return WalkResult(isPlainEntry(function) || kiln::isFused(function)
-                            ? kiln::verifyEntry(function)
-                            : success());
+      if (!isPlainEntry(function) && !kiln::isFused(function))
+        return WalkResult::advance();
+      if (failed(kiln::verifyEntry(function)))
+        return WalkResult::interrupt();
+      kiln::shortenChains(function);
+      return WalkResult::advance();
     });
     if (walk.wasInterrupted() ||
         (!then.empty() && failed(runPipeline(then, getOperation()))))

@@ -1,4 +1,5 @@
 kiln_library(KilnFrontend
+  Chains.cpp
   Hints.cpp
   Load.cpp
   Reshape.cpp

@@ -5,6 +5,7 @@
 #include "kiln/Dialect/Kernel/IR/KernelOps.h"
 #include "kiln/Frontend/Passes.h"
 #include "kiln/Support/Spelling.h"
+#include "mlir/AsmParser/AsmParserState.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Parser/Parser.h"
@@ -12,7 +13,8 @@
 using namespace mlir;
 using namespace kiln;
 
-/// The parser leaves each argument's location at its `%`.
+/// The parser leaves each argument's location at its `%`. Its AsmParserState
+/// has the names too, but MLIR's opt driver does not keep one.
 static StringRef findSsaName(BlockArgument argument, llvm::SourceMgr &sources) {
   auto loc = dyn_cast<FileLineColLoc>(argument.getLoc());
   const llvm::MemoryBuffer *file =
@@ -27,10 +29,11 @@ static StringRef findSsaName(BlockArgument argument, llvm::SourceMgr &sources) {
     return {};
   StringRef text =
       StringRef(line, file->getBufferEnd() - line).substr(loc.getColumn() - 1);
-  if (!text.consume_front("%"))
+  if (!text.starts_with("%"))
     return {};
-  return text.take_while(
-      [](char c) { return llvm::isAlnum(c) || StringRef("_$.-").contains(c); });
+  SMRange name =
+      AsmParserState::convertIdLocToRange(SMLoc::getFromPointer(text.data()));
+  return text.slice(1, name.End.getPointer() - text.data());
 }
 
 void kiln::copyArgumentNames(Operation *root, llvm::SourceMgr &sources) {

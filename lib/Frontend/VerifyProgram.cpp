@@ -1,5 +1,6 @@
 //===- VerifyProgram.cpp - The rules of a whole program -------------------===//
 
+#include "kiln/Dialect/ElementTypes.h"
 #include "kiln/Dialect/Kernel/IR/KernelOps.h"
 #include "kiln/Dialect/Kernel/IR/Signature.h"
 #include "kiln/Dialect/Kernel/IR/Sizes.h"
@@ -20,11 +21,6 @@ using kernel::isFP8;
 //===----------------------------------------------------------------------===//
 // Types and ops
 //===----------------------------------------------------------------------===//
-
-static bool isFloat(Type type) {
-  return isa<BFloat16Type, Float16Type, Float32Type>(
-      getElementTypeOrSelf(type));
-}
 
 static LogicalResult verifyShape(Location loc, RankedTensorType type) {
   if (type.getEncoding())
@@ -63,10 +59,10 @@ static LogicalResult verifyType(Location loc, Type type, bool isMask = false) {
     return emitError(loc) << "Kiln works on tensors with a rank, such as "
                              "tensor<?x4096xbf16>, not on "
                           << type;
-  if (!isMask && !isFloat(type) && !isFP8(type))
+  if (!isMask && !hasElements(type, &ElementInfo::isInPrograms))
     return emitError(loc) << "Kiln has no element type "
                           << getElementTypeOrSelf(type)
-                          << "; valid: bf16, f16, f32, f8E4M3FN, f8E5M2";
+                          << "; valid: " << listElementTypes();
   return tensor ? verifyShape(loc, tensor) : success();
 }
 
@@ -75,15 +71,26 @@ static bool makesMask(Operation *op) {
              math::IsNormalOp>(op);
 }
 
-static bool isElementwiseFloatOp(Operation *op) {
-  if (isa<math::MathDialect>(op->getDialect()))
-    return llvm::all_of(op->getOperandTypes(), [](Type type) {
-      return isa<FloatType>(getElementTypeOrSelf(type));
-    });
-  return isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::DivFOp,
-             arith::RemFOp, arith::NegFOp, arith::MaximumFOp, arith::MinimumFOp,
-             arith::MaxNumFOp, arith::MinNumFOp, arith::ExtFOp, arith::TruncFOp,
-             arith::CmpFOp, arith::SelectOp, arith::ConstantOp>(op);
+template <typename... Ops>
+static bool isOneOf(OperationName op) {
+  return ((op.getTypeID() == TypeID::get<Ops>()) || ...);
+}
+
+static bool isElementwiseFloatOp(OperationName op) {
+  // All of math's ops on floats take fastmath flags. One takes an integer too.
+  if (isa<math::MathDialect>(op.getDialect()))
+    return op.hasInterface<arith::ArithFastMathInterface>() &&
+           !isOneOf<math::FPowIOp>(op);
+  return isOneOf<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::DivFOp,
+                 arith::RemFOp, arith::NegFOp, arith::MaximumFOp,
+                 arith::MinimumFOp, arith::MaxNumFOp, arith::MinNumFOp,
+                 arith::ExtFOp, arith::TruncFOp, arith::CmpFOp, arith::SelectOp,
+                 arith::ConstantOp>(op);
+}
+
+bool kiln::isWritable(RegisteredOperationName op) {
+  return kernel::isProgramOp(op) || isElementwiseFloatOp(op) ||
+         isOneOf<ModuleOp, func::FuncOp, func::CallOp, func::ReturnOp>(op);
 }
 
 static LogicalResult verifyElementwise(Operation *op) {
@@ -93,7 +100,7 @@ static LogicalResult verifyElementwise(Operation *op) {
   if (isa_and_present<kernel::KernelDialect>(op->getDialect()))
     return refuse() << "is internal to the compiler; write the program in the "
                        "ops of the op reference";
-  if (!op->isRegistered() || !isElementwiseFloatOp(op))
+  if (!op->isRegistered() || !isElementwiseFloatOp(op->getName()))
     return refuse() << "cannot be compiled; a program holds the kernel "
                        "dialect's ops, the elementwise float ops of arith and "
                        "math, cmpf, select and constants";
@@ -119,7 +126,7 @@ static LogicalResult verifyElementwise(Operation *op) {
     return refuse() << "chooses between tensors, so its condition must be a "
                        "tensor too";
   if (auto constant = dyn_cast<arith::ConstantOp>(op);
-      constant && isFloat(constant.getType()) &&
+      constant && hasElements(constant.getType(), &ElementInfo::isFloat) &&
       !isa<FloatAttr, SplatElementsAttr>(constant.getValue()))
     return refuse() << "must be a scalar or a splat; pass other data as an "
                        "argument";
@@ -429,9 +436,11 @@ LogicalResult kiln::verifyProgram(ModuleOp program) {
     return failure();
 
   Inliner inliner(program);
-  for (func::FuncOp entry : entries)
+  for (func::FuncOp entry : entries) {
     if (failed(inliner.flatten(entry)) || failed(verifyEntry(entry)))
       return failure();
+    shortenChains(entry);
+  }
   if (!lowered)
     for (func::FuncOp helper : helpers)
       helper.erase();

@@ -32,9 +32,7 @@ bool isClose(const Tensor &got, const Tensor &expected) {
     }
   }
   double typical = finite ? std::sqrt(squares / finite) : 0;
-  double step = expected.getElementType() == ElementType::F8E5M2     ? 0.25
-                : expected.getElementType() == ElementType::F8E4M3FN ? 0.125
-                                                                     : 0.02;
+  double step = std::max(getInfo(expected.getElementType()).getEpsilon(), 0.02);
   for (int64_t i = 0; i < count; ++i) {
     double a = got.get(i), b = expected.get(i), error = std::abs(a - b);
     if (a == b || (std::isnan(a) && std::isnan(b)))

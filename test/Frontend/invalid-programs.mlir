@@ -117,7 +117,7 @@ func.func @f(%x: tensor<4xi1>) -> tensor<4xi1> {
 
 // -----
 
-// expected-error @below {{valid: bf16, f16, f32, f8E4M3FN, f8E5M2}}
+// expected-error @below {{valid: f32, f16, bf16, f8E4M3FN, f8E5M2}}
 func.func @f(%x: tensor<4xf8E4M3FNUZ>) -> tensor<4xf8E4M3FNUZ> {
   return %x : tensor<4xf8E4M3FNUZ>
 }

@@ -14,12 +14,19 @@ namespace kiln {
 /// Whether `--kernel-fuse` has run on the function, which checked it before.
 bool isFused(mlir::func::FuncOp function);
 
+/// Whether a user may write the op in a program.
+bool isWritable(mlir::RegisteredOperationName op);
+
 /// Checks what no single op can: the ops and types that an entry may hold, its
 /// names, and that each `?` can be derived. The function has no calls.
 mlir::LogicalResult verifyEntry(mlir::func::FuncOp function);
 
-/// Inlines all calls, drops the private functions, and checks the entries. A
-/// module that is already lowered stays as it is.
+/// Rewrites the long chains of transposes, broadcasts and scalar ops in a valid
+/// entry, which later passes could not follow in linear time. No value changes.
+void shortenChains(mlir::func::FuncOp function);
+
+/// Inlines all calls, drops the private functions, checks the entries and
+/// shortens their chains. A module that is already lowered stays as it is.
 mlir::LogicalResult verifyProgram(mlir::ModuleOp program);
 
 /// `--kernel-verify-program`

@@ -2,6 +2,7 @@
 
 #include "Body.h"
 
+#include "kiln/Dialect/ElementTypes.h"
 #include "mlir/IR/TypeUtilities.h"
 
 #include <numeric>
@@ -42,8 +43,7 @@ Body::Access Body::getAccess(const Port &port) {
   }
 
   // The tensor cores leave four lanes with less than a sector between them.
-  int64_t runBytes =
-      own.getRun(1) * port.getElementType().getIntOrFloatBitWidth() / 8;
+  int64_t runBytes = toBytes(port.getElementType(), own.getRun(1));
   if (plan.getProblem().products && port.placement.isFull() &&
       port.contiguous == 1 && runBytes < 8)
     for (int64_t run = port.widths.aligned;
@@ -103,7 +103,7 @@ void Body::store(const Port &port, Tile tile) {
     int64_t lucky = std::gcd(run, port.widths.lucky);
     if (lucky == 1)
       return write(kernel.chooseWidth(port, run));
-    int64_t bytes = lucky * port.getElementType().getIntOrFloatBitWidth() / 8;
+    int64_t bytes = toBytes(port.getElementType(), lucky);
     Index(b, tile::IsAlignedOp::create(b, pointer, bytes))
         .branch([&] { write(lucky); }, [&] { write(1); });
   });

@@ -2,6 +2,7 @@
 
 #include "Patterns.h"
 
+#include "kiln/Dialect/ElementTypes.h"
 #include "kiln/Hardware/Gpu.h"
 #include "mlir/IR/Matchers.h"
 
@@ -20,8 +21,8 @@ class Window {
 public:
   template <typename Adaptor>
   Window(ThreadBuilder &b, const Layout &layout, Adaptor operands)
-      : b(b), layout(layout),
-        extents{operands.getRows().front(), operands.getColumns().front()},
+      : b(b), layout(layout), extents{operands.getRows().front(),
+                                      operands.getColumns().front()},
         firsts{b.getIndex(layout.getFactors(0)),
                b.getIndex(layout.getFactors(1))} {}
 
@@ -84,7 +85,7 @@ public:
   template <typename Adaptor>
   Addresses(ThreadBuilder &b, Type element, Adaptor operands)
       : b(b), inner(static_cast<int>(operands.getContiguous())),
-        bytes(element.getIntOrFloatBitWidth() / 8),
+        bytes(toBytes(element)),
         stride(b.mul(operands.getStride().front(), bytes)) {
     std::array origin = {operands.getRow().front(),
                          operands.getColumn().front()};

@@ -2,6 +2,7 @@
 
 #include "ThreadBuilder.h"
 
+#include "kiln/Dialect/ElementTypes.h"
 #include "kiln/Hardware/Gpu.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Matchers.h"
@@ -332,7 +333,7 @@ Value ThreadBuilder::inBlock(Value sharedPointer, Value rank) {
 
 Registers ThreadBuilder::load(Value pointer, Type element, int64_t count,
                               bool streaming) {
-  unsigned bytes = count * element.getIntOrFloatBitWidth() / 8;
+  unsigned bytes = toBytes(element, count);
   Type type = getPackedType(element, count);
   return unpack(LLVM::LoadOp::create(*this, type, pointer, bytes,
                                      /*isVolatile=*/false, streaming),
@@ -340,8 +341,7 @@ Registers ThreadBuilder::load(Value pointer, Type element, int64_t count,
 }
 
 void ThreadBuilder::store(ValueRange registers, Value pointer, bool streaming) {
-  unsigned bytes = registers.size() *
-                   registers.front().getType().getIntOrFloatBitWidth() / 8;
+  unsigned bytes = toBytes(registers.front().getType(), registers.size());
   LLVM::StoreOp::create(*this, pack(registers), pointer, bytes,
                         /*isVolatile=*/false, streaming);
 }

@@ -13,7 +13,6 @@ kiln_library(KilnKernelDialect
   KernelOps.cpp
   OpSyntax.cpp
   OptionSyntax.cpp
-  Schedules.cpp
   Sizes.cpp
   HEADERS core
   DEPENDS KilnKernelDialectGen

@@ -1,5 +1,6 @@
 //===- TileLockstepOps.cpp - What the ops around mma.sync require ---------===//
 
+#include "kiln/Dialect/ElementTypes.h"
 #include "kiln/Dialect/Tile/IR/Tile.h"
 
 #include "kiln/Layout/WarpAccumulator.h"
@@ -9,12 +10,13 @@ using namespace mlir;
 using namespace kiln;
 using namespace kiln::tile;
 
+static bool isFP8(Type type) { return hasElements(type, &ElementInfo::isFP8); }
+
 static LogicalResult verifyOperand(Operation *op, Value buffer) {
   auto type = cast<SharedType>(buffer.getType());
-  bool isValid =
-      isa<BFloat16Type, Float16Type, Float8E4M3FNType, Float8E5M2Type>(
-          type.getElementType()) &&
-      type.getRowBytes() == 128 && type.getRows() > 0;
+  bool isValid = (isa<BFloat16Type, Float16Type>(type.getElementType()) ||
+                  isFP8(type.getElementType())) &&
+                 type.getRowBytes() == 128 && type.getRows() > 0;
   if (type.getArrangement() == Arrangement::MnMajor)
     isValid &= type.getColumns() == 64 && type.getRows() % 64 == 0;
   if (!isValid || type.getArrangement() == Arrangement::Plain)
@@ -56,8 +58,7 @@ LogicalResult ReadQuarterOp::verify() {
 
 LogicalResult WarpMmaOp::verify() {
   Type lhs = getLhsElement(), rhs = getRhsElement();
-  auto isFp8 = llvm::IsaPred<Float8E4M3FNType, Float8E5M2Type>;
-  if (!(isFp8(lhs) && isFp8(rhs)) &&
+  if (!(isFP8(lhs) && isFP8(rhs)) &&
       !(lhs == rhs && isa<BFloat16Type, Float16Type>(lhs)))
     return emitOpError("requires elements that are both FP8, both bf16 or both "
                        "f16");

@@ -1,3 +1,0 @@
-//===- Schedules.cpp - Schedule attributes --------------------------------===//
-
-#include "kiln/Dialect/Kernel/IR/KernelAttrs.h"
