@@ -62,6 +62,23 @@ static const char *findMember(const char *text, const char *key) {
   return NULL;
 }
 
+/* Where the last tensor ends, from the start of the data. */
+static uint64_t findEnd(const char *text) {
+  uint64_t last = 0;
+  while (*text == '{' || *text == ',') {
+    const char *colon = skipValue(text + 1);
+    if (*colon != ':')
+      break;
+    const char *offsets = findMember(colon + 1, "data_offsets");
+    const char *comma =
+        offsets && *offsets == '[' ? skipValue(offsets + 1) : "";
+    uint64_t end = *comma == ',' ? strtoull(comma + 1, NULL, 10) : 0;
+    last = end > last ? end : last;
+    text = skipValue(colon + 1);
+  }
+  return last;
+}
+
 static void expectMember(const char *name, const char *record, const char *key,
                          const char *wanted, const char *wayOut) {
   const char *value = findMember(record, key);
@@ -85,6 +102,10 @@ static uint16_t *readFromFile(const char *path, const char *name,
   if (!header || fread(header, 1, length, file) != length)
     errx(1, "%s ends within its header; download it again", path);
   removeSpaces(header);
+  /* With bytes lost or added, every tensor after them has moved. */
+  if (fseek(file, 0, SEEK_END) != 0 ||
+      (uint64_t)ftell(file) - LengthBytes - length != findEnd(header))
+    errx(1, "%s is not as long as its header says; download it again", path);
 
   uint16_t *data = NULL;
   const char *record = findMember(header, name);
