@@ -1,5 +1,6 @@
-# ruff: noqa: F821  (lit defines `config`)
+# ruff: noqa: F821  (lit defines `config` and `lit_config`)
 import os
+import subprocess
 
 import lit.formats
 
@@ -23,9 +24,19 @@ config.substitutions += [
     ("%cxx", config.cxx_compiler),
 ]
 
+# The PyTorch that the scripts install, or else the user's own.
+installed = os.path.join(config.kiln_source_dir, ".toolchain/pytorch/bin/python3")
+python = os.environ.get("KILN_PYTHON") or (installed if os.path.exists(installed) else "python3")
+config.substitutions.append(("%pytorch", python))
+probe = "import importlib.util, sys; sys.exit(not importlib.util.find_spec('torch'))"
+if subprocess.run([python, "-c", probe], env=config.environment).returncode == 0:
+    config.available_features.add("pytorch")
+elif python != "python3":
+    lit_config.fatal(f"{python} has no PyTorch")
+
 # The stubs that the tools build get the sanitizers too.
 if config.sanitizer_flags:
     config.available_features.add("sanitizers")
     config.environment["CC"] = f"{config.c_compiler} {config.sanitizer_flags}"
     # Their programs are built as a user's are, and could not load a sanitized driver.
-    config.excludes += ["python-free.test", "pytorch.test"]
+    config.excludes += ["python-free.test", "pytorch.test", "Peers"]

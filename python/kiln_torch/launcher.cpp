@@ -9,6 +9,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "shim.h"
+#include "staging.h"
 
 #include <dlfcn.h>
 
@@ -39,7 +40,7 @@ struct Launch {
 struct Buffer {
   const char *place;
   const int64_t *shape;
-  int64_t rank, divisor, pad;
+  int64_t rank, divisor, pad, elementBytes;
   int32_t dtype;
   bool columnMajor, strided;
 
@@ -52,10 +53,16 @@ struct Entry {
   const char *(*getLastError)();
   const Launch *options;
   const Buffer *buffers, *workspace;
-  int64_t numBuffers;
+  int64_t numArguments, numBuffers;
   /// The argument and axis that tell m, or -1.
   int64_t rowsBuffer, rowsAxis;
   bool dynamic;
+  /// Null, unless the entry runs on the simulator and so takes CPU tensors.
+  const staging::Simulator *simulator;
+};
+
+struct Device {
+  int32_t type, index;
 };
 
 std::shared_mutex entriesLock;
@@ -111,14 +118,25 @@ struct Form {
       pad = 1;
     }
   }
+
+  /// Of a tensor at `start`. Only a matrix can have gaps between its lines.
+  staging::Lines getLines(const Buffer &buffer, void *start) const {
+    int64_t elements = 1;
+    for (int64_t size : shape)
+      elements *= size;
+    int64_t axis = buffer.getLeadingAxis();
+    int64_t count = buffer.rank == 2 && elements != 0 ? shape[axis] : 1;
+    return {static_cast<char *>(start), static_cast<size_t>(count),
+            static_cast<size_t>(elements / count * buffer.elementBytes),
+            static_cast<size_t>(strides[axis] * buffer.elementBytes)};
+  }
 };
 
 /// Refuses a tensor that lacks `form`, which takes on a wider leading stride.
-void check(const Tensor &tensor, const Buffer &buffer, int32_t device,
+void check(const Tensor &tensor, const Buffer &buffer, Device device,
            Form &form) {
-  require(read(shim::get_device_type, tensor, buffer) ==
-                  shim::device_type_cuda() &&
-              read(shim::get_device_index, tensor, buffer) == device,
+  require(read(shim::get_device_type, tensor, buffer) == device.type &&
+              read(shim::get_device_index, tensor, buffer) == device.index,
           buffer, "is on the wrong device");
   require(read(shim::get_dtype, tensor, buffer) == buffer.dtype, buffer,
           "has the wrong type");
@@ -140,12 +158,13 @@ void check(const Tensor &tensor, const Buffer &buffer, int32_t device,
   }
 }
 
-Tensor allocate(const Buffer &buffer, int32_t device, const Form &form) {
+Tensor allocate(const Buffer &buffer, Device device, const Form &form) {
+  // PyTorch's C interface logs the cause and keeps it. entry.py finds it again.
   shim::Tensor tensor = nullptr;
   require(shim::empty_strided(buffer.rank, form.shape.data(),
-                              form.strides.data(), buffer.dtype,
-                              shim::device_type_cuda(), device, &tensor) == 0,
-          buffer, "cannot be allocated; the GPU is out of memory, or failed");
+                              form.strides.data(), buffer.dtype, device.type,
+                              device.index, &tensor) == 0,
+          buffer, "cannot be allocated");
   return Tensor(tensor);
 }
 
@@ -179,15 +198,16 @@ bool enterPrimaryContext(int32_t device) {
   return entered;
 }
 
-void launch(const Entry &entry, int32_t device, int64_t m,
-            void *const *pointers, const int64_t *sizes) {
+void launch(const Entry &entry, Device device, int64_t m, void *const *pointers,
+            const int64_t *sizes) {
   Launch launch = *entry.options;
   shim::Guard handle = nullptr;
-  bool entered = shim::create_cuda_guard(device, &handle) == 0;
+  bool entered = shim::create_cuda_guard(device.index, &handle) == 0;
   Guard guard(handle);
-  if (!entered || shim::get_current_cuda_stream(device, &launch.stream) != 0)
+  if (!entered ||
+      shim::get_current_cuda_stream(device.index, &launch.stream) != 0)
     throw std::runtime_error("PyTorch cannot use cuda:" +
-                             std::to_string(device));
+                             std::to_string(device.index));
 
   // The caching allocator hands freed memory only to later work on this stream.
   Tensor workspace;
@@ -198,10 +218,24 @@ void launch(const Entry &entry, int32_t device, int64_t m,
   }
 
   int status = entry.callPacked(&launch, pointers, sizes);
-  if (status == errorNoContext && enterPrimaryContext(device))
+  if (status == errorNoContext && enterPrimaryContext(device.index))
     status = entry.callPacked(&launch, pointers, sizes);
   if (status != 0)
     throw std::runtime_error(entry.getLastError());
+}
+
+void simulate(const Entry &entry, int64_t m,
+              const std::vector<staging::Lines> &tensors,
+              const int64_t *sizes) {
+  staging::Call call(*entry.simulator);
+  std::vector<void *> pointers = call.upload(tensors, entry.numArguments);
+  Launch launch = *entry.options;
+  launch.workspaceSize = entry.getWorkspaceSize(m);
+  if (launch.workspaceSize != 0)
+    launch.workspace = call.allocate(launch.workspaceSize);
+  if (entry.callPacked(&launch, pointers.data(), sizes) != 0)
+    throw std::runtime_error(entry.getLastError());
+  call.download(tensors, pointers, entry.numArguments);
 }
 
 /// The stack holds the entry's arguments, either all its results or none, and
@@ -219,7 +253,10 @@ void run(uint64_t *stack, uint64_t numArguments, uint64_t numResults) {
     throw std::runtime_error("this id is another entry's; leave out 'entry'");
 
   int64_t m = inferRows(entry, tensors);
-  int32_t device = currentDevice;
+  Device device{entry.simulator ? shim::device_type_cpu()
+                                : shim::device_type_cuda(),
+                currentDevice};
+  std::vector<staging::Lines> staged;
   std::vector<void *> pointers(entry.numBuffers);
   std::vector<int64_t> sizes(entry.dynamic ? 1 : 0, m);
   Form form;
@@ -229,14 +266,19 @@ void run(uint64_t *stack, uint64_t numArguments, uint64_t numResults) {
     if (i >= numGiven)
       tensors.push_back(allocate(buffer, device, form));
     if (i == 0)
-      device = read(shim::get_device_index, tensors[i], buffer);
+      device.index = read(shim::get_device_index, tensors[i], buffer);
     if (i < numGiven)
       check(tensors[i], buffer, device, form);
     pointers[i] = read(shim::get_data_ptr, tensors[i], buffer);
     if (buffer.strided)
       sizes.push_back(form.strides[buffer.getLeadingAxis()]);
+    if (entry.simulator)
+      staged.push_back(form.getLines(buffer, pointers[i]));
   }
-  launch(entry, device, m, pointers.data(), sizes.data());
+  if (entry.simulator)
+    simulate(entry, m, staged, sizes.data());
+  else
+    launch(entry, device, m, pointers.data(), sizes.data());
 
   for (size_t i = 0; i < numResults; ++i)
     stack[i] = reinterpret_cast<uint64_t>(tensors[numGiven + i].release());

@@ -36,10 +36,15 @@ class NativeBuffer(ctypes.Structure):
         ("rank", c_int64),
         ("divisor", c_int64),
         ("pad", c_int64),
+        ("element_bytes", c_int64),
         ("dtype", c_int32),
         ("column_major", c_bool),
         ("strided", c_bool),
     )
+
+
+class Simulator(ctypes.Structure):
+    _fields_ = (("driver", c_void_p), ("context", c_void_p))
 
 
 class NativeEntry(ctypes.Structure):
@@ -50,10 +55,12 @@ class NativeEntry(ctypes.Structure):
         ("options", POINTER(Launch)),
         ("buffers", POINTER(NativeBuffer)),
         ("workspace", POINTER(NativeBuffer)),
+        ("num_arguments", c_int64),
         ("num_buffers", c_int64),
         ("rows_buffer", c_int64),
         ("rows_axis", c_int64),
         ("dynamic", c_bool),
+        ("simulator", POINTER(Simulator)),
     )
 
 
@@ -99,6 +106,7 @@ def describe(place: str, buffer: Buffer) -> NativeBuffer:
         rank=len(buffer.shape),
         divisor=buffer.divisor,
         pad=buffer.leading_multiple,
+        element_bytes=buffer.dtype.itemsize,
         dtype=_pytorch[str(buffer.dtype).replace("torch.", "aoti_torch_dtype_")](),
         column_major=buffer.column_major,
         strided=buffer.strided,
@@ -113,6 +121,7 @@ def add_entry(
     arguments: Sequence[Buffer],
     results: Sequence[Buffer],
     dynamic: bool,
+    simulator: Simulator | None,
 ) -> None:
     """`stub` has the addresses of ENTRY_packed, ENTRY_workspace_size and STEM_last_error."""
     buffers = [describe(f"{name}: argument '{b.name}'", b) for b in arguments]
@@ -123,9 +132,11 @@ def add_entry(
         ctypes.pointer(options),
         (NativeBuffer * len(buffers))(*buffers),
         ctypes.pointer(describe(f"{name}: the workspace", workspace)),
+        len(arguments),
         len(buffers),
         *(find_rows(arguments) or (-1, -1)),
         dynamic,
+        ctypes.pointer(simulator) if simulator else None,
     )
     _entries.append(entry)
     get_library().kilnTorchAddEntry(c_uint64(identifier), ctypes.byref(entry))

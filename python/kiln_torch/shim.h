@@ -24,6 +24,7 @@ using BoxedKernel = void (*)(uint64_t *stack, uint64_t numArguments,
 
 // Each name follows "aoti_torch_". Those with parameters return 0 on success.
 #define KILN_SHIM_FUNCTIONS(X)                                                 \
+  X(device_type_cpu, ())                                                       \
   X(device_type_cuda, ())                                                      \
   X(get_device_type, (Tensor, int32_t *))                                      \
   X(get_device_index, (Tensor, int32_t *))                                     \

@@ -70,6 +70,10 @@ class Buffer:
             step, pad = step * ceil_div(size, pad) * pad, 1
         return tuple(strides if self.column_major else reversed(strides))
 
+    def allocate(self, m: int, device: torch.device) -> Tensor:
+        shape, strides = self.shape_at(m), self.strides_at(m)
+        return torch.empty_strided(shape, strides, dtype=self.dtype, device=device)
+
     @property
     def leading_axis(self) -> int:
         return 1 if self.column_major else 0
@@ -80,11 +84,7 @@ class Buffer:
         aligned = self.leading_alignment // self.dtype.itemsize
         return max(self.pad, aligned) if self.strided else self.pad
 
-    def find_fault(self, tensor: Tensor, m: int, device: torch.device) -> str | None:
-        if tensor.device.type != "cuda":
-            return f"is on {tensor.device}, but must be on a CUDA device"
-        if tensor.device != device:
-            return f"is on {tensor.device}, but the first argument is on {device}"
+    def find_fault(self, tensor: Tensor, m: int) -> str | None:
         if tensor.layout != torch.strided:
             return f"has layout {tensor.layout}, but must be dense"
         if tensor.dtype != self.dtype:
@@ -107,6 +107,19 @@ class Buffer:
                     "that layout, or declare its own in the program"
                 )
         return None
+
+
+def find_device_fault(tensor: Tensor, first: torch.device, simulated: bool) -> str | None:
+    if simulated and tensor.device.type != "cpu":
+        return f"is on {tensor.device}, but a simulated bundle takes CPU tensors"
+    if not simulated and tensor.device.type != "cuda":
+        return (
+            f"is on {tensor.device}, but must be on a CUDA device; only a bundle that was "
+            "compiled with --simulate takes CPU tensors"
+        )
+    if tensor.device != first:
+        return f"is on {tensor.device}, but the first argument is on {first}"
+    return None
 
 
 def find_rows(buffers: Sequence[Buffer]) -> tuple[int, int] | None:

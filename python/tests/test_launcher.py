@@ -152,15 +152,21 @@ class Calls(unittest.TestCase):
         except RuntimeError as error:
             return re.search(r"(argument|result) '\w+'", str(error)).group()
 
-    def test_a_lack_of_memory_has_pytorchs_type(self):
-        stub = Recorder("norm")
-        stub.workspace_per_row, stub.entry._check_forms = 2**60, lambda tensors: None
-        with self.assertRaisesRegex(torch.OutOfMemoryError, "norm: the workspace"):
-            stub.entry(make(1, 256), make(256, dtype=torch.float32))
+    def test_a_failed_allocation_gives_pytorchs_own_error(self):
+        stub, x, w = Recorder("norm"), make(1, 256), make(256, dtype=torch.float32)
+        stub.workspace_per_row, stub.entry._check_forms = 2**60, lambda tensors: (1, x.device)
+        with self.assertRaises(RuntimeError) as own:
+            torch.empty(2**60, dtype=torch.uint8)
+        with self.assertRaises(RuntimeError) as ours:
+            stub.entry(x, w)
+        self.assertIs(type(ours.exception), type(own.exception))
+        self.assertEqual(
+            str(ours.exception), f"norm: the workspace cannot be allocated: {own.exception}"
+        )
 
     def test_the_stubs_refusal_is_passed_on(self):
         stub = Recorder("groups")
-        stub.status, stub.entry._check_forms = 1, lambda tensors: None
+        stub.status, stub.entry._check_forms = 1, lambda tensors: (1, "cpu")
         with self.assertRaisesRegex(KilnError, "^the stub's reason$"):
             stub.entry(make(1, 256))
 

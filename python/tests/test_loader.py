@@ -1,31 +1,35 @@
-"""KILN_TEST_BUNDLE names the manifest of kernels.mlir. The class OnGpu is skipped without one."""
+"""Loading a bundle, and calling its entries."""
 
+import copy
+import ctypes
 import json
 import os
+import pickle
 import re
 import shutil
+import subprocess
+import sys
 import tempfile
 import threading
 import unittest
 from pathlib import Path
 
 import torch
+from common import MANIFEST, SIMULATED, CallsCase, kernels, make, make_weight, needs_gpu
 from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 
 import kiln_torch
 from kiln_torch import KilnError
 
-MANIFEST = Path(os.environ["KILN_TEST_BUNDLE"])
-kernels = kiln_torch.load(MANIFEST)
+OTHER_DEVICE = "cuda" if SIMULATED else "cpu"
 
 
-def make(*shape, dtype=torch.bfloat16, device="cuda"):
-    return torch.randn(shape, device=device).to(dtype)
-
-
-def make_weight():
-    return make(256, dtype=torch.float32)
+def run_python(code, *arguments, given=b"", **variables):
+    """In a process that has loaded nothing yet."""
+    command = [sys.executable, "-c", f"import kiln_torch, pickle, sys, torch\n{code}", *arguments]
+    done = subprocess.run(command, input=given, env=os.environ | variables, capture_output=True)
+    return (done.stdout + done.stderr).decode()
 
 
 class Loading(unittest.TestCase):
@@ -37,26 +41,45 @@ class Loading(unittest.TestCase):
 
     def test_unusable_bundles_are_refused(self):
         with tempfile.TemporaryDirectory() as folder:
-            copy = Path(shutil.copy(MANIFEST, folder))
+            path = Path(shutil.copy(MANIFEST, folder))
             with self.assertRaisesRegex(KilnError, "compile with --emit=shared"):
-                kiln_torch.load(copy)
-            copy.write_text(json.dumps({"version": 2}))
+                kiln_torch.load(path)
+            path.write_text(json.dumps({"version": 2}))
             with self.assertRaisesRegex(KilnError, "has version 2"):
-                kiln_torch.load(copy)
-            copy.write_text(json.dumps({"version": 1, "simulated": True}))
-            with self.assertRaisesRegex(KilnError, "compile without --simulate"):
-                kiln_torch.load(copy)
-            copy.write_text("[")
+                kiln_torch.load(path)
+            path.write_text("[")
             with self.assertRaisesRegex(KilnError, "not a usable bundle"):
-                kiln_torch.load(copy)
+                kiln_torch.load(path)
 
+    @unittest.skipIf(SIMULATED, "needs a bundle for a GPU")
     def test_real_tensors_are_checked(self):
-        with self.assertRaisesRegex(KilnError, "groups: argument 'x' is on cpu"):
+        with self.assertRaisesRegex(KilnError, "groups: argument 'x' is on cpu.*--simulate"):
             kernels.groups(make(3, 256, device="cpu"))
 
     def test_max_sms_is_checked(self):
         with self.assertRaisesRegex(KilnError, "max_sms is -1"):
             kernels.max_sms = -1
+
+
+class Layer(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.kernels, self.norm = kernels, kernels.norm
+
+
+class Copying(unittest.TestCase):
+    def test_copies_of_a_module_share_its_bundle(self):
+        for twin in copy.deepcopy(Layer()), pickle.loads(pickle.dumps(Layer())):
+            self.assertIs(twin.kernels, kernels)
+            self.assertIs(twin.norm, kernels.norm)
+        self.assertIs(copy.copy(kernels), kernels)
+
+    def test_another_process_loads_the_bundle_with_its_settings(self):
+        self.addCleanup(setattr, kernels, "max_sms", 0)
+        kernels.max_sms = 3
+        code = "n, k = pickle.load(sys.stdin.buffer); print(n is k.norm, k.max_sms, n.op)"
+        printed = run_python(code, given=pickle.dumps((kernels.norm, kernels)))
+        self.assertIn(f"True 3 {kernels.norm.op}", printed)
 
 
 class Forms:
@@ -87,10 +110,10 @@ class Forms:
         self.refuses("argument 'x' has strides (1, 3)", kernels.norm, make(256, 3).t(), w)
         self.refuses("argument 'x' has strides (0, 1)", kernels.norm, make(256).expand(3, 256), w)
         self.refuses("'x' has strides (512, 1)", kernels.groups, make(3, 512).narrow(1, 0, 256))
-        self.refuses("'w' is on cpu", kernels.norm, x, make(256, dtype=w.dtype, device="cpu"))
         self.refuses("result 'y' has shape (4, 256)", kernels.norm, x, w, out=[make(4, 256)])
         self.refuses("has 1 results, but out has 2", kernels.norm, x, w, out=[x, x])
         self.refuses("out is a tensor, but must be a list", kernels.norm, x, w, out=x)
+        self.refuses("out is a tensor", kernels.norm, x, w, out=torch.zeros(1))
         self.refuses("argument 'w' requires a gradient", kernels.norm, x, w.requires_grad_())
 
 
@@ -99,24 +122,38 @@ class OnFakeTensors(Forms, unittest.TestCase):
         with FakeTensorMode():
             return super().run(result)
 
+    def test_the_device_is_checked(self):
+        w = torch.empty(256, device=OTHER_DEVICE)
+        self.refuses(f"'w' is on {OTHER_DEVICE}", kernels.norm, make(3, 256), w)
+
     def test_a_traced_call_is_one_operator(self):
         graph = make_fx(lambda x: kernels.groups(x)[1], tracing_mode="fake")(make(5, 256)).graph
         calls = [node for node in graph.nodes if isinstance(node.target, torch._ops.OpOverload)]
         self.assertEqual([node.target for node in calls], [kernels.groups.op])
 
 
-@unittest.skipUnless(torch.cuda.is_available(), "needs a GPU")
-class OnGpu(Forms, unittest.TestCase):
-    def assert_normed(self, y, x, w):
-        expected = torch.nn.functional.rms_norm(x.float(), (256,), w, 1e-6)
-        torch.testing.assert_close(y.float(), expected, rtol=2**-7, atol=1e-6)
-
+class Calls(Forms, CallsCase):
     def test_a_view_is_normed_in_place(self):
         joined, w = make(37, 512), make_weight()
         before, half = joined.clone(), joined[:, 256:]
         kernels.norm(half, w, out=[half])
         self.assert_normed(half, before[:, 256:], w)
         self.assertTrue(torch.equal(joined[:, :256], before[:, :256]))
+
+    def test_codes_and_padded_scales_have_their_bytes(self):
+        x = make(5, 256)
+        codes, scales = kernels.groups(x)
+        groups = x.float().unflatten(1, (2, 128))
+        amax = groups.abs().amax(2)
+        factors = torch.full_like(amax, 448) / amax
+        expected = (groups * factors.unsqueeze(2)).flatten(1).clamp(-448, 448).to(codes.dtype)
+        self.assertTrue(torch.equal(codes.view(torch.uint8), expected.view(torch.uint8)))
+        self.assertTrue(torch.equal(scales, factors.reciprocal()))
+
+    def test_a_workspace_is_provided(self):
+        x = make(37, 256)
+        x[20, 7] = 896
+        self.assertEqual(kernels.whole(x)[1].item(), 2)
 
     def test_no_rows(self):
         self.assertEqual(kernels.norm(make(0, 256), make_weight()).shape, (0, 256))
@@ -133,6 +170,7 @@ class OnGpu(Forms, unittest.TestCase):
         thread.join()
         self.assert_normed(y, x, w)
 
+    @needs_gpu
     def test_a_call_follows_the_current_stream(self):
         x, w, stream = make(3, 256), make_weight(), torch.cuda.Stream()
         fresh = make(3, 256)
@@ -150,6 +188,7 @@ class OnGpu(Forms, unittest.TestCase):
             with mode():
                 self.assert_normed(kernels.norm(x, w), x, w)
 
+    @needs_gpu
     def test_a_graph_replays_on_new_inputs(self):
         x, graph = make(300, 256), torch.cuda.CUDAGraph()
         kernels.whole(x)
@@ -169,11 +208,36 @@ class OnGpu(Forms, unittest.TestCase):
             x = make(rows, 256)
             torch.testing.assert_close(compiled(x, w), program(x, w), rtol=0, atol=0)
 
-    def test_compiled_code_writes_to_out(self):
-        x, w = make(5, 256), make_weight()
-        before = x.clone()
-        torch.compile(lambda x, w: kernels.norm(x, w, out=[x]), fullgraph=True)(x, w)
-        self.assert_normed(x, before, w)
+
+@unittest.skipUnless(SIMULATED, "needs a simulated bundle")
+class Simulator(unittest.TestCase):
+    def test_a_bundle_that_has_moved_finds_the_simulator_on_the_path(self):
+        fields = json.loads(MANIFEST.read_text())
+        tools = Path(fields["simulator"]).parents[3] / "bin"
+        code = """
+import os
+for os.environ["PATH"] in "", sys.argv[2]:
+    try:
+        x = torch.full((1, 256), 896, dtype=torch.bfloat16)
+        print(kiln_torch.load(sys.argv[1]).whole(x)[1])
+    except kiln_torch.KilnError as error:
+        print(error)"""
+        with tempfile.TemporaryDirectory() as folder:
+            shutil.copy(MANIFEST.with_suffix(".so"), folder)
+            moved = Path(folder, MANIFEST.name)
+            moved.write_text(json.dumps(fields | {"simulator": "/elsewhere/libcuda.so.1"}))
+            printed = run_python(code, str(moved), f"{tools}:{os.environ['PATH']}")
+        self.assertRegex(printed, r"cannot load the simulator|has NVIDIA's driver")
+        if "NVIDIA" not in printed:
+            self.assertIn("tensor([[2.]])", printed)
+
+    def test_a_call_frees_its_memory(self):
+        count = ctypes.CDLL("libcuda.so.1").kilnSimCount
+        x = make(4, 256)
+        kernels.whole(x)
+        with self.assertRaisesRegex(KilnError, "overlap"):
+            kernels.norm(x[:3], make_weight(), out=[x[1:]])
+        self.assertEqual((count(b"allocations"), count(b"launches") > 0), (0, True))
 
 
 if __name__ == "__main__":

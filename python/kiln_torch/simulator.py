@@ -1,0 +1,61 @@
+"""Loads the simulator's stand-in driver, on which a simulated bundle runs."""
+
+import ctypes
+import os
+import shutil
+from ctypes import byref, c_char_p, c_uint64, c_void_p
+from pathlib import Path
+from typing import Any
+
+from kiln_torch.launcher import Simulator
+from kiln_torch.signature import KilnError
+
+DRIVER = "libcuda.so.1"
+
+# The simulator plays one device for each target that a bundle has asked for.
+_targets: list[str] = []
+
+
+def find_driver(manifest: dict[str, Any]) -> str:
+    """That of the Kiln that compiled the bundle, or else of the one on PATH."""
+    candidates = [manifest.get("simulator", "")]
+    if compiler := shutil.which("kernel-compile"):
+        candidates.append(Path(compiler).resolve().parents[1] / "lib/kiln/sim" / DRIVER)
+    return str(next(filter(os.path.isfile, candidates), DRIVER))
+
+
+def open_driver(manifest: dict[str, Any]) -> ctypes.CDLL:
+    """Every stub opens the driver by name, so a process can have only one."""
+    try:
+        driver = ctypes.CDLL(DRIVER, mode=os.RTLD_NOLOAD)
+    except OSError:
+        try:
+            driver = ctypes.CDLL(find_driver(manifest))
+        except OSError as error:
+            raise KilnError(
+                f"cannot load the simulator ({error}); put Kiln's bin folder on PATH"
+            ) from error
+    if not hasattr(driver, "kilnSimConfigure"):
+        raise KilnError(
+            "the bundle is for the simulator, but this process has NVIDIA's driver; compile "
+            "without --simulate, or start Python with Kiln's lib/kiln/sim on LD_LIBRARY_PATH"
+        )
+    return driver
+
+
+def connect(manifest: dict[str, Any]) -> Simulator:
+    """A device that runs the bundle: the first of KILN_SIM_DEVICES, or its first target."""
+    driver, device, context = open_driver(manifest), 0, c_void_p()
+    if not os.environ.get("KILN_SIM_DEVICES"):
+        target = manifest["targets"][0]["name"]
+        targets = _targets if target in _targets else [*_targets, target]
+        seed = c_uint64(int(os.environ.get("KILN_SIM_SEED") or 0))
+        driver.kilnSimConfigure.restype = c_char_p
+        if reason := driver.kilnSimConfigure(",".join(targets).encode(), seed):
+            raise KilnError(f"the simulator cannot play {target}: {reason.decode()}")
+        _targets[:], device = targets, targets.index(target)
+    if driver.cuInit(0) or driver.cuDevicePrimaryCtxRetain(byref(context), device):
+        driver.kilnSimGetFault.restype = c_char_p
+        reason = driver.kilnSimGetFault().decode() or "it has no device"
+        raise KilnError(f"the simulator does not start: {reason}")
+    return Simulator(driver._handle, context)
