@@ -1,3 +1,10 @@
-kiln_executable(kiln-model model/Fit.cpp model/Measurements.cpp model/Report.cpp model/main.cpp
+kiln_executable(kiln-model
+  model/Constants.cpp
+  model/Lineup.cpp
+  model/Report.cpp
+  model/Stopwatch.cpp
+  model/Subject.cpp
+  model/Timings.cpp
+  model/main.cpp
   HEADERS core
-  LINK KilnTarget KilnTunerMeasure KilnTuning)
+  LINK KilnFrontend KilnTunerPrepare)

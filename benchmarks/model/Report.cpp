@@ -2,88 +2,180 @@
 
 #include "Report.h"
 
-#include "llvm/ADT/MapVector.h"
 #include "llvm/Support/FormatVariadic.h"
 
 #include <cmath>
-#include <map>
 
 using namespace llvm;
 using namespace kiln;
 using namespace kiln::model;
 
-static double getGeometricMean(ArrayRef<double> ratios) {
-  double sum = 0;
-  for (double ratio : ratios)
-    sum += std::log(ratio);
-  return std::exp(sum / ratios.size());
-}
+namespace {
+/// An entry at one m. Its launches were timed one at a time, so the ratios of
+/// their races are multiplied.
+struct Verdict {
+  std::string label, details = {};
+  bool isBenchmark, hasProducts = false, isTimed = false;
+  bool hasUntimedChoice = false, isChanged = false;
+  /// Speeds, against the tuned schedules'.
+  double speed = 1, baseSpeed = 1;
+  /// The time, against the base's.
+  double change = 1;
+};
 
-static void printSummary(StringRef title, ArrayRef<double> ratios,
-                         raw_ostream &os) {
-  if (!ratios.empty())
-    os << formatv("{0}: {1} points, {2:f3}× in geometric mean, and {3:f3}× at "
-                  "least\n",
-                  title, ratios.size(), getGeometricMean(ratios),
-                  *min_element(ratios));
-}
+struct Summary {
+  double logs = 0, least = INFINITY;
+  size_t count = 0;
 
-void model::printRanking(ArrayRef<Race> races, const CostConstants &constants,
-                         unsigned worst, raw_ostream &os) {
-  std::multimap<double, std::string> misses;
-  std::vector<double> ratios[2];
-  for (const Race &race : races) {
-    SmallVector<double> predicted = race.predict(constants);
-    size_t chosen = min_element(predicted) - predicted.begin(), best = 0;
-    for (auto [i, runner] : enumerate(race.runners))
-      if (runner.microseconds < race.runners[best].microseconds)
-        best = i;
-    double ratio =
-        race.runners[best].microseconds / race.runners[chosen].microseconds;
-    ratios[race.problem.products.has_value()].push_back(ratio);
-    std::string text =
-        formatv("{0:f3}× {1}, m = {2}\n", ratio, race.label, race.m);
-    for (size_t i : {chosen, best})
-      text += formatv("  {0:f2} µs, predicted {1:f2}: {2}\n",
-                      race.runners[i].microseconds, predicted[i],
-                      race.runners[i].text);
-    misses.emplace(ratio, text);
+  void add(double speed) {
+    logs += std::log(speed);
+    least = std::min(least, speed);
+    ++count;
   }
-  for (const auto &[ratio, text] : misses)
-    if (ratio < 1 && worst > 0) {
-      os << text;
-      --worst;
-    }
-  printSummary("tilings", ratios[0], os);
-  printSummary("pipelines", ratios[1], os);
+  std::string toString() const {
+    return formatv("{0:f3} in geometric mean and {1:f3} at least",
+                   std::exp(logs / count), least);
+  }
+};
+} // namespace
+
+/// The fastest at `point` that sums as `like` does.
+static const Timed *findFastest(const Launch &launch, const Point &point,
+                                const Schedule &like) {
+  const Timed *fastest = nullptr;
+  for (const Timed &timed : point.race)
+    if ((!fastest || timed.microseconds < fastest->microseconds) &&
+        !checkSameSums(launch.problem, like, timed.schedule))
+      fastest = &timed;
+  return fastest;
 }
 
-void model::printTuningGains(
-    ArrayRef<std::pair<std::string, tuning::Search>> searches,
-    raw_ostream &os) {
-  os << "| Search | Entry | Values of m | Geometric mean | Least | At m |\n"
-     << "|---|---|--:|--:|--:|--:|\n";
-  std::vector<double> all;
-  for (const auto &[name, search] : searches) {
-    // What tuning saves in each of an entry's launches adds up.
-    MapVector<StringRef, std::map<int64_t, double>> saved;
-    for (const tuning::Contest &contest : search.contests) {
-      std::vector<double> speedups = tuning::choose(contest).speedups;
-      for (auto [point, speedup] : zip(contest.points, speedups))
-        if (point.measured)
-          saved[contest.entry][point.m] += 1 - 1 / speedup;
+/// What tuning would choose at each point: the fastest schedule, in the one
+/// order of sums that is fastest over all points.
+static std::vector<const Timed *> tune(const Launch &launch) {
+  std::vector<const Timed *> best(launch.points.size());
+  auto first = find_if(launch.points,
+                       [](const Point &point) { return !point.race.empty(); });
+  if (first == launch.points.end())
+    return best;
+  double least = INFINITY;
+  for (const Timed &like : first->race) {
+    std::vector<const Timed *> winners;
+    double logs = 0;
+    for (const Point &point : launch.points) {
+      winners.push_back(findFastest(launch, point, like.schedule));
+      if (!point.race.empty())
+        logs +=
+            winners.back() ? std::log(winners.back()->microseconds) : INFINITY;
     }
-    for (const auto &[entry, shares] : saved) {
-      std::vector<double> ratios;
-      for (double share : make_second_range(shares))
-        ratios.push_back(1 - share);
-      auto least = min_element(ratios);
-      os << formatv("| {0} | {1} | {2} | {3:f3} | {4:f3} | {5} |\n", name,
-                    entry, ratios.size(), getGeometricMean(ratios), *least,
-                    std::next(shares.begin(), least - ratios.begin())->first);
-      append_range(all, ratios);
+    if (logs < least) {
+      least = logs;
+      best = winners;
     }
   }
-  os << "\n";
-  printSummary("the model against the tuned schedules", all, os);
+  return best;
+}
+
+static void judge(const Launch &launch, size_t number, const CostConstants &k,
+                  MutableArrayRef<Verdict> verdicts) {
+  for (auto [point, choice, tuned, verdict] :
+       zip_equal(launch.points, launch.choose(k), tune(launch), verdicts)) {
+    auto describe = [&](StringRef role, const Schedule &schedule) {
+      std::optional<double> time = point.findTime(schedule);
+      raw_string_ostream(verdict.details)
+          << formatv(
+                 "  launch {0}, {1}: {2} ({3:f2} µs alone by the model), ",
+                 number, role,
+                 time ? formatv("{0:f2} µs", *time).str() : "not timed",
+                 estimate(launch.problem, schedule, getGpu(), point.m, k)[0])
+          << kernel::getScheduleAttr(launch.fusion->getContext(), {schedule})
+          << "\n";
+    };
+    verdict.hasProducts |= launch.problem.products.has_value();
+    if (!point.base)
+      continue;
+    bool isChanged = choice != *point.base;
+    bool isBehind = tuned && tuned->schedule != choice;
+    verdict.isChanged |= isChanged;
+    if (isChanged || isBehind)
+      describe("chosen", choice);
+    if (isChanged)
+      describe("base", *point.base);
+    if (isBehind && tuned->schedule != *point.base)
+      describe("tuned", tuned->schedule);
+    if (!tuned)
+      continue;
+
+    verdict.isTimed = true;
+    std::optional<double> time = point.findTime(choice);
+    double base = point.findTime(*point.base).value_or(0);
+    verdict.hasUntimedChoice |= !time;
+    verdict.baseSpeed *= std::min(tuned->microseconds / base, 1.0);
+    verdict.speed *= std::min(tuned->microseconds / time.value_or(base), 1.0);
+    verdict.change *= time.value_or(base) / base;
+  }
+}
+
+static void printSummary(ArrayRef<Verdict> verdicts, raw_ostream &os) {
+  constexpr double tolerance = 1.02;
+  Summary chosen[3], base[3], benchmarks;
+  size_t untimed = 0, changed = 0, slower = 0;
+  for (const Verdict &verdict : verdicts) {
+    untimed += verdict.hasUntimedChoice;
+    if (verdict.hasUntimedChoice)
+      continue;
+    for (int group : {int{verdict.hasProducts}, 2}) {
+      chosen[group].add(verdict.speed);
+      base[group].add(verdict.baseSpeed);
+    }
+    if (verdict.isBenchmark) {
+      benchmarks.add(1 / verdict.change);
+      changed += verdict.isChanged;
+      slower += verdict.change > tolerance;
+    }
+  }
+  for (auto [group, title] :
+       enumerate(std::array{"without a GEMM", "with a GEMM", "in all"}))
+    if (chosen[group].count > 0)
+      os << formatv("{0} rows {1}: of the tuned speed, {2}; the base has {3}\n",
+                    chosen[group].count, title, chosen[group].toString(),
+                    base[group].toString());
+  if (benchmarks.count > 0)
+    os << formatv("{0} rows of benchmarks: of the base's speed, {1}; {2} "
+                  "changed, {3} over 2% slower\n",
+                  benchmarks.count, benchmarks.toString(), changed, slower);
+  os << untimed << " rows are left out for a choice that was not timed\n";
+}
+
+void model::printReport(ArrayRef<Subject> subjects, const CostConstants &k,
+                        const ReportOptions &options, raw_ostream &os) {
+  std::vector<Verdict> verdicts;
+  for (const Subject &subject : subjects) {
+    size_t first = verdicts.size();
+    for (const Point &point : subject.launches.front().points)
+      verdicts.push_back(
+          {.label = formatv("{0}, m = {1}", subject.name, point.m),
+           .isBenchmark = point.isBenchmark});
+    for (auto [index, launch] : enumerate(subject.launches))
+      judge(launch, index + 1, k, MutableArrayRef(verdicts).drop_front(first));
+  }
+  erase_if(verdicts, [](const Verdict &verdict) { return !verdict.isTimed; });
+
+  if (options.changes)
+    for (const Verdict &verdict : verdicts)
+      if (verdict.isBenchmark && verdict.isChanged && !verdict.hasUntimedChoice)
+        os << formatv("{0:f3} of the base's time: {1}\n{2}", verdict.change,
+                      verdict.label, verdict.details);
+  sort(verdicts, [](const Verdict &a, const Verdict &b) {
+    return std::tie(a.speed, a.label) < std::tie(b.speed, b.label);
+  });
+  unsigned listed = 0;
+  for (const Verdict &verdict : verdicts) {
+    if (verdict.hasUntimedChoice)
+      os << "not timed: " << verdict.label << "\n" << verdict.details;
+    else if (listed++ < options.worst)
+      os << formatv("{0:f3} of the tuned speed: {1}\n{2}", verdict.speed,
+                    verdict.label, verdict.details);
+  }
+  printSummary(verdicts, os);
 }

@@ -3,20 +3,21 @@
 #ifndef KILN_BENCHMARKS_MODEL_REPORT_H
 #define KILN_BENCHMARKS_MODEL_REPORT_H
 
-#include "Measurements.h"
+#include "Subject.h"
 
 namespace kiln::model {
 
-/// The speed of the runner that `constants` would choose, against the fastest.
-/// The `worst` races are listed with their times.
-void printRanking(llvm::ArrayRef<Race> races, const CostConstants &constants,
-                  unsigned worst, llvm::raw_ostream &os);
+struct ReportOptions {
+  /// Lists this many of the rows that are furthest behind the tuned speed.
+  unsigned worst = 0;
+  /// Lists the benchmarks' rows in which a choice is not the base.
+  bool changes = false;
+};
 
-/// A table of each entry's speed as the model schedules it, against its speed
-/// when tuned.
-void printTuningGains(
-    llvm::ArrayRef<std::pair<std::string, tuning::Search>> searches,
-    llvm::raw_ostream &os);
+/// The speed of what the compiler would choose with `k`, against the tuned
+/// speed and against the base. Rows with an untimed choice are always listed.
+void printReport(llvm::ArrayRef<Subject> subjects, const CostConstants &k,
+                 const ReportOptions &options, llvm::raw_ostream &os);
 
 } // namespace kiln::model
 

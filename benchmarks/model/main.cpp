@@ -1,13 +1,13 @@
 //===- main.cpp - kiln-model ----------------------------------------------===//
 
-#include "Fit.h"
+#include "Constants.h"
+#include "Lineup.h"
 #include "Report.h"
+#include "Stopwatch.h"
 #include "kiln/Pipelines/Pipelines.h"
-#include "kiln/Runtime/Support.h"
 #include "kiln/Target/ToolDiagnostics.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/InitLLVM.h"
-#include "llvm/Support/Path.h"
 
 using namespace mlir;
 using namespace kiln;
@@ -18,56 +18,68 @@ namespace {
 struct Flags {
   cl::OptionCategory category{"Options"};
   cl::opt<std::string> verb{cl::Positional, cl::Required,
-                            cl::desc("fit|report"), cl::cat(category)};
-  cl::list<std::string> folders{cl::Positional, cl::OneOrMore,
-                                cl::desc("SEARCH..."), cl::cat(category)};
-  cl::opt<std::string> update{
-      "update", cl::value_desc("Constants.def"),
-      cl::desc("Write the fitted values into this file"), cl::cat(category)};
-  cl::opt<double> terabytes{
-      "memory-rate", cl::value_desc("TB/s"),
-      cl::desc("Of a copy on the card, if that is not its target's usual one"),
+                            cl::desc("fit|report|prepare|time"),
+                            cl::cat(category)};
+  cl::list<std::string> paths{cl::Positional, cl::OneOrMore,
+                              cl::desc("TIMINGS..."), cl::cat(category)};
+  cl::opt<std::string> constants{
+      "constants", cl::value_desc("Constants.def"),
+      cl::desc("fit: write the values into this file; report and prepare: take "
+               "them from it, in place of the compiler's"),
       cl::cat(category)};
-  cl::opt<unsigned> steps{"steps", cl::init(400),
-                          cl::desc("Steps of the fit (default: 400)"),
-                          cl::cat(category)};
-  cl::opt<unsigned> worst{"worst",
-                          cl::desc("List this many of the fit's worst choices"),
-                          cl::cat(category)};
+  cl::opt<unsigned> worst{
+      "worst", cl::desc("fit and report: list this many of the worst choices"),
+      cl::cat(category)};
+  cl::opt<bool> changes{
+      "changes",
+      cl::desc(
+          "fit and report: list the benchmarks' choices that are not the base"),
+      cl::cat(category)};
+  cl::opt<unsigned> program{
+      "program", cl::init(1),
+      cl::desc("prepare: which program, counted from 1 through all files"),
+      cl::cat(category)};
+  cl::opt<std::string> output{"o", cl::value_desc("DIR"), cl::init("."),
+                              cl::desc("prepare: where its folder goes"),
+                              cl::cat(category)};
+  cl::opt<unsigned> candidates{
+      "candidates", cl::init(20),
+      cl::desc("prepare: schedules in a new race (default: 20)"),
+      cl::cat(category)};
+  cl::opt<bool> simulate{"simulate",
+                         cl::desc("prepare and time: for the stand-in driver, "
+                                  "whose times mean nothing"),
+                         cl::cat(category)};
+  cl::opt<unsigned> seconds{
+      "seconds", cl::init(600),
+      cl::desc("time: begin no program after this (default: 600)"),
+      cl::cat(category)};
 };
-using Searches = std::vector<std::pair<std::string, tuning::Search>>;
 } // namespace
 
-static llvm::Error update(StringRef path, const CostConstants &constants) {
-  auto file = runtime::mapFile(path);
-  if (!file)
-    return file.takeError();
-  std::string text = rewriteConstants((*file)->getBuffer(), constants);
-  return runtime::writeFile(path, [&](raw_ostream &os) { os << text; });
-}
-
-static int runFit(const Searches &searches, const Flags &flags) {
-  DialectRegistry registry;
-  registerDialects(registry);
-  MLIRContext context(registry);
-  ToolDiagnostics diagnostics(context);
-  std::vector<Race> races;
-  for (const auto &[name, search] : searches)
-    if (failed(addRaces(search, name, flags.terabytes * 1e6, context, races)))
-      return 1;
-  if (races.empty())
-    return refuse("these searches have no times; run kernel-tune-measure on "
-                  "them");
-
-  llvm::outs() << "before the fit\n";
-  printRanking(races, {}, /*worst=*/0, llvm::outs());
-  CostConstants constants = fit(races, flags.steps);
-  llvm::outs() << "after the fit\n";
-  printRanking(races, constants, flags.worst, llvm::outs());
-  if (!flags.update.empty())
-    if (llvm::Error error = update(flags.update, constants))
-      return refuse(toString(std::move(error)));
-  return 0;
+/// Prints the search's folder, unless there is nothing to time.
+static int runPrepare(ArrayRef<Timings> files, const CostConstants &k,
+                      const Flags &flags, MLIRContext &context) {
+  unsigned number = 0;
+  for (const Timings &file : files) {
+    for (const Program &program : file.programs) {
+      if (++number != flags.program)
+        continue;
+      FailureOr<Subject> subject = Subject::load(file, program, context);
+      if (failed(subject))
+        return 1;
+      tuning::PrepareOptions options;
+      options.directory = flags.output + "/" + std::to_string(number);
+      options.target = getGpu().name;
+      options.candidates = flags.candidates;
+      options.simulate = flags.simulate;
+      FailureOr<bool> isPrepared = prepare(*subject, k, options);
+      if (isPrepared.value_or(false))
+        llvm::outs() << options.directory << "\n";
+      return failed(isPrepared);
+    }
+  }
+  return refuse("--program must be from 1 to " + Twine(number));
 }
 
 int main(int argc, char **argv) {
@@ -77,22 +89,42 @@ int main(int argc, char **argv) {
   cl::HideUnrelatedOptions(flags.category);
   cl::ParseCommandLineOptions(
       argc, argv,
-      "Fits the cost model to the searches of kernel-tune, or judges it by "
+      "Times schedules, fits the cost model to the timings, and judges it by "
       "them\n");
-  if (flags.verb != "fit" && flags.verb != "report")
-    return refuse("cannot '" + flags.verb +
-                  "'; the choices are fit and report");
-
-  Searches searches;
-  for (StringRef folder : flags.folders) {
-    llvm::Expected<tuning::Search> search = tuning::Search::read(folder);
-    if (!search)
-      return refuse(toString(search.takeError()));
-    searches.emplace_back(llvm::sys::path::filename(folder.rtrim('/')),
-                          std::move(*search));
+  StringRef verb = flags.verb;
+  if (!llvm::is_contained({"fit", "report", "prepare", "time"}, verb))
+    return refuse("cannot '" + verb +
+                  "'; the choices are fit, report, prepare and time");
+  std::vector<Timings> files(flags.paths.size());
+  for (auto [path, file] : llvm::zip(flags.paths, files))
+    if (llvm::Error error = Timings::read(path).moveInto(file))
+      return refuse(toString(std::move(error)));
+  if (verb == "time") {
+    llvm::Error error =
+        timeSearches(files, flags.seconds, flags.simulate, llvm::outs());
+    return error ? refuse(toString(std::move(error))) : 0;
   }
-  if (flags.verb == "fit")
-    return runFit(searches, flags);
-  printTuningGains(searches, llvm::outs());
+
+  CostConstants k;
+  if (!flags.constants.empty())
+    if (llvm::Error error = readConstants(flags.constants).moveInto(k))
+      return refuse(toString(std::move(error)));
+  DialectRegistry registry;
+  registerDialects(registry);
+  MLIRContext context(registry);
+  ToolDiagnostics diagnostics(context);
+  if (verb == "prepare")
+    return runPrepare(files, k, flags, context);
+
+  std::vector<Subject> subjects;
+  for (const Timings &file : files) {
+    for (const Program &program : file.programs) {
+      FailureOr<Subject> subject = Subject::load(file, program, context);
+      if (failed(subject))
+        return 1;
+      subjects.push_back(std::move(*subject));
+    }
+  }
+  printReport(subjects, k, {flags.worst, flags.changes}, llvm::outs());
   return 0;
 }

@@ -14,7 +14,7 @@
 #include "kiln/Conversion/LaunchToEmitC.h"
 #include "kiln/Dialect/Kernel/Transforms/Passes.h"
 #include "kiln/Dialect/Launch/IR/LaunchDialect.h"
-#include "kiln/Tuner/Search.h"
+#include "kiln/Runtime/Support.h"
 #include "kiln/Tuning/ApplyTuning.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/IRMapping.h"
@@ -26,7 +26,7 @@
 #include "llvm/Support/JSON.h"
 #include "llvm/Support/xxhash.h"
 
-#include <map>
+#include <set>
 
 using namespace mlir;
 using namespace kiln;
@@ -119,12 +119,21 @@ static std::vector<int64_t> getRows(const Function &function,
   return rows;
 }
 
+/// Whether one row of clusters covers `m`. A kernel that serves no larger m is
+/// built to read its weights only once.
+static bool fitsOneRow(const Problem &problem, const Schedule &schedule,
+                       int64_t m) {
+  const auto *p = std::get_if<Pipeline>(&schedule);
+  return p && problem.extents[0].at(m) <= p->tile[0] * p->multicast[0];
+}
+
 /// Puts the candidate into the first column that has all its rows free. So each
 /// is compiled once.
 static size_t place(const Schedule &schedule, ArrayRef<int64_t> rows,
                     std::vector<Column> &columns) {
   auto column = llvm::find_if(columns, [&](const Column &other) {
-    return llvm::none_of(rows, [&](int64_t m) { return other.contains(m); });
+    return llvm::none_of(rows, [&](int64_t m) { return other.contains(m); }) &&
+           !llvm::is_contained(llvm::make_second_range(other), schedule);
   });
   if (column == columns.end())
     column = columns.emplace(column);
@@ -133,15 +142,44 @@ static size_t place(const Schedule &schedule, ArrayRef<int64_t> rows,
   return column - columns.begin();
 }
 
-static void addCandidates(Function &function, size_t index, const Gpu &gpu,
-                          unsigned count, Contest &contest) {
+/// The model's best at each point, beside its choice.
+static Lineup suggest(const Launch &launch, const Gpu &gpu,
+                      ArrayRef<Point> points, unsigned count) {
+  Lineup lineup;
+  for (const Point &point : points) {
+    std::vector<Schedule> &others = lineup[point.m] =
+        suggestSchedules(launch.problem, gpu, point.m, count + 1);
+    llvm::erase(others, launch.getModelAt(point.m));
+    others.resize(std::min<size_t>(others.size(), count));
+  }
+  // The model cannot tell what streaming gains, so the largest m finds out.
+  auto &[m, last] = *lineup.rbegin();
+  llvm::append_range(last, listStreamingVariants(launch.getModelAt(m)));
+  return lineup;
+}
+
+std::array<Schedule, 2> tuning::listStreamingVariants(Schedule schedule) {
+  auto evict = [&](Eviction eviction) {
+    std::visit([&](auto &one) { one.eviction = eviction; }, schedule);
+    return schedule;
+  };
+  return {evict({true, false}), evict({true, true})};
+}
+
+/// Returns the candidates' schedules.
+static std::vector<Schedule> addCandidates(Function &function, size_t index,
+                                           const Lineup &lineup,
+                                           Contest &contest) {
   Launch &launch = function.launches[index];
   const Problem &problem = launch.problem;
   std::vector<Schedule> schedules;
+  std::vector<bool> areInOneRow;
   int64_t orders = 0;
-  auto add = [&](const Schedule &schedule) -> int64_t {
-    if (auto known = llvm::find(schedules, schedule); known != schedules.end())
-      return known - schedules.begin();
+  auto add = [&](const Schedule &schedule, int64_t m) -> int64_t {
+    bool isInOneRow = m > 0 && fitsOneRow(problem, schedule, m);
+    for (size_t i = 0; i < schedules.size(); ++i)
+      if (schedules[i] == schedule && areInOneRow[i] == isInOneRow)
+        return i;
     auto alike = llvm::find_if(schedules, [&](const Schedule &other) {
       return !checkSameSums(problem, other, schedule);
     });
@@ -153,27 +191,18 @@ static void addCandidates(Function &function, size_t index, const Gpu &gpu,
         << kernel::getScheduleAttr(launch.fusion.getContext(), {schedule});
     contest.candidates.push_back(std::move(candidate));
     schedules.push_back(schedule);
+    areInOneRow.push_back(isInOneRow);
     return schedules.size() - 1;
   };
 
   for (const Variant &variant : launch.model.list)
-    contest.model.push_back({add(variant.schedule), variant.maxM});
-  for (const Point &point : contest.points) {
-    std::vector<Schedule> others =
-        suggestSchedules(problem, gpu, point.m, count + 1);
-    llvm::erase(others, launch.getModelAt(point.m));
-    others.resize(std::min<size_t>(others.size(), count));
-    // The model cannot tell what streaming gains, so the largest m finds out.
-    if (&point == &contest.points.back()) {
-      for (Eviction eviction : {Eviction{true, false}, Eviction{true, true}})
-        std::visit([&](auto &schedule) { schedule.eviction = eviction; },
-                   others.emplace_back(launch.getModelAt(point.m)));
-    }
+    contest.model.push_back(
+        {add(variant.schedule, variant.maxM), variant.maxM});
+  for (const auto &[m, others] : lineup)
     for (const Schedule &schedule : others) {
-      int64_t number = add(schedule);
-      contest.candidates[number].rows.push_back(point.m);
+      int64_t number = add(schedule, m);
+      contest.candidates[number].rows.push_back(m);
     }
-  }
 
   for (auto [schedule, candidate] :
        llvm::zip_equal(schedules, contest.candidates)) {
@@ -181,17 +210,16 @@ static void addCandidates(Function &function, size_t index, const Gpu &gpu,
     // chosen for every m at once.
     if (!problem.products) {
       candidate.rows.clear();
-      for (const Point &point : contest.points)
-        candidate.rows.push_back(point.m);
+      llvm::append_range(candidate.rows, llvm::make_first_range(lineup));
     }
     if (!candidate.rows.empty())
       candidate.entry = function.getEntryName(
           index, place(schedule, candidate.rows, launch.columns));
   }
+  return schedules;
 }
 
-static LogicalResult analyze(func::FuncOp op, const Gpu &gpu,
-                             Function &function) {
+static LogicalResult analyze(func::FuncOp op, Function &function) {
   for (FusionOp fusion : op.getOps<FusionOp>()) {
     FailureOr<kernel::Plan> plan = kernel::Plan::analyze(fusion);
     if (failed(plan))
@@ -232,7 +260,9 @@ static ArrayAttr getVariants(const Launch &launch, size_t column) {
                        llvm::all_of(launch.columns, [&](const Column &other) {
                          return other.rbegin()->first <= variants.back().maxM;
                        });
-  if (reachesTheEnd)
+  if (reachesTheEnd || (!variants.empty() &&
+                        !fitsOneRow(launch.problem, variants.back().schedule,
+                                    variants.back().maxM)))
     variants.back().maxM = 0;
   else
     variants.push_back({launch.model.list.back().schedule});
@@ -313,8 +343,9 @@ static void eraseUnlaunchedKernels(ModuleOp module) {
       kernel.erase();
 }
 
-static LogicalResult build(ModuleOp module, ArrayRef<Function> functions,
-                           const PrepareOptions &options) {
+static FailureOr<BundleFiles> build(ModuleOp module,
+                                    ArrayRef<Function> functions,
+                                    const PrepareOptions &options) {
   PassManager pm(module.getContext());
   buildLoweringPipeline(pm, {.target = options.target});
   if (failed(pm.run(module)))
@@ -393,7 +424,9 @@ static void addContests(Function &function, StringRef entry, const Gpu &gpu,
     if (written.contains(launch.fusion) || contest.points.empty() ||
         !seen.insert(contest.fusion).second)
       continue;
-    addCandidates(function, index, gpu, options.candidates, contest);
+    addCandidates(function, index,
+                  suggest(launch, gpu, contest.points, options.candidates),
+                  contest);
     if (!launch.columns.empty())
       search.contests.push_back(std::move(contest));
   }
@@ -416,7 +449,7 @@ LogicalResult tuning::prepare(ModuleOp program, const PrepareOptions &options,
   llvm::StringSet<> seen;
   for (auto op : llvm::to_vector(module->getOps<func::FuncOp>())) {
     Function function = {"entry" + std::to_string(functions.size())};
-    if (failed(analyze(op, *gpu, function)))
+    if (failed(analyze(op, function)))
       return failure();
     addContests(function, op.getName(), *gpu, options, *written, seen, search);
     if (function.countColumns() == 0) {
@@ -452,4 +485,69 @@ LogicalResult tuning::prepare(ModuleOp program, const PrepareOptions &options,
   if (llvm::Error error = search.write(options.directory))
     return emitError(nowhere, toString(std::move(error)));
   return success();
+}
+
+/// A kernel's choice, and its cluster's size, which that name leaves out.
+using KernelKind = std::pair<std::string, int64_t>;
+
+/// Those of `module`'s kernels that spill, by its bundle's manifest.
+static llvm::Expected<std::set<KernelKind>> findSpills(ModuleOp module,
+                                                       StringRef manifest) {
+  auto file = runtime::mapFile(manifest);
+  if (!file)
+    return file.takeError();
+  auto json = runtime::parseJsonObject((*file)->getBuffer());
+  if (!json)
+    return json.takeError();
+  std::set<KernelKind> spills;
+  const llvm::json::Object &target =
+      *json->getArray("targets")->front().getAsObject();
+  for (auto [function, kernel] :
+       llvm::zip_equal(collectKernels(module), *target.getArray("kernels"))) {
+    auto choice = function->getAttrOfType<StringAttr>("launch.choice");
+    const llvm::json::Object &facts = *kernel.getAsObject();
+    if (choice && facts.getInteger("spill_bytes") > 0)
+      spills.emplace(choice.str(), *facts.getInteger("cluster_size"));
+  }
+  return spills;
+}
+
+FailureOr<Search> tuning::prepareLineups(ModuleOp module,
+                                         ArrayRef<Lineup> lineups,
+                                         const PrepareOptions &options) {
+  auto op = *module.getOps<func::FuncOp>().begin();
+  Function function = {"entry"};
+  if (failed(analyze(op, function)))
+    return failure();
+  Search search = {.key = {}, .target = options.target};
+  std::vector<std::vector<KernelKind>> kinds;
+  for (auto [index, launch, lineup] :
+       llvm::enumerate(function.launches, lineups)) {
+    Contest &contest = search.contests.emplace_back(
+        Contest{.fusion = {},
+                .entry = op.getName().str(),
+                .launch = static_cast<int64_t>(index + 1),
+                .baseline = function.name});
+    for (int64_t m : llvm::make_first_range(lineup))
+      contest.points.push_back({m});
+    kinds.emplace_back();
+    for (const Schedule &one : addCandidates(function, index, lineup, contest))
+      kinds.back().emplace_back(
+          kernel::nameChoice(launch.fusion, one, /*aligned=*/true),
+          std::visit([](auto &s) { return s.getClusterSize(); }, one));
+  }
+  addCopies(op, function);
+  FailureOr<BundleFiles> files = build(module, function, options);
+  if (failed(files))
+    return failure();
+
+  llvm::Expected<std::set<KernelKind>> spills =
+      findSpills(module, files->manifest);
+  if (!spills)
+    return emitError(module.getLoc(), toString(spills.takeError()));
+  for (auto [contest, own] : llvm::zip_equal(search.contests, kinds))
+    for (auto [candidate, kind] : llvm::zip_equal(contest.candidates, own))
+      if (spills->contains(kind))
+        candidate.failure = "it spills registers";
+  return search;
 }

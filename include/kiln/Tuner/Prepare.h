@@ -3,7 +3,11 @@
 #ifndef KILN_TUNER_PREPARE_H
 #define KILN_TUNER_PREPARE_H
 
+#include "kiln/Schedule/Variants.h"
 #include "kiln/Target/Bundle.h"
+#include "kiln/Tuner/Search.h"
+
+#include <map>
 
 namespace kiln::tuning {
 
@@ -24,6 +28,20 @@ struct PrepareOptions {
 mlir::LogicalResult prepare(mlir::ModuleOp program,
                             const PrepareOptions &options,
                             llvm::raw_ostream &progress);
+
+/// `schedule` with streamed loads, and with streamed loads and stores.
+std::array<Schedule, 2> listStreamingVariants(Schedule schedule);
+
+/// The schedules to time for one launch, by m.
+using Lineup = std::map<int64_t, std::vector<Schedule>>;
+
+/// Builds the bundle for candidates that the caller has chosen, and returns
+/// their search, with a contest for every launch. `module` has one function,
+/// fused and with the schedules of the baseline, and is used up. A candidate
+/// that spills registers has failed from the start.
+mlir::FailureOr<Search> prepareLineups(mlir::ModuleOp module,
+                                       llvm::ArrayRef<Lineup> lineups,
+                                       const PrepareOptions &options);
 
 } // namespace kiln::tuning
 
