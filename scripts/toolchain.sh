@@ -135,7 +135,7 @@ set_up_ptxas() {
 # other CPU build brings MKL. KILN_PYTHON names a Python of your own that has PyTorch.
 set_up_pytorch() {
   [ -z "${KILN_PYTHON:-}" ] || return 0
-  conda_install pytorch 'python=3.12' 'pytorch=2.10=cpu_generic*' numpy pip 'setuptools>=77'
+  conda_install pytorch 'python=3.12' 'pytorch 2.10.* cpu_generic*' numpy pip 'setuptools>=77'
   "$toolchain/pytorch/bin/python3" -m pip install --quiet --disable-pip-version-check \
     --root-user-action=ignore --no-deps torchao==0.17.0
 }
