@@ -100,3 +100,8 @@ done
 for entry in late_factors layers sliced_groups; do
   check "$entry" 300
 done
+
+program gradients test/Run/gradients.mlir
+for entry in no_weight frozen_weight shared_bias; do
+  check "$entry" 67
+done

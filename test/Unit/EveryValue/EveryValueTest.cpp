@@ -209,9 +209,8 @@ TEST(EveryValue, GatesAndTheirGradients) {
          u = makeTensor(BF16, [](int64_t i) {
            return std::array{1.0F, -0.25F, 0x1p-100F, 1.0F, 0.0F}[i % 5];
          });
-  Tensor dy = makeTensor(BF16, [](int64_t i) {
-    return std::array{1.0F, 0.5F, -0x1p-9F}[i % 3];
-  });
+  Tensor dy = makeTensor(
+      BF16, [](int64_t i) { return std::array{1.0F, 0.5F, -0x1p-9F}[i % 3]; });
   Function f("bf16");
   for (const char *kind :
        {"silu", "gelu_tanh", "gelu_erf", "relu", "relu_squared", "sigmoid"})
