@@ -1,13 +1,17 @@
 kiln_library(KilnSchedule
   Choice.cpp
-  Lockstep.cpp
+  MainLoop.cpp
+  MmaSync.cpp
   Nearest.cpp
-  Pipeline.cpp
   PipelineCost.cpp
   Problem.cpp
+  Stage.cpp
+  SumOrder.cpp
   Tiling.cpp
   TilingCost.cpp
   Variants.cpp
+  Wgmma.cpp
+  WgmmaCandidates.cpp
   LINK KilnHardware KilnLayout)
 # Ranking visits thousands of candidates, which a debug build would feel.
 target_compile_options(KilnSchedule PRIVATE -O2)

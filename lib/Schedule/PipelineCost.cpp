@@ -7,11 +7,13 @@
 //===----------------------------------------------------------------------===//
 
 #include "kiln/Schedule/Cost.h"
+#include "kiln/Schedule/Wgmma.h"
 #include "llvm/ADT/SmallVectorExtras.h"
 
 #include <cmath>
 
 using namespace kiln;
+using namespace kiln::wgmma;
 
 namespace {
 
@@ -21,7 +23,7 @@ double getComputeCycles(const Products &products, const Pipeline &p,
   double rows = p.tile[0], columns = p.tile[1] * products.rhs.size();
   double tensor = rows * columns * 64 / gpu.mmaPerCycle;
   // Each instruction reads both of its operands, at one line a cycle.
-  double width = p.swapped ? rows : products.promotes ? p.getPanel() : columns;
+  double width = p.swapped ? rows : products.promotes ? getPanel(p) : columns;
   double reads = rows * columns / (64 * width) * (64 + width);
   double shared = (reads + (rows + columns) / 2) * k.sharedSlack;
 
@@ -31,14 +33,14 @@ double getComputeCycles(const Products &products, const Pipeline &p,
     return join({tensor, shared, alone + k.stepCycles / p.depth},
                 k.stepExponent);
   double sums = rows * columns / 128 / p.warpgroups;
-  double panels = columns / p.getPanel() * p.getLayers();
+  double panels = columns / getPanel(p) * getLayers(p);
   alone += k.promotedStepCycles / p.depth + sums * k.addingSlack +
            panels * (k.panelCycles +
-                     k.stripCycles * (ceilDiv(p.getPanel(), p.getStrip()) - 1));
+                     k.stripCycles * (ceilDiv(getPanel(p), getStrip(p)) - 1));
   // Swapped, a thread reads a factor for every second sum.
   if (p.swapped)
-    alone += k.swappedFactorCycles * rows * columns / p.getPanel();
-  else if (llvm::any_of(products.rhs, hasColumnFactors)) {
+    alone += k.swappedFactorCycles * rows * columns / getPanel(p);
+  else if (products.hasColumnFactors()) {
     alone += sums * k.columnFactorSlack;
     shared += k.factorReadCycles * columns * p.warpgroups;
   }
@@ -117,12 +119,17 @@ struct Wave {
 /// What a pipeline has at every m.
 struct Invariants {
   Invariants(const Problem &problem, const Pipeline &p, const Gpu &gpu,
-             const CostConstants &k)
-      : stages(getStages(problem, p, gpu)),
+             const CostConstants &k, const GemmPlan &plan)
+      : stages(plan.stages), rows(plan.stage.getCodeBytes(0) / 128.0),
+        columns(plan.stage.getCodeBytes(1) / 128.0),
         computeCycles(getComputeCycles(*problem.products, p, gpu, k)),
         epilogueCycles(getEpilogueCycles(problem, p, k)) {}
 
-  double stages, computeCycles, epilogueCycles;
+  double stages;
+  /// The lines of 128 bytes in a block of K: of the left operand, and of all
+  /// right ones.
+  double rows, columns;
+  double computeCycles, epilogueCycles;
 };
 
 /// One pipeline at one m.
@@ -131,8 +138,7 @@ public:
   Run(const Problem &problem, const Pipeline &p, const Gpu &gpu, int64_t m,
       const CostConstants &k, const Invariants &invariants)
       : Invariants(invariants), problem(problem), products(*problem.products),
-        p(p), gpu(gpu), m(m), k(k), rows(p.tile[0]),
-        columns(p.tile[1] * products.rhs.size()),
+        p(p), gpu(gpu), m(m), k(k),
         blocks(ceilDiv(products.k.at(m), products.getBlockElements())),
         otherBytes(countBytes(problem, m)) {
     for (int dim : {0, 1})
@@ -189,7 +195,8 @@ private:
         std::ceil(blocks / wave.ranks) * pace + epilogueCycles / wave.ranks;
     if (wave.ranks > 1)
       cycles += (p.swapped ? k.swappedExchangeCycles : k.exchangeCycles) +
-                rows * columns * (2 - 2 / wave.ranks) * k.exchangeCyclesPerSum;
+                p.tile[0] * p.tile[1] * products.rhs.size() *
+                    (2 - 2 / wave.ranks) * k.exchangeCyclesPerSum;
     return cycles;
   }
 
@@ -247,7 +254,7 @@ private:
                (1 - 1 / readers);
 
     double lines = problem.extents[0].at(m) +
-                   products.rhs.size() * problem.extents[1].at(m) * (1 + waste);
+                   columns / p.tile[1] * problem.extents[1].at(m) * (1 + waste);
     double bytes = 128 * lines + otherBytes / std::max(blocks, 1.0);
     return bytes * wave.tiles * wave.ranks / tiles /
            (gpu.memoryBytesPerMicrosecond * k.readSpeedup) *
@@ -260,8 +267,6 @@ private:
   const Gpu &gpu;
   int64_t m;
   const CostConstants &k;
-  /// Of a tile, over all products.
-  double rows, columns;
   /// Along K.
   double blocks;
   /// What the epilogue moves.
@@ -272,25 +277,9 @@ private:
 
 } // namespace
 
-double kiln::countOperandBytes(const Problem &problem, int64_t m) {
-  if (!problem.products)
-    return 0;
-  const Products &products = *problem.products;
-  double lines =
-      problem.extents[0].at(m) + products.rhs.size() * problem.extents[1].at(m);
-  return lines * products.k.at(m) * products.elementBytes;
-}
-
-double kiln::countFlops(const Problem &problem, int64_t m) {
-  if (!problem.products)
-    return 0;
-  return 2.0 * problem.products->rhs.size() * problem.extents[0].at(m) *
-         problem.extents[1].at(m) * problem.products->k.at(m);
-}
-
-Times kiln::estimate(const Problem &problem, const Pipeline &p, const Gpu &gpu,
-                     llvm::ArrayRef<int64_t> ms, const CostConstants &k) {
-  Invariants invariants(problem, p, gpu, k);
+Times wgmma::estimate(const Problem &problem, const Pipeline &p, const Gpu &gpu,
+                      llvm::ArrayRef<int64_t> ms, const CostConstants &k) {
+  Invariants invariants(problem, p, gpu, k, plan(problem, p, gpu));
   return llvm::map_to_vector(ms, [&](int64_t m) {
     return k.pipelineLaunchMicroseconds +
            (p.getClusterSize() > 1 ? k.clusterMicroseconds : 0) +

@@ -42,6 +42,23 @@ bool Problem::sumsAlong(int dim) const {
   });
 }
 
+double kiln::countOperandBytes(const Problem &problem, int64_t m) {
+  if (!problem.products)
+    return 0;
+  const Products &products = *problem.products;
+  double bits = 0;
+  for (unsigned i = 0; i < products.getNumOperands(); ++i)
+    bits += problem.extents[i > 0].at(m) * products.getOperand(i).format.bits;
+  return bits / 8 * products.k.at(m);
+}
+
+double kiln::countFlops(const Problem &problem, int64_t m) {
+  if (!problem.products)
+    return 0;
+  return 2.0 * problem.products->rhs.size() * problem.extents[0].at(m) *
+         problem.extents[1].at(m) * problem.products->k.at(m);
+}
+
 std::string kiln::toString(Pair block) {
   auto side = [](int64_t n) { return n == kAll ? "all" : std::to_string(n); };
   return side(block[0]) + "×" + side(block[1]);

@@ -23,15 +23,6 @@ Layout Tiling::getLayout() const {
   return {getFactors(0), getFactors(1)};
 }
 
-bool Tiling::sumsLike(const Tiling &other, int dim) const {
-  return llvm::all_of(std::array{&Tiling::vector, &Tiling::lanes,
-                                 &Tiling::warps, &Tiling::repeat,
-                                 &Tiling::cluster},
-                      [&](Pair Tiling::*digit) {
-                        return (this->*digit)[dim] == (other.*digit)[dim];
-                      });
-}
-
 /// The length of a segment; absent if it depends on m.
 static std::optional<int64_t> getSegmentLength(const Problem &problem,
                                                int dim) {

@@ -3,9 +3,7 @@
 #include "kiln/Schedule/Variants.h"
 
 #include "kiln/Schedule/Cost.h"
-#include "kiln/Schedule/Lockstep.h"
 #include "llvm/ADT/STLExtras.h"
-#include "llvm/ADT/SmallVectorExtras.h"
 
 using namespace kiln;
 
@@ -16,20 +14,10 @@ kiln::check(const Problem &problem, const Schedule &schedule, const Gpu &gpu) {
     return problem.products
                ? "a fusion with products takes a #kernel.pipeline"
                : "a fusion without products takes a #kernel.tiling";
-  if (problem.products && !gpu.hasWarpgroupMma)
-    return lockstep::check(problem, std::get<Pipeline>(schedule), gpu);
-  return std::visit([&](auto &s) { return check(problem, s, gpu); }, schedule);
-}
-
-std::optional<std::string> kiln::checkSameSums(const Problem &problem,
-                                               const Schedule &a,
-                                               const Schedule &b) {
-  for (int dim : {0, 1})
-    if (problem.sumsAlong(dim) &&
-        !std::get<Tiling>(a).sumsLike(std::get<Tiling>(b), dim))
-      return "all variants of a sum must tile its dimension alike, so that a "
-             "row has the same bits at any m";
-  return std::nullopt;
+  if (const auto *tiling = std::get_if<Tiling>(&schedule))
+    return check(problem, *tiling, gpu);
+  return getMainLoopRules(gpu).check(problem, std::get<Pipeline>(schedule),
+                                     gpu);
 }
 
 Times kiln::estimate(const Problem &problem, const Schedule &schedule,
@@ -37,12 +25,8 @@ Times kiln::estimate(const Problem &problem, const Schedule &schedule,
                      const CostConstants &k, bool aligned) {
   if (const auto *tiling = std::get_if<Tiling>(&schedule))
     return estimate(problem, *tiling, gpu, ms, k, aligned);
-  const auto &pipeline = std::get<Pipeline>(schedule);
-  if (gpu.hasWarpgroupMma)
-    return estimate(problem, pipeline, gpu, ms, k);
-  return llvm::map_to_vector(ms, [&](int64_t m) {
-    return lockstep::estimate(problem, pipeline, gpu, m);
-  });
+  return getMainLoopRules(gpu).estimate(problem, std::get<Pipeline>(schedule),
+                                        gpu, ms, k);
 }
 
 double kiln::estimate(const Problem &problem, const Schedule &schedule,
@@ -55,9 +39,7 @@ std::vector<Schedule> kiln::listSchedules(const Problem &problem,
   auto widen = [](const auto &all) {
     return std::vector<Schedule>(all.begin(), all.end());
   };
-  if (problem.products && !gpu.hasWarpgroupMma)
-    return widen(lockstep::listPipelines(problem, gpu));
-  return problem.products ? widen(listPipelines(problem, gpu))
+  return problem.products ? widen(getMainLoopRules(gpu).list(problem, gpu))
                           : widen(listTilings(problem, gpu, aligned));
 }
 

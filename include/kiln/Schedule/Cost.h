@@ -3,6 +3,7 @@
 #ifndef KILN_SCHEDULE_COST_H
 #define KILN_SCHEDULE_COST_H
 
+#include "kiln/Schedule/MainLoop.h"
 #include "kiln/Schedule/Variants.h"
 
 #include <cmath>
@@ -29,13 +30,9 @@ inline double join(std::initializer_list<double> times, double exponent) {
 // on m, so many cost little more than one. Tilings for calls that are not
 // `aligned` have narrow accesses.
 
-using Times = llvm::SmallVector<double>;
-
 Times estimate(const Problem &problem, const Tiling &tiling, const Gpu &gpu,
                llvm::ArrayRef<int64_t> ms, const CostConstants &k,
                bool aligned);
-Times estimate(const Problem &problem, const Pipeline &pipeline, const Gpu &gpu,
-               llvm::ArrayRef<int64_t> ms, const CostConstants &k);
 Times estimate(const Problem &problem, const Schedule &schedule, const Gpu &gpu,
                llvm::ArrayRef<int64_t> ms, const CostConstants &k,
                bool aligned = true);

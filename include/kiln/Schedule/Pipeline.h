@@ -3,16 +3,13 @@
 #ifndef KILN_SCHEDULE_PIPELINE_H
 #define KILN_SCHEDULE_PIPELINE_H
 
-#include "kiln/Hardware/Gpu.h"
 #include "kiln/Schedule/Problem.h"
-
-#include <numeric>
-#include <vector>
 
 namespace kiln {
 
-/// The copy engine streams blocks of K, 128 bytes each, through a ring of
-/// stages, and warpgroups multiply them into one tile of each product.
+/// Blocks of K, 128 bytes each, stream through a ring of stages and are
+/// multiplied into one tile of each product. MainLoop.h says which of these
+/// choices a GPU's tensor cores allow.
 struct Pipeline {
   Pair tile = {128, 128};
   int64_t warpgroups = 1;
@@ -46,7 +43,8 @@ struct Pipeline {
   Eviction eviction = {};
 
   int64_t getClusterSize() const { return multicast[0] * multicast[1] * split; }
-  int64_t getThreads() const { return 128 * (warpgroups + 1); }
+  /// Into how many parts a tile's K may be cut.
+  int64_t getParts() const { return splitTail ? 2 : split; }
   /// Small tiles without multicast ask more of L2 than it can give, unless the
   /// requests of neighbouring SMs merge. In a tall band they drift apart.
   int64_t getBand() const {
@@ -55,18 +53,6 @@ struct Pipeline {
     bool isSmall = tile[0] * tile[1] < 128 * 128 && multicast == Pair{1, 1};
     return isSmall ? 8 : ceilDiv(2048, tile[0] * multicast[0]);
   }
-  /// The accumulators of `columns` columns, in one of `layers` ranges of rows.
-  Layout getLayout(int64_t columns, int64_t layers = 1) const;
-  /// Promoted sums pass through the tensor cores this many columns at a time.
-  int64_t getPanel() const { return tile[1] <= 192 ? tile[1] : 128; }
-  /// And in this many layers of rows, which then share their columns' factors.
-  int64_t getLayers() const {
-    return !swapped && tile[0] * getPanel() > 64 * warpgroups * 192
-               ? ceilDiv(tile[0], 64 * warpgroups)
-               : 1;
-  }
-  /// The columns that lie within one square block of scales in every tile.
-  int64_t getStrip() const { return std::gcd(getPanel(), int64_t{128}); }
   bool operator==(const Pipeline &) const = default;
 };
 
@@ -75,47 +61,12 @@ struct Pipeline {
 /// those that would lie outside bring the operand's first rows instead.
 constexpr int64_t kEdgeBoxRows = 16;
 
-/// Whether the scales of `rhs` within a block of K differ from column to
-/// column.
-inline bool hasColumnFactors(const Multiplicand &rhs) {
-  return rhs.hasScalesAlongK() && (*rhs.scaleBlock)[0] == 1;
-}
-
-/// Whether a panel's partial sums are scaled by a number for each row.
-inline bool hasRowFactors(const Products &products, const Multiplicand &rhs) {
-  return products.lhs.hasScalesAlongK() ||
-         (rhs.hasScalesAlongK() && !hasColumnFactors(rhs));
-}
-
 /// Whether `staged` applies to an access.
 inline bool canStage(const Access &access) {
   return access.isStore && access.block == Pair{1, 1} &&
          access.contiguous == 1 && access.elementBytes == 2 &&
          access.widths.aligned == 8;
 }
-
-/// The registers of a computing thread that the loop over K leaves unused.
-int64_t countSpareRegisters(const Problem &problem, const Pipeline &pipeline);
-
-/// `stages`, or the most that fit.
-int64_t getStages(const Problem &problem, const Pipeline &pipeline,
-                  const Gpu &gpu);
-
-/// How many slices of staged results may wait in shared memory at once.
-int64_t countStagingBuffers(const Problem &problem, const Pipeline &pipeline,
-                            const Gpu &gpu);
-
-/// The one checker, for the model's pipelines and for written ones.
-std::optional<std::string> check(const Problem &problem,
-                                 const Pipeline &pipeline, const Gpu &gpu);
-
-/// The legal pipelines that are worth ranking.
-std::vector<Pipeline> listPipelines(const Problem &problem, const Gpu &gpu);
-
-/// The bytes of the products' operands, and their multiplications and
-/// additions.
-double countOperandBytes(const Problem &problem, int64_t m);
-double countFlops(const Problem &problem, int64_t m);
 
 } // namespace kiln
 

@@ -9,15 +9,13 @@
 #ifndef KILN_SCHEDULE_PROBLEM_H
 #define KILN_SCHEDULE_PROBLEM_H
 
-#include "kiln/Layout/Layout.h"
+#include "kiln/Schedule/Format.h"
+#include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/MathExtras.h"
 
 #include <string>
 
 namespace kiln {
-
-/// The side of a block that covers its whole dimension.
-constexpr int64_t kAll = -1;
 
 constexpr int64_t ceilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
@@ -75,20 +73,15 @@ struct Reduction {
 
 /// One side of a product.
 struct Multiplicand {
-  /// The block of its scales: along its other dimension, and along K.
-  /// Absent for operands of 16 bits.
-  std::optional<Pair> scaleBlock;
+  Format format;
   bool isKMajor = true;
 
-  bool hasScalesAlongK() const {
-    return scaleBlock && (*scaleBlock)[1] != kAll;
-  }
+  bool operator==(const Multiplicand &) const = default;
 };
 
 /// The products of a fusion. They share their left operand.
 struct Products {
   Extent k;
-  int64_t elementBytes;
   Multiplicand lhs;
   llvm::SmallVector<Multiplicand, 2> rhs;
   /// Whether partial sums leave the tensor cores after every 128 bytes of K.
@@ -96,7 +89,19 @@ struct Products {
   /// The left operand's rows may be read up to a multiple of this.
   int64_t rowMultiple = 1;
 
-  int64_t getBlockElements() const { return 128 / elementBytes; }
+  /// The left operand is number 0, and the right ones follow.
+  unsigned getNumOperands() const { return 1 + rhs.size(); }
+  const Multiplicand &getOperand(unsigned number) const {
+    return number == 0 ? lhs : rhs[number - 1];
+  }
+  /// A block of K is 128 bytes of the left operand.
+  int64_t getBlockElements() const { return 128 * 8 / lhs.format.bits; }
+  /// Whether any scales within a block of K differ from column to column.
+  bool hasColumnFactors() const {
+    return llvm::any_of(rhs, [](const Multiplicand &weights) {
+      return weights.format.getScaling() == Scaling::ByLine;
+    });
+  }
 };
 
 struct Problem {
@@ -130,6 +135,11 @@ struct Problem {
            (products && products->k.isDynamic());
   }
 };
+
+/// The bytes of the products' operands, and their multiplications and
+/// additions.
+double countOperandBytes(const Problem &problem, int64_t m);
+double countFlops(const Problem &problem, int64_t m);
 
 /// "1×128", "all×1".
 std::string toString(Pair block);

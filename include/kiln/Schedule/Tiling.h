@@ -39,8 +39,6 @@ struct Tiling {
   int64_t getSide(int dim) const {
     return vector[dim] * lanes[dim] * warps[dim] * repeat[dim] * cluster[dim];
   }
-  /// Whether sums along `dim` round as they do under `other`.
-  bool sumsLike(const Tiling &other, int dim) const;
   bool operator==(const Tiling &) const = default;
 };
 

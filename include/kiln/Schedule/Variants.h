@@ -7,6 +7,7 @@
 #include "kiln/Schedule/Tiling.h"
 
 #include <variant>
+#include <vector>
 
 namespace kiln {
 

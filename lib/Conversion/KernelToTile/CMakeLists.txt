@@ -2,13 +2,18 @@ kiln_library(KilnKernelToTile
   Activations.cpp
   Body.cpp
   Formulas.cpp
+  Gemm/CodeSources.cpp
+  Gemm/Epilogue.cpp
+  Gemm/Formats.cpp
+  Gemm/Gemm.cpp
+  Gemm/MmaSyncLoop.cpp
+  Gemm/Producers.cpp
+  Gemm/ScaleSources.cpp
+  Gemm/Stages.cpp
+  Gemm/WgmmaLoop.cpp
+  Gemm/Work.cpp
   KernelBuilder.cpp
   KernelToTile.cpp
-  LockstepSkeleton.cpp
-  PipelineConsumer.cpp
-  PipelineEpilogue.cpp
-  PipelineProducers.cpp
-  PipelineSkeleton.cpp
   Tile.cpp
   TiledSkeleton.cpp
   HEADERS core

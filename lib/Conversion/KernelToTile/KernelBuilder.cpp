@@ -21,8 +21,7 @@ KernelBuilder::KernelBuilder(const kernel::Plan &plan, const Gpu &gpu,
                              Alignment alignment)
     : plan(plan), gpu(gpu), alignment(alignment),
       b(plan.getFusion().getLoc(), plan.getFusion().getContext()) {
-  kernel = tile::KernelOp::create(b, "kernel", kWarpSize, /*cluster=*/1,
-                                  IntegerAttr(), IntegerAttr());
+  kernel = tile::KernelOp::create(b, "kernel", kWarpSize);
   b.createBlock(&kernel.getBodyRegion());
 }
 
@@ -103,37 +102,14 @@ int64_t KernelBuilder::chooseWidth(const kernel::Port &port, int64_t run) {
   return width;
 }
 
-bool KernelBuilder::requireAlignedLines(Value buffer) {
+void KernelBuilder::requireAlignedLines(Value buffer) {
   auto type = cast<RankedTensorType>(buffer.getType());
   kernel::BufferLayout layout = kernel::getBufferLayout(buffer);
   int64_t multiple = kMaxAccessBytes * 8 / type.getElementTypeBitWidth();
-  std::optional<int64_t> leading = kernel::getLeadingDimension(type, layout);
-  bool linesAreKnown = leading || layout.pad % multiple == 0;
-  bool isWorkspace = kernel::isWorkspace(buffer);
-  if (leading.value_or(0) % multiple != 0 ||
-      (alignment != Alignment::Full && !(linesAreKnown && isWorkspace)))
-    return false;
-  if (!linesAreKnown)
+  if (!kernel::getLeadingDimension(type, layout) && layout.pad % multiple != 0)
     strideMultiples[buffer] = std::max(strideMultiples[buffer], multiple);
-  if (!isWorkspace)
+  if (!kernel::isWorkspace(buffer))
     addressMultiples[buffer] = kMaxAccessBytes;
-  return true;
-}
-
-Value KernelBuilder::loadScales(Operation *product, int side,
-                                const Layout &layout, Index first, Index count,
-                                Index block) {
-  kernel::MatrixSource source = kernel::ProductOperands(product).scales[side];
-  Value buffer = plan.getBuffer(source.value);
-  std::array origin = {block.to(64), block.to(64)};
-  std::array size = {count.like(1), count.like(1)};
-  origin[side] = first.to(64);
-  size[side] = count;
-  return tile::LoadOp::create(
-      b, tile::getTileType(layout, getElementTypeOrSelf(buffer)),
-      getPointer(buffer), getLeadingDimension(buffer), origin[0], origin[1],
-      size[0], size[1], plan.isKMajor(source, side) ? 1 - side : side,
-      /*vector=*/1, /*streaming=*/false, IntegerAttr());
 }
 
 void KernelBuilder::awaitPredecessor() {

@@ -73,14 +73,8 @@ public:
   /// The elements that one instruction moves of `port`, given the `run` of
   /// them that a thread holds. Notes what that takes of a call.
   int64_t chooseWidth(const kernel::Port &port, int64_t run);
-  /// Whether the copy engine can read a buffer of scales, which need not be
-  /// aligned. Notes what that takes of a call.
-  bool requireAlignedLines(mlir::Value buffer);
-  /// One side's scales of `product` for the `block`th 128 of K, in `layout`.
-  /// The window along the side's own dimension starts at scale `first`.
-  mlir::Value loadScales(mlir::Operation *product, int side,
-                         const Layout &layout, Index first, Index count,
-                         Index block);
+  /// Notes what it takes of a call that TMA can read a buffer of scales.
+  void requireAlignedLines(mlir::Value buffer);
   void setGrid(HostValue blocks) { grid = std::move(blocks); }
 
   void awaitPredecessor();
@@ -119,7 +113,6 @@ struct PipelineContext {
 void buildKernel(KernelBuilder &kernel, const Tiling &tiling);
 void buildKernel(KernelBuilder &kernel, const Pipeline &pipeline,
                  PipelineContext context);
-void buildLockstepKernel(KernelBuilder &kernel, const Pipeline &pipeline);
 
 } // namespace kiln::lowering
 

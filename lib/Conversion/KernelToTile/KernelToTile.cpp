@@ -227,8 +227,6 @@ private:
                    variant.schedule);
     if (const auto *tiling = std::get_if<Tiling>(&variant.schedule))
       lowering::buildKernel(builder, *tiling);
-    else if (!gpu.hasWarpgroupMma)
-      buildLockstepKernel(builder, std::get<Pipeline>(variant.schedule));
     else
       lowering::buildKernel(builder, std::get<Pipeline>(variant.schedule),
                             {areWeightsReady(i), variant.maxM});

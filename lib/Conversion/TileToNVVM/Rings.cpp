@@ -26,11 +26,10 @@ static RingOp getRing(Op op) {
 template <typename Op>
 static Value getBarrier(ThreadBuilder &b, Op op, Operands<Op> operands,
                         Signal signal) {
-  constexpr int64_t barrierBytes = 8;
   RingOp ring = getRing(op);
   int64_t first = signal == Signal::Full ? 0 : ring.getStages();
-  return b.advance(b.shared(*ring.getBarriers() + first * barrierBytes),
-                   b.mul(operands.getCursor()[0], barrierBytes));
+  return b.advance(b.shared(*ring.getBarriers() + first * kBarrierBytes),
+                   b.mul(operands.getCursor()[0], kBarrierBytes));
 }
 
 static Value flip(ThreadBuilder &b, Value parity) {

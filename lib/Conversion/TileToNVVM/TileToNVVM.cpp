@@ -102,16 +102,48 @@ static void inlineRegion(ThreadBuilder &b, Region &region, Value argument) {
                                                 region.front().getOperations());
 }
 
+/// Sends each `warp` from the `first` on to its role among `roles`.
+static void dealOut(ThreadBuilder &b, ArrayRef<RoleOp> roles, Value warp,
+                    int64_t first, int64_t end) {
+  if (roles.empty())
+    return;
+  RoleOp role = roles.front();
+  int64_t next = first + static_cast<int64_t>(role.getWarps());
+  auto run = [&] {
+    auto enter = [&] {
+      inlineRegion(b, role.getRegion(), b.add(warp, -first));
+    };
+    if (role.getTeam() == Team::Thread)
+      b.when(NVVM::ElectSyncOp::create(b, b.getI1Type(), Value()), enter);
+    else
+      enter();
+    return Registers();
+  };
+  if (next == end) {
+    run();
+    return;
+  }
+  b.choose(next == first + 1 ? b.equal(warp, first) : b.less(warp, b.i32(next)),
+           run, [&] {
+             dealOut(b, roles.drop_front(), warp, next, end);
+             return Registers();
+           });
+}
+
 /// ptxas honours setmaxnreg only where each role is one arm of one branch.
 static void lowerRoles(RolesOp op) {
   using NVVM::SetMaxRegisterAction;
   constexpr int64_t lightRegisters = 40;
-  int64_t threads = op->getParentOfType<KernelOp>().getThreads();
-  int64_t groups = threads / RolesOp::kWarpgroupSize - 1;
-  // The last warpgroup hands on what it has at launch and does not need.
+  SmallVector<RoleOp> roles(op.getOps<RoleOp>());
+  int64_t threads = op.getParentOp().getThreads();
+  int64_t warps = threads / kWarpSize, heavyWarps = roles.front().getWarps();
+  // The other warpgroups hand on what they have at launch and do not need.
   int64_t atLaunch = llvm::alignDown(kRegistersPerSm / threads, 8);
   int64_t heavyRegisters =
-      llvm::alignDown(atLaunch + (atLaunch - lightRegisters) / groups, 8);
+      llvm::alignDown(std::min(atLaunch + (atLaunch - lightRegisters) *
+                                              (warps - heavyWarps) / heavyWarps,
+                               kMaxRegistersPerThread),
+                      8);
 
   ThreadBuilder b(op.getLoc(), op);
   auto setRegisters = [&](int64_t count, SetMaxRegisterAction action) {
@@ -119,24 +151,18 @@ static void lowerRoles(RolesOp op) {
       NVVM::SetMaxRegisterOp::create(b, count, action);
   };
   Value warp = b.uniform(b.div(b.threadId(), kWarpSize));
-  auto compute = [&] {
-    setRegisters(heavyRegisters, SetMaxRegisterAction::increase);
-    inlineRegion(b, op.getCompute(), b.div(warp, 4));
-    return Registers();
-  };
-  auto copy = [&] {
-    b.when(NVVM::ElectSyncOp::create(b, b.getI1Type(), Value()),
-           [&] { inlineRegion(b, op.getCopy(), Value()); });
-    return Registers();
-  };
-  auto feed = [&] {
-    inlineRegion(b, op.getFeed(), b.add(warp, -(4 * groups + 1)));
-    return Registers();
-  };
-  b.choose(b.less(warp, b.i32(4 * groups)), compute, [&] {
-    setRegisters(lightRegisters, SetMaxRegisterAction::decrease);
-    return b.choose(b.equal(warp, 4 * groups), copy, feed);
-  });
+  b.choose(
+      b.less(warp, b.i32(heavyWarps)),
+      [&] {
+        setRegisters(heavyRegisters, SetMaxRegisterAction::increase);
+        inlineRegion(b, roles.front().getRegion(), b.div(warp, 4));
+        return Registers();
+      },
+      [&] {
+        setRegisters(lightRegisters, SetMaxRegisterAction::decrease);
+        dealOut(b, ArrayRef(roles).drop_front(), warp, heavyWarps, warps);
+        return Registers();
+      });
   op.erase();
 }
 
@@ -231,7 +257,7 @@ struct ConvertTileToNVVMPass
     target.addDynamicallyLegalDialect<arith::ArithDialect>(
         [&](Operation *op) { return converter.isLegal(op); });
     // These go last: the patterns ask them who runs an op.
-    target.addLegalOp<KernelOp, RolesOp>();
+    target.addLegalOp<KernelOp, RolesOp, RoleOp>();
 
     RewritePatternSet patterns(context);
     scf::populateSCFStructuralTypeConversionsAndLegality(converter, patterns,

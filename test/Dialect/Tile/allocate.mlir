@@ -13,17 +13,19 @@ tile.kernel @ring attributes {threads = 256 : i64, cluster = 2 : i64} {
 ^bb0(%map: !tile.tensor_map, %zero: i32):
   %ring = tile.ring 3 of [!stage]
   %first = tile.first
-  tile.roles compute {
-  ^bb0(%warpgroup: i32):
-    tile.wait %ring[%first]
-    tile.release %ring[%first]
-  } copy {
-    tile.acquire %ring[%first]
-    %buffer = tile.buffer %ring[%first][0] from 0 : !stage
-    tile.copy %map[%zero, %zero] to %buffer of %ring[%first] {multicast} : !stage
-    tile.commit %ring[%first]
-  } feed {
-  ^bb0(%warp: i32):
+  tile.roles {
+    tile.role warpgroups 4 {
+    ^bb0(%warpgroup: i32):
+      tile.wait %ring[%first]
+      tile.release %ring[%first]
+    }
+    tile.role thread 1 {
+    ^bb0(%warp: i32):
+      tile.acquire %ring[%first]
+      %buffer = tile.buffer %ring[%first][0] from 0 : !stage
+      tile.copy %map[%zero, %zero] to %buffer of %ring[%first] {multicast} : !stage
+      tile.commit %ring[%first]
+    }
   }
 }
 
@@ -50,20 +52,22 @@ tile.kernel @fences attributes {threads = 256 : i64} {
   %first = tile.first
   %copied = tile.buffer %ring[%first][0] from 0 : !scales
   %written = tile.buffer %ring[%first][1] from 0 : !scales
-  tile.roles compute {
-  ^bb0(%warpgroup: i32):
-    %0 = tile.read %copied : !scales to !row
-    %1 = tile.read %copied : !scales to !row
-    %2 = tile.read %written : !scales to !row
-    tile.release %ring[%first]
-    %3 = tile.read %written : !scales to !row
-    tile.release %ring[%first]
-    %4 = tile.read %copied : !scales to !row
-  } copy {
-    tile.copy %map[%zero, %zero] to %copied of %ring[%first] : !scales
-    tile.commit %ring[%first]
-  } feed {
-  ^bb0(%warp: i32):
+  tile.roles {
+    tile.role warpgroups 4 {
+    ^bb0(%warpgroup: i32):
+      %0 = tile.read %copied : !scales to !row
+      %1 = tile.read %copied : !scales to !row
+      %2 = tile.read %written : !scales to !row
+      tile.release %ring[%first]
+      %3 = tile.read %written : !scales to !row
+      tile.release %ring[%first]
+      %4 = tile.read %copied : !scales to !row
+    }
+    tile.role thread 1 {
+    ^bb0(%warp: i32):
+      tile.copy %map[%zero, %zero] to %copied of %ring[%first] : !scales
+      tile.commit %ring[%first]
+    }
   }
 }
 
@@ -75,4 +79,11 @@ tile.kernel @reduce attributes {threads = 128 : i64} {
   %x = tile.undefined : !row
   // expected-error @below {{the source's without its lowest digits}}
   %sum = tile.reduce add %x : !row to !wrong
+}
+
+// -----
+
+// expected-error @below {{needs 24624 bytes of shared memory, and its schedule planned 24576}}
+tile.kernel @beyond_the_plan attributes {threads = 128 : i64, planned_bytes = 24576 : i64} {
+  %ring = tile.ring 3 of [!tile.shared<64, 64, bf16, kmajor>]
 }

@@ -1,6 +1,7 @@
 //===- ScheduleTest.cpp - Legality and choice, without IR -----------------===//
 
 #include "kiln/Schedule/Variants.h"
+#include "kiln/Schedule/Wgmma.h"
 
 #include "gtest/gtest.h"
 
@@ -32,15 +33,15 @@ Problem getBlockwiseProduct(int64_t k, int64_t n) {
   product.extents = {Extent{1, 1}, Extent{n}};
   product.blocks = {{1, 1}};
   product.accesses = {{true, 2, {1, 1}, 1, {8, 8}}};
-  product.products = Products{{k}, 1, {Pair{1, 128}}, {{Pair{128, 128}}}, true};
+  product.products =
+      Products{{k}, {{8, Scales{{1, 128}}}}, {{{8, Scales{{128, 128}}}}}, true};
   return product;
 }
 
 Problem getSwiglu(int64_t k, int64_t n) {
   Problem swiglu = getBlockwiseProduct(k, n);
-  Multiplicand weight;
-  weight.isKMajor = false;
-  swiglu.products = Products{{k}, 2, {}, {weight, weight}, false};
+  Multiplicand weight = {{16}, /*isKMajor=*/false};
+  swiglu.products = Products{{k}, {{16}}, {weight, weight}, false};
   return swiglu;
 }
 
@@ -153,8 +154,8 @@ TEST(Schedule, StreamedWeightsGetAShortRing) {
       chooseVariants(swiglu, getGpu()).list.front().schedule);
   Pipeline longest = chosen;
   longest.stages = 0;
-  EXPECT_LT(getStages(swiglu, chosen, getGpu()),
-            getStages(swiglu, longest, getGpu()));
+  EXPECT_LT(wgmma::plan(swiglu, chosen, getGpu()).stages,
+            wgmma::plan(swiglu, longest, getGpu()).stages);
 }
 
 TEST(Schedule, PredictionsAreFiniteAtTheLargestSizes) {

@@ -2,6 +2,7 @@
 
 #include "kiln/Dialect/Kernel/Analysis/Domain.h"
 
+#include "kiln/Dialect/ElementTypes.h"
 #include "kiln/Dialect/Kernel/IR/KernelOps.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/SetVector.h"
@@ -63,6 +64,16 @@ ProductOperands::ProductOperands(Operation *product) {
   blocks = {Pair{scaled.getLhsBlock().rows, scaled.getLhsBlock().columns},
             Pair{scaled.getRhsBlock().columns, scaled.getRhsBlock().rows}};
   promotes = !scaled.getFastAccum();
+}
+
+Format ProductOperands::getFormat(int side) const {
+  auto getBits = [](MatrixSource source) {
+    return getInfo(source.value.getType()).bits;
+  };
+  Format format = {getBits(values[side])};
+  if (blocks[side])
+    format.scales = Scales{*blocks[side], getBits(scales[side])};
+  return format;
 }
 
 //===----------------------------------------------------------------------===//
@@ -200,15 +211,10 @@ Problem Domain::getProblem() const {
 
   for (Operation *product : getProducts()) {
     ProductOperands operands(product);
-    if (!problem.products) {
-      Type element = getElementTypeOrSelf(operands.values[0].value);
-      problem.products = Products{k,
-                                  element.getIntOrFloatBitWidth() / 8,
-                                  {operands.blocks[0]},
-                                  {},
-                                  operands.promotes};
-    }
-    problem.products->rhs.push_back({operands.blocks[1]});
+    if (!problem.products)
+      problem.products =
+          Products{k, {operands.getFormat(0)}, {}, operands.promotes};
+    problem.products->rhs.push_back({operands.getFormat(1)});
   }
   return problem;
 }

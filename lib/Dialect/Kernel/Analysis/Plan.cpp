@@ -93,9 +93,30 @@ Operation *Plan::getProducer(const Port &store) const {
       .getDefiningOp();
 }
 
-bool Plan::isKMajor(MatrixSource operand, int side) const {
-  bool columnMajor = getBufferLayout(getBuffer(operand.value)).columnMajor;
-  return (columnMajor != operand.transposed) == (side == 1);
+static LineAlignment getLineAlignment(Value buffer) {
+  auto type = cast<RankedTensorType>(buffer.getType());
+  BufferLayout layout = getBufferLayout(buffer);
+  int64_t multiple = kMaxAccessBytes * 8 / type.getElementTypeBitWidth();
+  std::optional<int64_t> leading = getLeadingDimension(type, layout);
+  if (leading.value_or(0) % multiple != 0)
+    return LineAlignment::Never;
+  return (leading || layout.pad % multiple == 0) && isWorkspace(buffer)
+             ? LineAlignment::Always
+             : LineAlignment::InAlignedCalls;
+}
+
+void Plan::describe(Multiplicand &operand, const ProductOperands &sources,
+                    int side) const {
+  auto isKMajor = [&](MatrixSource source) {
+    bool columnMajor = getBufferLayout(getBuffer(source.value)).columnMajor;
+    return (columnMajor != source.transposed) == (side == 1);
+  };
+  operand.isKMajor = isKMajor(sources.values[side]);
+  if (std::optional<Scales> &scales = operand.format.scales;
+      operand.format.hasScalesAlongK()) {
+    scales->isKMajor = isKMajor(sources.scales[side]);
+    scales->alignment = getLineAlignment(getBuffer(sources.scales[side].value));
+  }
 }
 
 Port Plan::getPort(Value buffer, Placement placement) const {
@@ -204,11 +225,12 @@ void Plan::findPorts() {
     problem.accesses.push_back(port.getAccess(/*isStore=*/true));
   for (auto [i, product] : llvm::enumerate(domain.getProducts())) {
     ProductOperands operands(product);
-    problem.products->lhs.isKMajor = isKMajor(operands.values[0], 0);
+    if (i == 0)
+      describe(problem.products->lhs, operands, 0);
     if (!operands.values[0].transposed &&
         hasPaddedRows(getBuffer(operands.values[0].value)))
       problem.products->rowMultiple = kPaddedRows;
-    problem.products->rhs[i].isKMajor = isKMajor(operands.values[1], 1);
+    describe(problem.products->rhs[i], operands, 1);
   }
 }
 
@@ -290,16 +312,31 @@ static Eviction getEviction(auto schedule) {
 
 Variant kernel::getVariant(Attribute schedule) {
   if (auto a = dyn_cast<TilingAttr>(schedule))
-    return {Tiling{convert(a.getVector()), convert(a.getLanes()),
-                   convert(a.getWarps()), convert(a.getRepeat()),
-                   convert(a.getCluster()), a.getBand(), a.getRowsFirst(),
-                   a.getLateWeights(), a.getResident(), getEviction(a)},
+    return {Tiling{.vector = convert(a.getVector()),
+                   .lanes = convert(a.getLanes()),
+                   .warps = convert(a.getWarps()),
+                   .repeat = convert(a.getRepeat()),
+                   .cluster = convert(a.getCluster()),
+                   .band = a.getBand(),
+                   .rowsFirst = a.getRowsFirst(),
+                   .lateWeights = a.getLateWeights(),
+                   .resident = a.getResident(),
+                   .eviction = getEviction(a)},
             a.getMaxM()};
   auto a = cast<PipelineAttr>(schedule);
-  return {Pipeline{convert(a.getTile()), a.getWarpgroups(), a.getSwapped(),
-                   a.getStages(), a.getDepth(), convert(a.getMulticast()),
-                   a.getSplit(), a.getSplitTail(), a.getBand(), a.getPrefetch(),
-                   a.getStaged(), a.getSlices(), getEviction(a)},
+  return {Pipeline{.tile = convert(a.getTile()),
+                   .warpgroups = a.getWarpgroups(),
+                   .swapped = a.getSwapped(),
+                   .stages = a.getStages(),
+                   .depth = a.getDepth(),
+                   .multicast = convert(a.getMulticast()),
+                   .split = a.getSplit(),
+                   .splitTail = a.getSplitTail(),
+                   .band = a.getBand(),
+                   .prefetch = a.getPrefetch(),
+                   .staged = a.getStaged(),
+                   .slices = a.getSlices(),
+                   .eviction = getEviction(a)},
           a.getMaxM()};
 }
 

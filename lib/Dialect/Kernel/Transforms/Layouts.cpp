@@ -130,13 +130,11 @@ private:
     return success();
   }
 
-  /// A stage takes the rows' scales of one block of K, so those lie together,
-  /// in lines that the copy engine can read. Those of square blocks lie
-  /// along K.
+  /// Lines of scales are padded so that TMA can read them.
   void placeScales(OpOperand &operand, unsigned side) {
-    bool byColumn =
-        side == 1 &&
-        ProductOperands(operand.getOwner()).blocks[1] == Pair{1, 128};
+    bool isKMajor = ProductOperands(operand.getOwner())
+                        .getFormat(static_cast<int>(side))
+                        .wantsKMajorScales(static_cast<int>(side));
     auto [source, transposed] = skipTransposes(operand.get());
     if (isa<BlockArgument>(source))
       return;
@@ -146,7 +144,8 @@ private:
     else if (isMatrix)
       layouts.try_emplace(
           source,
-          BufferLayout{.columnMajor = byColumn == transposed, .pad = 4});
+          BufferLayout{.columnMajor = (isKMajor == (side == 1)) != transposed,
+                       .pad = 4});
   }
 
   bool isPacked(Value value) const {

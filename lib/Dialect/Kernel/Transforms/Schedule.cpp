@@ -68,7 +68,7 @@ static void explainSchedules(FusionOp fusion, const Problem &problem,
     if (problem.products)
       limit = std::max(
           limit,
-          countFlops(problem, m) * problem.products->elementBytes /
+          countFlops(problem, m) * problem.products->lhs.format.bits / 8 /
               (4 * gpu.mmaPerCycle * gpu.sms * gpu.cyclesPerMicrosecond));
     // The model is fitted to rank schedules, and may flatter the best.
     double predicted =

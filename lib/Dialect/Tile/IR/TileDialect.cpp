@@ -127,11 +127,16 @@ Pair tile::getBlock(Type large, Type small) {
 }
 
 int64_t tile::getNumThreads(Operation *op) {
-  int64_t threads = op->getParentOfType<KernelOp>().getThreads();
-  auto roles = op->getParentOfType<RolesOp>();
-  if (!roles)
-    return threads;
-  if (roles.getCompute().isAncestor(op->getParentRegion()))
-    return threads - RolesOp::kWarpgroupSize;
-  return roles.getCopy().isAncestor(op->getParentRegion()) ? 1 : kWarpSize;
+  auto role = op->getParentOfType<RoleOp>();
+  if (!role)
+    return op->getParentOfType<KernelOp>().getThreads();
+  switch (role.getTeam()) {
+  case Team::Warpgroups:
+    return role.getWarps() * kWarpSize;
+  case Team::Warps:
+    return kWarpSize;
+  case Team::Thread:
+    return 1;
+  }
+  llvm_unreachable("unknown team");
 }

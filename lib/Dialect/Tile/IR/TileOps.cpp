@@ -149,19 +149,31 @@ LogicalResult SaturateOp::verify() {
       "f32 and FP8 tiles of one layout");
 }
 
-LogicalResult RolesOp::verify() {
-  auto kernel = (*this)->getParentOfType<KernelOp>();
-  auto takesIndex = [](Region &region) {
-    return region.getNumArguments() == 1 &&
-           region.getArgument(0).getType().isInteger(32);
-  };
+LogicalResult RolesOp::verifyRegions() {
+  int64_t threads = 0;
+  for (Operation &op : *getBody()) {
+    auto role = dyn_cast<RoleOp>(op);
+    if (!role || (role.getTeam() == Team::Warpgroups) != (threads == 0))
+      return emitOpError("requires roles only, of which the first, and no "
+                         "other, is of warpgroups");
+    threads += role.getWarps() * kWarpSize;
+  }
+  int64_t all = getParentOp().getThreads();
   return require(*this,
-                 kernel && kernel.getThreads() % kWarpgroupSize == 0 &&
-                     kernel.getThreads() > kWarpgroupSize &&
-                     takesIndex(getCompute()) && takesIndex(getFeed()) &&
-                     getCopy().args_empty(),
-                 "a kernel of two or more warpgroups, and an i32 argument on "
-                 "`compute` and `feed`");
+                 getBody()->getOperations().size() > 1 && threads <= all &&
+                     all % kWarpgroupSize == 0,
+                 "two or more roles, within a kernel of whole warpgroups");
+}
+
+LogicalResult RoleOp::verify() {
+  Block *body = getBody();
+  if (body->getNumArguments() != 1 ||
+      !body->getArgument(0).getType().isInteger(32))
+    return emitOpError("requires one i32 argument");
+  return require(*this,
+                 getTeam() != Team::Warpgroups ||
+                     getWarps() * kWarpSize % RolesOp::kWarpgroupSize == 0,
+                 "whole warpgroups");
 }
 
 LogicalResult BufferOp::verify() {

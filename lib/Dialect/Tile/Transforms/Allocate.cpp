@@ -18,19 +18,6 @@ using namespace kiln::tile;
 
 namespace {
 
-constexpr int64_t kBarrierBytes = 8;
-constexpr int64_t kCopyAlignment = 128;
-/// The 128-byte swizzle repeats after eight rows.
-constexpr int64_t kSwizzleAlignment = 1024;
-
-/// The region of `tile.roles` that holds `op`.
-Region *getRole(Operation *op) {
-  Region *region = op->getParentRegion();
-  while (region && !isa<RolesOp>(region->getParentOp()))
-    region = region->getParentRegion();
-  return region;
-}
-
 /// Puts a fence after the last of the `reads` that precede each release, and
 /// each block's end. A read runs under a product, and so does its fence, which
 /// at the release would delay the next one.
@@ -84,7 +71,12 @@ public:
     if (result.wasInterrupted())
       return failure();
     placeCopiesOut();
-    kernel.setSharedBytes(std::max(peak, size));
+    uint64_t bytes = std::max(peak, size);
+    if (bytes > kernel.getPlannedBytes().value_or(bytes))
+      return kernel.emitOpError("needs ")
+             << bytes << " bytes of shared memory, and its schedule planned "
+             << *kernel.getPlannedBytes();
+    kernel.setSharedBytes(bytes);
     synchronize();
     return success();
   }
@@ -111,24 +103,21 @@ private:
     auto types = llvm::to_vector(ring.getBuffers().getAsValueRange<TypeAttr>());
     SmallVector<int64_t> places;
     for (Type type : types) {
-      auto buffer = cast<SharedType>(type);
-      bool plain = buffer.getArrangement() == Arrangement::Plain;
-      places.push_back(
-          allocate(ring.getStages() * buffer.getBytes(),
-                   plain ? std::min(kCopyAlignment, buffer.getBytes())
-                         : kSwizzleAlignment));
+      SharedBuffer buffer = cast<SharedType>(type).getBuffer();
+      places.push_back(allocate(ring.getStages() * buffer.getBytes(),
+                                buffer.getAlignment()));
     }
     ring.setOffsets(places);
 
     llvm::SetVector<int64_t> copied;
-    llvm::SetVector<Region *> writers;
+    llvm::SetVector<Operation *> writers;
     int64_t readingWarps = 0;
     for (Operation *user : ring->getUsers()) {
       if (auto copy = dyn_cast<CopyOp>(user)) {
         copied.insert(copy.getBuffer().getDefiningOp<BufferOp>().getIndex());
         ring.setMulticast(ring.getMulticast() || copy.getMulticast());
       } else if (isa<CommitOp>(user)) {
-        writers.insert(getRole(user));
+        writers.insert(user->getParentOfType<RoleOp>());
       } else if (isa<ReleaseOp>(user)) {
         readingWarps = getNumThreads(user) / kWarpSize;
       }

@@ -22,6 +22,9 @@ struct Source {
 struct ProductOperands {
   explicit ProductOperands(mlir::Operation *product);
 
+  /// What the types say of the left (0) or right (1) operand.
+  Format getFormat(int side) const;
+
   std::array<MatrixSource, 2> values, scales;
   /// Along the operand's other dimension, and along K.
   std::array<std::optional<Pair>, 2> blocks;

@@ -78,9 +78,6 @@ public:
   /// The op that computes a result.
   mlir::Operation *getProducer(const Port &store) const;
 
-  /// Whether K is contiguous in the left (0) or right (1) operand of a product.
-  bool isKMajor(MatrixSource operand, int side) const;
-
   struct Hazard {
     mlir::Location loc;
     llvm::StringRef why;
@@ -95,6 +92,9 @@ private:
                                     llvm::ArrayRef<mlir::Operation *> ops,
                                     int64_t divisor);
   void findPorts();
+  /// Adds what the layouts say of a product's left (0) or right (1) operand.
+  void describe(Multiplicand &operand, const ProductOperands &sources,
+                int side) const;
 
   FusionOp fusion;
   Domain domain;

@@ -4,6 +4,7 @@
 #define KILN_DIALECT_TILE_IR_TILE_H
 
 #include "kiln/Layout/Layout.h"
+#include "kiln/Layout/SharedBuffer.h"
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/Dialect.h"

@@ -7,23 +7,38 @@ include "kiln/Dialect/Tile/IR/TileBase.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
-def Tile_RolesOp : Tile_Op<"roles", [NoTerminator, SingleBlock]> {
-  let summary = "Runs three programs at once, on different warps";
+def Tile_RolesOp : Tile_Op<"roles",
+    [HasParent<"KernelOp">, NoTerminator, SingleBlock]> {
+  let summary = "Runs several programs at once, on different warps";
   let description = [{
-    All warpgroups but the last run `compute`, whose argument is the
-    warpgroup's index. One thread of the last runs `copy`. Each of its three
-    other warps runs `feed` by itself, and the argument tells them apart; they
-    take turns, so that only one of them commits any one stage.
+    It holds only `tile.role`s, which take the kernel's warps in order. The
+    first has whole warpgroups, and gets the registers that the others do not
+    need. Warps that are left over do nothing.
   }];
-  let regions = (region SizedRegion<1>:$compute, SizedRegion<1>:$copy,
-                        SizedRegion<1>:$feed);
-  let assemblyFormat =
-      "`compute` $compute `copy` $copy `feed` $feed attr-dict";
-  let hasVerifier = 1;
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$region attr-dict";
+  let hasRegionVerifier = 1;
   let extraClassDeclaration = [{
     static constexpr int64_t kWarpgroupSize = 128;
-    static constexpr int64_t kFeedWarps = 3;
   }];
+}
+
+def Tile_RoleOp : Tile_Op<"role",
+    [HasParent<"RolesOp">, NoTerminator, SingleBlock]> {
+  let summary = "The program of some warps";
+  let description = [{
+    `team` says who runs it, and the block's argument tells them apart:
+
+    - `warpgroups`: all threads together; the argument counts warpgroups.
+    - `warps`: each warp by itself. They take turns at a ring, so that only one
+      of them commits any one stage.
+    - `thread`: like `warps`, but only one thread of each.
+  }];
+  let arguments = (ins Tile_Team:$team,
+                       ConfinedAttr<I64Attr, [IntPositive]>:$warps);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$team $warps $region attr-dict";
+  let hasVerifier = 1;
 }
 
 //===----------------------------------------------------------------------===//

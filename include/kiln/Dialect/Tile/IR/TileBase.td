@@ -46,6 +46,7 @@ def Tile_Id : Tile_Enum<"Id", ["Block", "Blocks", "Rank"]>;
 def Tile_Combiner : Tile_Enum<"Combiner", ["Add", "AbsMax"]>;
 def Tile_Function : Tile_Enum<"Function", ["Exp2", "Reciprocal", "Rsqrt"]>;
 def Tile_Scope : Tile_Enum<"Scope", ["Block", "Cluster"]>;
+def Tile_Team : Tile_Enum<"Team", ["Warpgroups", "Warps", "Thread"]>;
 def Tile_Arrangement
     : Tile_Enum<"Arrangement", ["Plain", "KMajor", "MnMajor"]>;
 
@@ -83,10 +84,12 @@ def Tile_SharedType : Tile_Type<"Shared", "shared"> {
   let assemblyFormat =
       "`<` $rows `,` $columns `,` $elementType `,` $arrangement `>`";
   let extraClassDeclaration = [{
-    int64_t getRowBytes() const {
-      return getColumns() * getElementType().getIntOrFloatBitWidth() / 8;
+    SharedBuffer getBuffer() const {
+      return {getRows(), getColumns(), getElementType().getIntOrFloatBitWidth(),
+              getArrangement() != Arrangement::Plain};
     }
-    int64_t getBytes() const { return getRows() * getRowBytes(); }
+    int64_t getRowBytes() const { return getBuffer().getRowBytes(); }
+    int64_t getBytes() const { return getBuffer().getBytes(); }
   }];
 }
 

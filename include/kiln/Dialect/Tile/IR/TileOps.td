@@ -17,16 +17,22 @@ def Tile_KernelOp : Tile_Op<"kernel",
   let summary = "A kernel; the arguments of its block are its parameters";
   let description = [{
     `resident` is the number of blocks that must fit on one SM at once, which
-    bounds the registers. `--tile-allocate` sets `shared_bytes`. Tensor maps are
-    fetched at the start, unless `empty_maps` says that some may describe no
-    elements, in which case they are not valid.
+    bounds the registers. `--tile-allocate` sets `shared_bytes`, and fails if
+    they exceed the `planned_bytes` by which the schedule was found legal.
+    Tensor maps are fetched at the start, unless `empty_maps` says that some may
+    describe no elements, in which case they are not valid.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, I64Attr:$threads,
                        DefaultValuedAttr<I64Attr, "1">:$cluster,
                        OptionalAttr<I64Attr>:$resident,
                        OptionalAttr<I64Attr>:$shared_bytes,
-                       UnitAttr:$empty_maps);
+                       UnitAttr:$empty_maps,
+                       OptionalAttr<I64Attr>:$planned_bytes);
   let regions = (region SizedRegion<1>:$bodyRegion);
+  let builders = [OpBuilder<(ins "::llvm::StringRef":$name, "int64_t":$threads), [{
+    build($_builder, $_state, name, threads, /*cluster=*/1, /*resident=*/{},
+          /*shared_bytes=*/{}, /*empty_maps=*/false, /*planned_bytes=*/{});
+  }]>];
   let assemblyFormat = "$sym_name attr-dict-with-keyword $bodyRegion";
 }
 

@@ -1,10 +1,11 @@
-//===- Lockstep.cpp - Pipelines on GPUs without wgmma ---------------------===//
+//===- MmaSync.cpp - Pipelines on mma.sync: legality, choice and cost -----===//
 
-#include "kiln/Schedule/Lockstep.h"
+#include "kiln/Schedule/MmaSync.h"
 
 #include "kiln/Layout/WarpAccumulator.h"
 #include "kiln/Schedule/Tiling.h"
 #include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
 #include <cmath>
@@ -39,32 +40,48 @@ static std::optional<Pair> arrangeWarps(const Products &products,
   return best;
 }
 
-Layout lockstep::getLayout(const Products &products, const Pipeline &p) {
+Layout mma_sync::getLayout(const Products &products, const Pipeline &p) {
   return getWarpAccumulator(p.tile, *arrangeWarps(products, p));
 }
 
 /// The sums, and under promotion one product's partial sums and their factors.
 static int64_t countRegisters(const Products &products, const Pipeline &p) {
-  Layout layout = lockstep::getLayout(products, p);
+  Layout layout = mma_sync::getLayout(products, p);
   int64_t registers = layout.getNumRegisters() * products.rhs.size();
   if (!products.promotes)
     return registers;
   registers += layout.getNumRegisters() + layout.getNumRegisters(0);
-  if (llvm::any_of(products.rhs, hasColumnFactors))
+  if (products.hasColumnFactors())
     registers += layout.getNumRegisters(1);
   return registers;
 }
 
-static int64_t getStageBytes(const Problem &problem, const Pipeline &p) {
-  return 128 * countLines(*problem.products, p.tile);
+static Stage getStage(const Problem &problem, const Pipeline &p) {
+  return {*problem.products, {.tile = p.tile}};
 }
 
-int64_t lockstep::getStages(const Problem &problem, const Pipeline &p,
-                            const Gpu &gpu) {
-  if (p.stages)
-    return p.stages;
-  return std::clamp(gpu.maxSharedBytesPerBlock / getStageBytes(problem, p),
-                    kMinStages, kMostUsefulStages);
+/// What some number of stages take. The epilogue's reductions take their memory
+/// over.
+static auto measureSharedMemory(const Problem &problem, const Pipeline &p) {
+  return [stage = getStage(problem, p),
+          reductions = countReductionBytes(
+              problem, mma_sync::getLayout(*problem.products, p))](
+             int64_t stages) {
+    return std::max(stage.getBytes(stages, /*hasBarriers=*/false), reductions);
+  };
+}
+
+GemmPlan mma_sync::plan(const Problem &problem, const Pipeline &p,
+                        const Gpu &gpu, bool) {
+  auto getBytes = measureSharedMemory(problem, p);
+  int64_t stages =
+      p.stages ? p.stages
+               : std::max(countFittingStages(gpu, kMostUsefulStages, getBytes),
+                          kMinStages);
+  return {.stage = getStage(problem, p),
+          .stages = stages,
+          .threads = 4 * kWarpSize * p.warpgroups,
+          .sharedBytes = getBytes(stages)};
 }
 
 static std::optional<std::string> checkTile(const Problem &problem,
@@ -95,16 +112,10 @@ static std::optional<std::string> checkTile(const Problem &problem,
     return formatv("a tile of {0} needs {1} registers in each thread of {2} "
                    "warpgroups, and {3} are free",
                    toString(p.tile), registers, p.warpgroups, mostRegisters);
-
-  Pair granule = problem.getGranule();
-  for (int dim : {0, 1})
-    if (granule[dim] == kAll && problem.extents[dim].size > p.tile[dim])
-      return formatv("a tile of {0} does not hold a granule of {1}",
-                     toString(p.tile), toString(granule));
-  return checkLayout(problem, lockstep::getLayout(products, p));
+  return checkEpilogue(problem, mma_sync::getLayout(products, p));
 }
 
-std::optional<std::string> lockstep::check(const Problem &problem,
+std::optional<std::string> mma_sync::check(const Problem &problem,
                                            const Pipeline &p, const Gpu &gpu) {
   if (p != Pipeline{.tile = p.tile,
                     .warpgroups = p.warpgroups,
@@ -119,38 +130,26 @@ std::optional<std::string> lockstep::check(const Problem &problem,
       return "stages and band must be from 0 to 1024";
   if (auto why = checkTile(problem, p))
     return why;
-
-  // The epilogue's reductions take the stages' memory over.
-  int64_t stages = lockstep::getStages(problem, p, gpu);
-  int64_t bytes = getStageBytes(problem, p);
-  if (stages < kMinStages)
-    return formatv("{0} stage is too few; the least is {1}", stages,
-                   kMinStages);
-  if (stages * bytes > gpu.maxSharedBytesPerBlock)
-    return formatv("{0} stages need {1} bytes of shared memory, and {2} allows "
-                   "{3}; at most {4} fit",
-                   stages, stages * bytes, gpu.name, gpu.maxSharedBytesPerBlock,
-                   gpu.maxSharedBytesPerBlock / bytes);
-  return std::nullopt;
+  return checkStages(gpu, plan(problem, p, gpu).stages, kMinStages,
+                     measureSharedMemory(problem, p));
 }
 
 static int64_t getSharedBytesPerSm(const Gpu &gpu) {
   return gpu.maxSharedBytesPerBlock + kReservedBytes;
 }
 
-std::vector<Pipeline> lockstep::listPipelines(const Problem &problem,
-                                              const Gpu &gpu) {
+std::vector<Pipeline> mma_sync::list(const Problem &problem, const Gpu &gpu) {
   std::vector<Pipeline> pipelines;
   for (int64_t rows : {16, 32, 64, 128, 256}) {
     for (int64_t columns : {32, 64, 128, 256}) {
       for (int64_t warpgroups : {1, 2}) {
         Pipeline p = {.tile = {rows, columns}, .warpgroups = warpgroups};
+        int64_t bytes = getStage(problem, p).getBytes(1, /*hasBarriers=*/false);
         // As many stages as let that many blocks share an SM.
         for (int64_t resident : {1, 2, 3}) {
           int64_t room = getSharedBytesPerSm(gpu) / resident - kReservedBytes;
-          p.stages =
-              std::min(room / getStageBytes(problem, p), kMostUsefulStages);
-          if (p.stages > 0 && !lockstep::check(problem, p, gpu) &&
+          p.stages = std::min(room / bytes, kMostUsefulStages);
+          if (p.stages > 0 && !check(problem, p, gpu) &&
               !llvm::is_contained(pipelines, p))
             pipelines.push_back(p);
         }
@@ -172,29 +171,27 @@ std::vector<Pipeline> lockstep::listPipelines(const Problem &problem,
 /// shared memory and the path from L2. A block stands still at each barrier,
 /// and when its next stage is late; only other blocks can fill that time. The
 /// constants were fitted on an H100.
-double lockstep::estimate(const Problem &problem, const Pipeline &p,
-                          const Gpu &gpu, int64_t m) {
+static double getMicroseconds(const Problem &problem, const Pipeline &p,
+                              const GemmPlan &plan, const Gpu &gpu, int64_t m) {
   constexpr double launchMicroseconds = 3, barrierCycles = 130;
   constexpr double latencyCycles = 1200, l2BytesPerCycle = 56;
   /// For fragments, addresses and counters.
   constexpr int64_t otherRegisters = 64;
   const Products &products = *problem.products;
-  int64_t stages = lockstep::getStages(problem, p, gpu);
   int64_t registers = countRegisters(products, p) + otherRegisters;
   int64_t tiles = ceilDiv(problem.extents[0].at(m), p.tile[0]) *
                   ceilDiv(problem.extents[1].at(m), p.tile[1]);
   int64_t perSm = std::max<int64_t>(ceilDiv(tiles, gpu.sms), 1);
   int64_t resident = std::clamp<int64_t>(
-      std::min(getSharedBytesPerSm(gpu) /
-                   (stages * getStageBytes(problem, p) + kReservedBytes),
-               kRegistersPerSm / (getThreads(p) * registers)),
+      std::min(getSharedBytesPerSm(gpu) / (plan.sharedBytes + kReservedBytes),
+               kRegistersPerSm / (plan.threads * registers)),
       1, perSm);
 
   double points = p.tile[0] * p.tile[1], sums = points * products.rhs.size();
   double lines = countLines(products, p.tile);
   double reads =
       4.0 * p.warpgroups *
-      countLines(products, getWarpShape(lockstep::getLayout(products, p)));
+      countLines(products, getWarpShape(mma_sync::getLayout(products, p)));
   double tensor = sums * 64 / gpu.mmaPerCycle;
   if (products.promotes)
     tensor += sums / 256;
@@ -208,7 +205,7 @@ double lockstep::estimate(const Problem &problem, const Pipeline &p,
     double warpsPerScheduler = blocks * p.warpgroups;
     double step = std::max(blocks * busy * (1 + 0.15 / warpsPerScheduler) +
                                barrierCycles * p.warpgroups / blocks,
-                           latencyCycles / (stages - 1));
+                           latencyCycles / (plan.stages - 1));
     return steps * step + blocks * epilogue + latencyCycles / blocks;
   };
   int64_t wholeWaves = perSm / resident;
@@ -221,4 +218,13 @@ double lockstep::estimate(const Problem &problem, const Pipeline &p,
                   gpu.memoryBytesPerMicrosecond;
   return launchMicroseconds + std::max(computing, moving) +
          0.1 * std::min(computing, moving);
+}
+
+Times mma_sync::estimate(const Problem &problem, const Pipeline &p,
+                         const Gpu &gpu, llvm::ArrayRef<int64_t> ms,
+                         const CostConstants &) {
+  GemmPlan known = plan(problem, p, gpu);
+  return llvm::map_to_vector(ms, [&](int64_t m) {
+    return getMicroseconds(problem, p, known, gpu, m);
+  });
 }

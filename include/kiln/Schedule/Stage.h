@@ -1,0 +1,89 @@
+//===- Stage.h - What a stage of a GEMM's ring holds ----------------------===//
+//
+// Legality, cost and lowering all read this one plan. For gate and up in
+// blockwise FP8, with a tile of 128×128 and scales that TMA can copy, a block
+// of K takes
+//
+//   buffer 0   128×128 codes of the activations        operands[0]
+//   buffer 1   256×128 codes of gate, and then of up   operands[1] and [2]
+//   buffer 2   128×1 scales of the activations         both strips' byRow
+//   buffer 3   gate's scale                            strips[0].byBlock
+//   buffer 4   up's scale                              strips[1].byBlock
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef KILN_SCHEDULE_STAGE_H
+#define KILN_SCHEDULE_STAGE_H
+
+#include "kiln/Layout/SharedBuffer.h"
+#include "kiln/Schedule/Problem.h"
+
+namespace kiln {
+
+/// How the scales that change along K reach the warps that multiply.
+enum class ScaleRoute : uint8_t {
+  /// Not through the stage: there are none, or those warps load them.
+  Direct,
+  /// The thread that copies the codes brings them as they are.
+  Copied,
+  /// Warps of their own load them, in any type and layout, and multiply out
+  /// those that apply to the same rows.
+  Fed
+};
+
+class Stage {
+public:
+  /// What a main loop asks of its stages.
+  struct Shape {
+    Pair tile;
+    /// Blocks of K.
+    int64_t depth = 1;
+    /// Right operands that lie alike share a buffer, and so an instruction.
+    bool joinsWeights = false;
+    /// The columns of a Strip; 0 if the main loop takes no strips.
+    int64_t strip = 0;
+    ScaleRoute route = ScaleRoute::Direct;
+  };
+
+  /// Where an operand's codes start.
+  struct Place {
+    unsigned buffer;
+    int64_t firstRow = 0;
+  };
+
+  /// Columns of one product whose partial sums are scaled alike, and the
+  /// buffers of f32 that they are multiplied by.
+  struct Strip {
+    unsigned product;
+    /// Within the tile.
+    int64_t firstColumn;
+    std::optional<unsigned> byRow = {}, byColumn = {}, byBlock = {};
+  };
+
+  Stage(const Products &products, Shape shape);
+
+  Shape shape;
+  /// Of one block of K: those of codes, and then those of scales.
+  llvm::SmallVector<SharedBuffer, 8> buffers;
+  /// As Products::getOperand numbers them.
+  llvm::SmallVector<Place, 3> operands;
+  llvm::SmallVector<Strip, 2> strips;
+
+  /// The buffers of all blocks of K, in the order of their addresses. Each is
+  /// given as its number in `buffers`.
+  llvm::SmallVector<unsigned, 16> listAll() const;
+  /// The position in that list of a buffer of the stage's `slot`th block of K.
+  int64_t getPosition(int64_t slot, unsigned buffer) const;
+
+  /// The codes in one block of K, of the left (0) or all right (1) operands.
+  int64_t getCodeBytes(int side) const;
+  /// What `count` stages take, with two barriers each if `hasBarriers`.
+  int64_t getBytes(int64_t count, bool hasBarriers) const;
+
+private:
+  unsigned codeBuffers = 0;
+};
+
+} // namespace kiln
+
+#endif // KILN_SCHEDULE_STAGE_H

@@ -1,0 +1,52 @@
+//===- Wgmma.h - GEMMs on Hopper's warpgroups -----------------------------===//
+//
+// TMA streams blocks of K through a ring of stages, and warpgroups multiply
+// them from shared memory into one tile of each product.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef KILN_SCHEDULE_WGMMA_H
+#define KILN_SCHEDULE_WGMMA_H
+
+#include "kiln/Schedule/MainLoop.h"
+
+#include <numeric>
+
+namespace kiln::wgmma {
+
+/// The three warps that feed scales take turns, and must not lap each other.
+constexpr int64_t kMinStages = 3;
+/// Of a computing thread's 232, after addresses and counters.
+constexpr int64_t kFreeRegisters = 200;
+
+/// The accumulators of `columns` columns, in one of `layers` ranges of rows.
+Layout getLayout(const Pipeline &p, int64_t columns, int64_t layers = 1);
+
+/// Promoted sums pass through the tensor cores this many columns at a time.
+inline int64_t getPanel(const Pipeline &p) {
+  return p.tile[1] <= 192 ? p.tile[1] : 128;
+}
+/// And in this many layers of rows, which then share their columns' factors.
+inline int64_t getLayers(const Pipeline &p) {
+  return !p.swapped && p.tile[0] * getPanel(p) > 64 * p.warpgroups * 192
+             ? ceilDiv(p.tile[0], 64 * p.warpgroups)
+             : 1;
+}
+/// The columns that lie within one square block of scales in every tile.
+inline int64_t getStrip(const Pipeline &p) {
+  return std::gcd(getPanel(p), int64_t{128});
+}
+
+// The entries of MainLoopRules.
+
+std::optional<std::string> check(const Problem &problem, const Pipeline &p,
+                                 const Gpu &gpu);
+GemmPlan plan(const Problem &problem, const Pipeline &p, const Gpu &gpu,
+              bool aligned = true);
+std::vector<Pipeline> list(const Problem &problem, const Gpu &gpu);
+Times estimate(const Problem &problem, const Pipeline &p, const Gpu &gpu,
+               llvm::ArrayRef<int64_t> ms, const CostConstants &k);
+
+} // namespace kiln::wgmma
+
+#endif // KILN_SCHEDULE_WGMMA_H

@@ -1,0 +1,42 @@
+//===- MainLoop.h - From stages to sums -----------------------------------===//
+
+#ifndef KILN_CONVERSION_KERNELTOTILE_GEMM_MAINLOOP_H
+#define KILN_CONVERSION_KERNELTOTILE_GEMM_MAINLOOP_H
+
+#include "Sources.h"
+
+namespace kiln::lowering {
+
+/// What may run under a main loop, which decides when. Either may be null.
+struct Overlap {
+  /// Takes no registers. It runs at most once, and before the last product.
+  llvm::function_ref<void()> prefetch;
+  /// Runs once, as soon as the loop's registers are free.
+  llvm::function_ref<void()> load;
+};
+
+class MainLoop {
+public:
+  virtual ~MainLoop() = default;
+
+  /// Of `columns` columns of the sums that `multiply` gives for `work`.
+  virtual Layout getLayout(const Work &work, int64_t columns) const = 0;
+  /// What the loop carries from tile to tile, at first.
+  virtual Values start() { return {}; }
+  /// The sums of each product over all of K; for split work, this block's share
+  /// of the tile.
+  virtual Values multiply(const Work &work, Values &carried,
+                          const Overlap &overlap) = 0;
+};
+
+/// For the warpgroups of a role, of which this is the `warpgroup`th.
+std::unique_ptr<MainLoop> createWgmmaLoop(const Gemm &gemm, const Ring &ring,
+                                          mlir::Value warpgroup);
+/// For all warps of a block, which also run the `sources`.
+std::unique_ptr<MainLoop> createMmaSyncLoop(const Gemm &gemm,
+                                            const PlainStages &stages,
+                                            const Sources &sources);
+
+} // namespace kiln::lowering
+
+#endif // KILN_CONVERSION_KERNELTOTILE_GEMM_MAINLOOP_H

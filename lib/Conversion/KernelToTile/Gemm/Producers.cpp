@@ -1,0 +1,173 @@
+//===- Producers.cpp - The roles that fill a ring -------------------------===//
+
+#include "Sources.h"
+
+using namespace mlir;
+using namespace kiln;
+using namespace kiln::lowering;
+
+namespace {
+
+/// What some sources bring to one stage. Those that go through registers are
+/// fetched when this is made.
+class Delivery {
+public:
+  Delivery(const Gemm &gemm, const Work &work, Index step,
+           ArrayRef<Source *> sources)
+      : work(work), step(step), depth(gemm.pipeline.depth), sources(sources) {
+    for (int64_t slot = 0; slot < depth; ++slot)
+      for (Source *source : sources)
+        fetched.push_back(source->countRegisters()
+                              ? source->fetch(work, step * depth + slot)
+                              : Values());
+  }
+
+  void deliver(const Ring &ring, Value cursor) const {
+    const Values *next = fetched.begin();
+    for (const Slot &slot : ring.getSlots(cursor))
+      for (Source *source : sources)
+        source->deliver(work, step * depth + slot.number, slot, *next++);
+  }
+
+private:
+  const Work &work;
+  Index step;
+  int64_t depth;
+  ArrayRef<Source *> sources;
+  SmallVector<Values> fetched;
+};
+
+} // namespace
+
+static void forEachWork(const Gemm &gemm, WorkSource &source, Values carried,
+                        WorkSource::Visitor visit) {
+  if (!source.isKnownEarly())
+    gemm.kernel.awaitPredecessor();
+  source.forEach(std::move(carried), visit);
+}
+
+/// Before a block's first tile, runs what may overlap the previous kernel, and
+/// then waits for that to end.
+static void startUp(const Gemm &gemm, const Work &work, const Sources &sources,
+                    function_ref<void()> headStart = nullptr) {
+  work.isFirst.branch([&] {
+    for (const std::unique_ptr<Source> &source : sources)
+      source->warmUp(work);
+    if (headStart)
+      headStart();
+    gemm.kernel.awaitPredecessor();
+  });
+}
+
+void lowering::buildCopyRole(const Gemm &gemm, WorkSource &workSource,
+                             const Ring &ring, const Sources &sources) {
+  // Copies start first, and what waits in registers is written under them.
+  SmallVector<Source *> weights, copied, written;
+  for (const std::unique_ptr<Source> &source : sources)
+    (source->countRegisters()  ? written
+     : source->bringsWeights() ? weights
+                               : copied)
+        .push_back(source.get());
+  const Pipeline &pipeline = gemm.pipeline;
+  bool startsEarly = gemm.context.weightsAreReady;
+
+  // Memory works on the first lap's weights while the previous kernel drains.
+  auto takeHeadStart = [&](const Work &work, const Values &start, Index end) {
+    Index one = end.like(1);
+    work.firstStep.loop(end, one, start, [&](Index step, const Values &at) {
+      Delivery(gemm, work, step, weights).deliver(ring, at[0]);
+      return Values{ring.next(at[0])};
+    });
+    if (!workSource.readsWeightsOnce() || !pipeline.prefetch)
+      return;
+    end.loop((end + pipeline.prefetch).min(work.endStep), one, {},
+             [&](Index step, const Values &) {
+               for (Source *source : weights)
+                 for (int64_t slot = 0; slot < pipeline.depth; ++slot)
+                   source->prefetch(work, step * pipeline.depth + slot);
+               return Values();
+             });
+  };
+
+  auto fill = [&](const Work &work, const Values &start) {
+    Index headStart = work.firstStep;
+    if (startsEarly)
+      headStart = work.isFirst.select(
+          (headStart + gemm.plan.stages).min(work.endStep), headStart);
+    startUp(gemm, work, sources, [&] {
+      if (startsEarly)
+        takeHeadStart(work, start, headStart);
+    });
+    return work.firstStep.loop(
+        work.endStep, work.endStep.like(1), start,
+        [&](Index step, const Values &at) {
+          Delivery throughRegisters(gemm, work, step, written);
+          ring.acquire(at[0]);
+          (startsEarly ? step >= headStart : Index::always(gemm.b)).branch([&] {
+            Delivery(gemm, work, step, weights).deliver(ring, at[0]);
+          });
+          Delivery(gemm, work, step, copied).deliver(ring, at[0]);
+          throughRegisters.deliver(ring, at[0]);
+          ring.commit(at[0]);
+          return Values{ring.next(at[0])};
+        });
+  };
+  forEachWork(gemm, workSource, {ring.first()}, fill);
+  // Late, so that the next kernel's first loads fall into the gap between the
+  // two.
+  gemm.kernel.admitSuccessor();
+}
+
+/// To hide the latency of their loads, the warps take turns, and each loads for
+/// a few of its turns at once.
+void lowering::buildFeedRole(const Gemm &gemm, WorkSource &workSource,
+                             const Ring &ring, const Sources &sources,
+                             Index warp) {
+  constexpr int64_t freeRegisters = 12;
+  lowering::Builder &b = gemm.b;
+  SmallVector<Source *> all;
+  int64_t perStage = 0;
+  for (const std::unique_ptr<Source> &source : sources) {
+    all.push_back(source.get());
+    perStage += source->countRegisters() * gemm.pipeline.depth;
+  }
+  int64_t turns =
+      std::clamp<int64_t>(freeRegisters / std::max<int64_t>(perStage, 1), 1, 4);
+
+  auto takeTurns = [&](const Work &work, Index first, Values at) {
+    SmallVector<Delivery> deliveries;
+    for (int64_t turn = 0; turn < turns; ++turn)
+      deliveries.emplace_back(
+          gemm, work, (first + turn * kFeedWarps).min(work.endStep - 1), all);
+    for (auto [turn, delivery] : llvm::enumerate(deliveries)) {
+      Index step = first + turn * kFeedWarps, exists = step < work.endStep;
+      exists.branch([&] {
+        ring.acquire(at[0]);
+        delivery.deliver(ring, at[0]);
+        ring.commit(at[0]);
+      });
+      Value later = at[0];
+      for (int64_t i = 0; i < kFeedWarps; ++i)
+        later = ring.next(later);
+      at = {arith::SelectOp::create(b, exists, later, at[0]),
+            exists.select(step + kFeedWarps, {b, at[1]})};
+    }
+    return at;
+  };
+
+  // A warp carries the place of its next turn, and the steps until then.
+  Value firstTurn = warp.like(0).loop(
+      warp, warp.like(1), {ring.first()},
+      [&](Index, const Values &at) { return Values{ring.next(at[0])}; })[0];
+  forEachWork(gemm, workSource, {firstTurn, warp},
+              [&](const Work &work, const Values &start) {
+                startUp(gemm, work, sources);
+                Index mine = work.firstStep + Index(b, start[1]);
+                Values end = mine.loop(
+                    work.endStep, mine.like(kFeedWarps * turns),
+                    {start[0], mine}, [&](Index first, const Values &at) {
+                      return takeTurns(work, first, at);
+                    });
+                return Values{end[0], Index(b, end[1]) - work.endStep};
+              });
+}

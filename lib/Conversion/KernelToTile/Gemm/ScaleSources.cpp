@@ -1,0 +1,197 @@
+//===- ScaleSources.cpp - The ways of scales to a stage -------------------===//
+//
+// Scales travel in the ring, so that the tensor cores never wait for global
+// memory.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Formats.h"
+#include "Sources.h"
+
+#include "mlir/IR/TypeUtilities.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace kiln;
+using namespace kiln::lowering;
+
+/// `count` elements along `dim`, spread over one warp.
+static Layout spreadOverWarp(int dim, int64_t count) {
+  int64_t lanes = std::gcd(count, kWarpSize);
+  Layout rows({{Owner::Register, count / lanes}, {Owner::Thread, lanes}}, {});
+  return dim == 0 ? rows : rows.transpose();
+}
+
+/// The scales of `count` of an operand's lines, from the tile's `offset`th.
+static Tile loadLines(const Gemm &gemm, const Operand &operand,
+                      const Work &work, int64_t offset, int64_t count,
+                      Index block) {
+  int64_t span = operand.facts.format.scales->block[0];
+  Index end = work.end[operand.side];
+  Index first = (work.origin[operand.side] + offset).min(end - 1);
+  return loadScales(
+      gemm, operand, spreadOverWarp(operand.side, span == 1 ? count : 1),
+      span == kAll ? first.like(0) : first / span,
+      span == 1 ? (end - first).min(count) : first.like(1), block);
+}
+
+namespace {
+
+/// A scale for each line of one operand, by TMA.
+class CopiedLines final : public Source {
+public:
+  CopiedLines(const Gemm &gemm, const Operand &operand)
+      : gemm(gemm), operand(operand) {
+    Extent k = gemm.products.k;
+    int64_t along = operand.facts.format.scales->block[1];
+    gemm.kernel.requireAlignedLines(operand.scales);
+    map = gemm.kernel.addTensorMap(
+        operand.scales,
+        {gemm.problem.extents[operand.side],
+         {ceilDiv(k.size, along), k.divisor * along}},
+        {operand.side ? gemm.plan.stage.shape.strip : gemm.pipeline.tile[0],
+         1});
+  }
+
+  void deliver(const Work &work, Index block, const Slot &slot,
+               const Values &) override {
+    ArrayRef<Stage::Strip> strips = gemm.plan.stage.strips;
+    if (operand.side == 0)
+      return copyBox(gemm.b, map, {work.origin[0], block},
+                     slot.get(*strips.front().byRow));
+    for (const Stage::Strip &strip : strips)
+      if (&gemm.getWeights(strip.product) == &operand)
+        copyBox(gemm.b, map, {work.origin[1] + strip.firstColumn, block},
+                slot.get(*strip.byColumn));
+  }
+
+private:
+  const Gemm &gemm;
+  const Operand &operand;
+  Value map;
+};
+
+/// The one scale of a strip's block of weights, through a register.
+class CopiedBlock final : public Source {
+public:
+  CopiedBlock(const Gemm &gemm, const Stage::Strip &strip)
+      : gemm(gemm), strip(strip) {}
+
+  int64_t countRegisters() const override { return 1; }
+  Values fetch(const Work &work, Index block) override {
+    return {loadLines(gemm, gemm.getWeights(strip.product), work,
+                      strip.firstColumn, 1, block)};
+  }
+  void deliver(const Work &, Index, const Slot &slot,
+               const Values &fetched) override {
+    Tile scale = Tile(gemm.b, fetched.front()).widen();
+    tile::WriteOp::create(gemm.b, scale, slot.get(*strip.byBlock));
+  }
+
+private:
+  const Gemm &gemm;
+  const Stage::Strip &strip;
+};
+
+/// All scales, by ordinary loads, which take any layout and type.
+class FedScales final : public Source {
+public:
+  explicit FedScales(const Gemm &gemm)
+      : gemm(gemm), lhs(gemm.operands.front()), stage(gemm.plan.stage) {}
+
+  /// The first of a tile's scales would otherwise come from DRAM while all
+  /// waits.
+  void warmUp(const Work &work) override {
+    constexpr int64_t mostBlocks = 128;
+    KernelBuilder &kernel = gemm.kernel;
+    Index block = work.firstStep * stage.shape.depth;
+    Index count =
+        ((work.endStep - work.firstStep) * stage.shape.depth).min(mostBlocks);
+    for (const Stage::Strip &strip : stage.strips) {
+      const Operand &weights = gemm.getWeights(strip.product);
+      const Format &format = weights.facts.format;
+      if (format.getScaling() != Scaling::ByBlock ||
+          format.scales->block[0] == kAll || gemm.products.k.isDynamic())
+        continue;
+      Index column = (work.origin[1] + strip.firstColumn).min(work.end[1] - 1) /
+                     format.scales->block[0];
+      tile::PrefetchOp::create(
+          gemm.b, kernel.getPointer(weights.scales),
+          kernel.getLeadingDimension(weights.scales), block.to(64),
+          column.to(64), count, count.like(1), !format.scales->isKMajor,
+          tile::getTileType(spreadOverWarp(0, mostBlocks),
+                            getElementTypeOrSelf(weights.scales)));
+    }
+  }
+
+  int64_t countRegisters() const override {
+    int64_t count =
+        hasScales(lhs) ? ceilDiv(stage.shape.tile[0], kWarpSize) : 0;
+    for (const Stage::Strip &strip : stage.strips)
+      if (hasScales(gemm.getWeights(strip.product)))
+        count += strip.byColumn ? ceilDiv(stage.shape.strip, kWarpSize) : 1;
+    return count;
+  }
+
+  /// The left operand's, and then each strip's. Some may be null.
+  Values fetch(const Work &work, Index block) override {
+    auto load = [&](const Operand &operand, int64_t offset, int64_t count) {
+      return hasScales(operand)
+                 ? loadLines(gemm, operand, work, offset, count, block)
+                 : Tile();
+    };
+    Values scales = {load(lhs, 0, stage.shape.tile[0])};
+    for (const Stage::Strip &strip : stage.strips)
+      scales.push_back(load(gemm.getWeights(strip.product), strip.firstColumn,
+                            stage.shape.strip));
+    return scales;
+  }
+
+  void deliver(const Work &, Index, const Slot &slot,
+               const Values &fetched) override {
+    auto write = [&](Tile tile, unsigned buffer, int dim, int64_t count) {
+      Tile spread = tile.broadcast(spreadOverWarp(dim, count));
+      tile::WriteOp::create(gemm.b, spread, slot.get(buffer));
+    };
+    for (auto [strip, own] :
+         llvm::zip(stage.strips, llvm::drop_begin(fetched))) {
+      auto [byRow, byColumn] =
+          combineScales({gemm.b, fetched.front()},
+                        gemm.getWeights(strip.product), {gemm.b, own});
+      // Where the rows have no scales, they take the block's.
+      if (strip.byRow)
+        write(byRow ? byRow : byColumn, *strip.byRow, 0, stage.shape.tile[0]);
+      if (strip.byColumn)
+        write(byColumn, *strip.byColumn, 1, stage.shape.strip);
+    }
+  }
+
+private:
+  static bool hasScales(const Operand &operand) {
+    return operand.facts.format.hasScalesAlongK();
+  }
+
+  const Gemm &gemm;
+  const Operand &lhs;
+  const Stage &stage;
+};
+
+} // namespace
+
+Sources lowering::createCopiedScaleSources(const Gemm &gemm) {
+  Sources sources;
+  for (const Operand &operand : gemm.operands)
+    if (operand.facts.format.getScaling() == Scaling::ByLine)
+      sources.push_back(std::make_unique<CopiedLines>(gemm, operand));
+  for (const Stage::Strip &strip : gemm.plan.stage.strips)
+    if (strip.byBlock)
+      sources.push_back(std::make_unique<CopiedBlock>(gemm, strip));
+  return sources;
+}
+
+Sources lowering::createFedScaleSources(const Gemm &gemm) {
+  Sources sources;
+  sources.push_back(std::make_unique<FedScales>(gemm));
+  return sources;
+}

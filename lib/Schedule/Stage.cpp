@@ -1,0 +1,92 @@
+//===- Stage.cpp - What a stage of a GEMM's ring holds --------------------===//
+
+#include "kiln/Schedule/Stage.h"
+
+#include "llvm/ADT/STLExtras.h"
+
+using namespace kiln;
+
+Stage::Stage(const Products &products, Shape shape) : shape(shape) {
+  auto add = [&](SharedBuffer buffer) {
+    buffers.push_back(buffer);
+    return static_cast<unsigned>(buffers.size() - 1);
+  };
+  auto addCodes = [&](int64_t lines, const Multiplicand &operand) {
+    operands.push_back({add({lines, products.getBlockElements(),
+                             operand.format.bits, /*isSwizzled=*/true})});
+  };
+  auto addFloats = [&](int64_t rows, int64_t columns) {
+    return add({rows, columns, 32, /*isSwizzled=*/false});
+  };
+
+  addCodes(shape.tile[0], products.lhs);
+  const Multiplicand &first = products.rhs.front();
+  bool joins = shape.joinsWeights &&
+               llvm::all_of(products.rhs, [&](const Multiplicand &rhs) {
+                 return rhs.isKMajor == first.isKMajor &&
+                        rhs.format.bits == first.format.bits;
+               });
+  for (const Multiplicand &rhs : products.rhs) {
+    if (joins && &rhs != &first)
+      operands.push_back({operands.back().buffer,
+                          std::exchange(buffers.back().rows,
+                                        buffers.back().rows + shape.tile[1])});
+    else
+      addCodes(shape.tile[1], rhs);
+  }
+  codeBuffers = buffers.size();
+
+  bool isCopied = shape.route == ScaleRoute::Copied;
+  for (auto [product, rhs] : llvm::enumerate(products.rhs)) {
+    Scaling scaling = rhs.format.getScaling();
+    for (int64_t column = 0; shape.strip && column < shape.tile[1];
+         column += shape.strip) {
+      Strip strip = {static_cast<unsigned>(product), column};
+      // Copied, the rows' scales serve all strips as they are.
+      if (isCopied && !strips.empty())
+        strip.byRow = strips.front().byRow;
+      else if (products.lhs.format.hasScalesAlongK() ||
+               scaling == Scaling::ByBlock)
+        strip.byRow = addFloats(shape.tile[0], 1);
+      if (scaling == Scaling::ByLine)
+        strip.byColumn = addFloats(1, shape.strip);
+      else if (isCopied)
+        strip.byBlock = addFloats(1, 1);
+      strips.push_back(strip);
+    }
+  }
+}
+
+/// Scales come last, because they need less alignment.
+llvm::SmallVector<unsigned, 16> Stage::listAll() const {
+  llvm::SmallVector<unsigned, 16> all(shape.depth * buffers.size());
+  for (int64_t slot = 0; slot < shape.depth; ++slot)
+    for (unsigned buffer = 0; buffer < buffers.size(); ++buffer)
+      all[getPosition(slot, buffer)] = buffer;
+  return all;
+}
+
+int64_t Stage::getPosition(int64_t slot, unsigned buffer) const {
+  if (buffer < codeBuffers)
+    return slot * codeBuffers + buffer;
+  return (shape.depth - 1) * codeBuffers +
+         slot * (std::ssize(buffers) - codeBuffers) + buffer;
+}
+
+int64_t Stage::getCodeBytes(int side) const {
+  int64_t bytes = 0;
+  for (unsigned buffer = side; buffer < (side ? codeBuffers : 1); ++buffer)
+    bytes += buffers[buffer].getBytes();
+  return bytes;
+}
+
+/// A buffer's stages lie together.
+int64_t Stage::getBytes(int64_t count, bool hasBarriers) const {
+  int64_t bytes = 0;
+  for (unsigned number : listAll())
+    bytes = llvm::alignTo(bytes, buffers[number].getAlignment()) +
+            count * buffers[number].getBytes();
+  if (!hasBarriers)
+    return bytes;
+  return llvm::alignTo(bytes, kBarrierBytes) + 2 * count * kBarrierBytes;
+}

@@ -1,0 +1,285 @@
+//===- Wgmma.cpp - What a pipeline takes on wgmma, and whether it fits ----===//
+
+#include "kiln/Schedule/Wgmma.h"
+
+#include "kiln/Schedule/Tiling.h"
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace kiln;
+using namespace kiln::wgmma;
+using llvm::formatv;
+
+static constexpr int64_t kMostUsefulStages = 16;
+
+Layout wgmma::getLayout(const Pipeline &p, int64_t columns, int64_t layers) {
+  if (p.swapped)
+    return Layout::accumulator({columns, p.tile[0]}, p.warpgroups).transpose();
+  return Layout::accumulator({p.tile[0] / layers, columns}, p.warpgroups);
+}
+
+static int64_t countSpareRegisters(const Products &products,
+                                   const Pipeline &p) {
+  int64_t used =
+      getLayout(p, p.tile[1]).getNumRegisters() * products.rhs.size();
+  if (products.promotes) {
+    Layout panel = getLayout(p, getPanel(p), getLayers(p));
+    used += panel.getNumRegisters() + panel.getNumRegisters(0);
+    // Most of a wide tile's are read only as they are needed.
+    if (products.hasColumnFactors())
+      used += std::min(panel.getNumRegisters(1),
+                       std::max<int64_t>(kFreeRegisters - used, 4));
+  }
+  return kFreeRegisters - used;
+}
+
+//===----------------------------------------------------------------------===//
+// Shared memory
+//===----------------------------------------------------------------------===//
+
+/// TMA can bring lines of f32. The scales of the weights' square blocks are
+/// neighbours, which the thread that drives it finds in L1.
+static bool canCopyScales(const Format &format, int side, bool aligned) {
+  if (!format.hasScalesAlongK() ||
+      format.scales->isKMajor != format.wantsKMajorScales(side))
+    return false;
+  if (format.getScaling() == Scaling::ByBlock)
+    return side == 1 && format.scales->block[0] != kAll;
+  return format.scales->bits == 32 &&
+         format.scales->alignment >=
+             (aligned ? LineAlignment::InAlignedCalls : LineAlignment::Always);
+}
+
+/// Every instruction of a feeding warp takes an issue slot from a warp that is
+/// adding, which costs a large tile 8% of its cycles. So scales are copied
+/// where they can be.
+static ScaleRoute chooseRoute(const Products &products, const Pipeline &p,
+                              bool aligned) {
+  bool any = false, allCanBeCopied = true;
+  for (unsigned i = 0; i < products.getNumOperands(); ++i) {
+    const Format &format = products.getOperand(i).format;
+    any |= format.hasScalesAlongK();
+    allCanBeCopied &= canCopyScales(format, /*side=*/i > 0, aligned);
+  }
+  if (!any)
+    return ScaleRoute::Direct;
+  bool boxesAreAligned = !products.hasColumnFactors() ||
+                         getStrip(p) * sizeof(float) >= kCopyAlignment;
+  return allCanBeCopied && boxesAreAligned && !p.swapped ? ScaleRoute::Copied
+                                                         : ScaleRoute::Fed;
+}
+
+static Stage getStage(const Products &products, const Pipeline &p,
+                      ScaleRoute route) {
+  return {products,
+          {.tile = p.tile,
+           .depth = p.depth,
+           .joinsWeights = true,
+           .strip = products.promotes ? getStrip(p) : 0,
+           .route = route}};
+}
+
+namespace {
+
+/// Scales that are copied in one call may have to be fed in another, and take
+/// more room then. A pipeline has one number of stages, which suits both.
+class SharedMemory {
+public:
+  SharedMemory(const Problem &problem, const Pipeline &p)
+      : stagedSlices(p.staged
+                         ? p.slices * llvm::count_if(problem.accesses, canStage)
+                         : 0),
+        // One buffer drains while the next one fills.
+        leastStagingBuffers(p.slices == 1 ? stagedSlices
+                                          : std::min<int64_t>(stagedSlices, 2)),
+        stagingBufferBytes(2 * p.tile[0] * p.tile[1] / p.slices),
+        otherBytes(countEpilogueBytes(problem, p)),
+        best(getStage(*problem.products, p,
+                      chooseRoute(*problem.products, p, /*aligned=*/true))),
+        fed(getStage(*problem.products, p, ScaleRoute::Fed)) {}
+
+  /// With the fewest staging buffers.
+  int64_t operator()(int64_t stages) const {
+    return std::max(best.getBytes(stages, /*hasBarriers=*/true),
+                    fed.getBytes(stages, /*hasBarriers=*/true)) +
+           otherBytes + leastStagingBuffers * stagingBufferBytes;
+  }
+
+  int64_t getStages(const Pipeline &p, const Gpu &gpu) const {
+    if (p.stages)
+      return p.stages;
+    return std::max(countFittingStages(gpu, kMostUsefulStages, *this),
+                    kMinStages);
+  }
+
+  int64_t stagedSlices, leastStagingBuffers, stagingBufferBytes;
+
+private:
+  /// The sums that other blocks send, the partial results of reductions, and
+  /// what aligns the staging buffers. The sums of a split tail go to the ring,
+  /// which is drained by then.
+  static int64_t countEpilogueBytes(const Problem &problem, const Pipeline &p) {
+    int64_t bytes = p.slices * countReductionBytes(
+                                   problem, getLayout(p, p.tile[1] / p.slices));
+    if (p.splitTail)
+      bytes += countReductionBytes(problem, getLayout(p, p.tile[1]));
+    // Each product's sums arrive on a barrier of their own, which is padded.
+    int64_t sums = sizeof(float) * p.tile[0] * p.tile[1];
+    if (p.getParts() > 1)
+      bytes += std::ssize(problem.products->rhs) *
+               (sums / p.split * (p.split - 1) + kMaxAccessBytes);
+    return bytes + (p.staged ? kSwizzleAlignment : kMaxAccessBytes);
+  }
+
+  int64_t otherBytes;
+  Stage best, fed;
+};
+
+} // namespace
+
+GemmPlan wgmma::plan(const Problem &problem, const Pipeline &p, const Gpu &gpu,
+                     bool aligned) {
+  const Products &products = *problem.products;
+  SharedMemory memory(problem, p);
+  int64_t stages = memory.getStages(p, gpu), bytes = memory(stages);
+  int64_t moreBuffers = std::min(
+      memory.stagedSlices - memory.leastStagingBuffers,
+      (gpu.maxSharedBytesPerBlock - bytes) / memory.stagingBufferBytes);
+  return {.stage = getStage(products, p, chooseRoute(products, p, aligned)),
+          .stages = stages,
+          // One more warpgroup fills the ring.
+          .threads = 4 * kWarpSize * (p.warpgroups + 1),
+          .sharedBytes = bytes + moreBuffers * memory.stagingBufferBytes,
+          .stagingBuffers = memory.leastStagingBuffers + moreBuffers,
+          .spareRegisters = countSpareRegisters(products, p)};
+}
+
+//===----------------------------------------------------------------------===//
+// Legality
+//===----------------------------------------------------------------------===//
+
+static std::optional<std::string> checkTile(const Problem &problem,
+                                            const Pipeline &p) {
+  const Products &products = *problem.products;
+  int64_t count = products.rhs.size();
+  if (p.warpgroups != 1 && p.warpgroups != 2)
+    return "there must be 1 or 2 warpgroups";
+  int64_t tall =
+      p.swapped && products.promotes ? getPanel(p) : p.tile[p.swapped];
+  int64_t wide = p.swapped ? p.tile[0] : p.tile[1] * count;
+  if (std::min(p.tile[0], p.tile[1]) < 8 ||
+      std::max(p.tile[0], p.tile[1]) > 256 || tall % (64 * p.warpgroups) != 0 ||
+      p.tile[!p.swapped] % 8 != 0 || wide > 256)
+    return formatv("a tile of {0} does not suit the tensor cores: its {1} must "
+                   "be a multiple of {2}, and the other side a multiple of 8 "
+                   "that is at most 256 over all products",
+                   toString(p.tile), p.swapped ? "columns" : "rows",
+                   64 * p.warpgroups);
+  if (products.promotes && p.tile[1] % getPanel(p) != 0)
+    return "at most 192 columns of sums are promoted at a time, so a wider "
+           "tile must have 256";
+  if (products.promotes && p.swapped && getStrip(p) != getPanel(p))
+    return "swapped, promoted sums have 64, 128 or 256 columns";
+
+  auto checkSide = [&](const Multiplicand &side,
+                       int dim) -> std::optional<std::string> {
+    int64_t share = p.tile[dim] / p.multicast[1 - dim];
+    int64_t unit = side.isKMajor ? 8 : 64;
+    if (share % unit != 0 || p.tile[dim] % p.multicast[1 - dim] != 0)
+      return formatv("each block would load {0} {1} of an operand that comes "
+                     "in boxes of {2}",
+                     share, dim ? "columns" : "rows", unit);
+    int64_t span = dim ? getStrip(p) : p.tile[0];
+    if (side.format.getScaling() == Scaling::ByBlock &&
+        side.format.scales->block[0] != kAll &&
+        side.format.scales->block[0] % span != 0)
+      return formatv(
+          "a tile of {0} straddles the blocks of an operand's scales",
+          toString(p.tile));
+    return std::nullopt;
+  };
+  if (auto why = checkSide(products.lhs, 0))
+    return why;
+  for (const Multiplicand &rhs : products.rhs)
+    if (auto why = checkSide(rhs, 1))
+      return why;
+
+  Layout layout = getLayout(p, p.tile[1]);
+  // The epilogue needs room of its own, which promotion's registers give it.
+  int64_t spare =
+      countSpareRegisters(products, p) -
+      (products.promotes ? 0 : layout.getNumRegisters() * count / 2);
+  if (spare < 0)
+    return formatv("a tile of {0} needs {1} registers in each thread of {2} "
+                   "warpgroups, and {3} are free",
+                   toString(p.tile), kFreeRegisters - spare, p.warpgroups,
+                   kFreeRegisters);
+  return checkEpilogue(problem, layout);
+}
+
+static std::optional<std::string> checkSlices(const Problem &problem,
+                                              const Pipeline &p) {
+  if (p.slices == 1)
+    return std::nullopt;
+  if (p.swapped || p.split > 1)
+    return "slices go with neither swapped nor split";
+  int64_t unit = p.staged ? 64 : 8, granule = problem.getGranule()[1];
+  unit = granule == kAll ? p.tile[1] : std::max(unit, granule);
+  if (p.tile[1] % (p.slices * unit) != 0)
+    return formatv("{0} columns do not make {1} slices of a multiple of {2}",
+                   p.tile[1], p.slices, unit);
+  return checkLayout(problem, getLayout(p, p.tile[1] / p.slices));
+}
+
+static std::optional<std::string> checkSplit(const Problem &problem,
+                                             const Pipeline &p) {
+  const Products &products = *problem.products;
+  int64_t blocks = ceilDiv(products.k.size, products.getBlockElements());
+  if (p.depth > 1 && (products.k.isDynamic() || blocks % p.depth != 0))
+    return formatv("a depth of {0} does not divide the blocks of K", p.depth);
+  if (p.splitTail && (p.split > 1 || p.getClusterSize() != 2))
+    return "split_tail needs a multicast over two blocks";
+  int64_t ranks = p.getParts(), steps = blocks / p.depth;
+  if (p.splitTail && (products.k.isDynamic() || steps % 2 != 0))
+    return "split_tail needs a fixed, even number of steps along K";
+  if (ranks == 1)
+    return std::nullopt;
+  if (!products.k.isDynamic() && ceilDiv(steps, ranks) * (ranks - 1) >= steps)
+    return formatv("K has {0} steps, too few for {1} blocks", steps, ranks);
+
+  std::optional<Layout> shares = getLayout(p, p.tile[1]).scatter(ranks);
+  if (!shares)
+    return formatv("a thread's sums cannot be shared among {0} blocks", ranks);
+  for (int dim : {0, 1})
+    if (problem.getGranule()[dim] != 1 &&
+        product(shares->getFactors(dim), Owner::Block) > 1)
+      return formatv("splitting K {0} ways would cut up the granule of {1}",
+                     ranks, toString(problem.getGranule()));
+  return checkLayout(problem, *shares);
+}
+
+std::optional<std::string> wgmma::check(const Problem &problem,
+                                        const Pipeline &p, const Gpu &gpu) {
+  for (int64_t count :
+       {p.depth, p.multicast[0], p.multicast[1], p.split, p.slices})
+    if (count < 1 || count > 8)
+      return "depth, multicast, split and slices must be from 1 to 8";
+  for (int64_t count : {p.stages, p.band, p.prefetch})
+    if (count < 0 || count > 1024)
+      return "stages, band and prefetch must be from 0 to 1024";
+  if (p.getClusterSize() != std::max({p.multicast[0], p.multicast[1], p.split}))
+    return "a cluster can share rows, share columns or split K, but only one";
+  if (p.staged && (p.swapped || p.split > 1 || p.tile[1] % 64 != 0 ||
+                   llvm::none_of(problem.accesses, canStage)))
+    return "staged needs a 16-bit result with aligned rows, and whole tiles "
+           "of a multiple of 64 columns, not swapped";
+  if (auto why = checkTile(problem, p))
+    return why;
+  if (auto why = checkSplit(problem, p))
+    return why;
+  if (auto why = checkSlices(problem, p))
+    return why;
+
+  SharedMemory memory(problem, p);
+  return checkStages(gpu, memory.getStages(p, gpu), kMinStages, memory);
+}

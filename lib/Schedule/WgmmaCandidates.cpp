@@ -1,0 +1,132 @@
+//===- WgmmaCandidates.cpp - The pipelines that are worth ranking ---------===//
+
+#include "kiln/Schedule/Wgmma.h"
+
+#include "llvm/ADT/STLExtras.h"
+
+#include <cmath>
+
+using namespace kiln;
+using namespace kiln::wgmma;
+
+/// The sums, the inputs of a slice and of the next, and the results that wait
+/// while the first is stored. FP8 codes are made as they leave.
+static int64_t countEpilogueRegisters(const Problem &problem,
+                                      const Pipeline &p) {
+  int64_t points = getLayout(p, p.tile[1]).getNumRegisters();
+  int64_t sums = points * problem.products->rhs.size(), inputs = 0,
+          resultBytes = 0;
+  for (const Access &access : problem.accesses) {
+    if (access.block != Pair{1, 1})
+      continue;
+    if (access.isStore)
+      resultBytes += access.elementBytes > 1 ? access.elementBytes : 0;
+    else
+      inputs += points / std::clamp<int64_t>(access.widths.aligned / 4, 1, 2);
+  }
+  int64_t waiting =
+      inputs > 0 && resultBytes > 2 ? points * resultBytes / 4 : 0;
+  int64_t slice = std::max(inputs + waiting, sums / 2) / p.slices;
+  return sums + slice + (p.slices > 1 ? inputs / p.slices / 2 : 0);
+}
+
+/// With the fewest slices that are legal, leave the epilogue its registers, and
+/// leave a short ring as long as it can be. If none leaves the registers, with
+/// the most that are legal: a granule may leave no choice.
+static std::optional<Pipeline> slice(const Problem &problem, Pipeline p,
+                                     const Gpu &gpu) {
+  constexpr int64_t narrowest = 64, enoughStages = 4;
+  auto getMerit = [&](const Pipeline &one) {
+    return Pair{-std::max(countEpilogueRegisters(problem, one), kFreeRegisters),
+                std::min(plan(problem, one, gpu).stages, enoughStages)};
+  };
+  std::optional<Pipeline> best;
+  for (; p.slices == 1 || p.slices * narrowest <= p.tile[1]; ++p.slices)
+    if (!check(problem, p, gpu) && (!best || getMerit(p) > getMerit(*best)))
+      best = p;
+  return best;
+}
+
+/// Memory serves weights best with about this many bytes asked for. With more,
+/// the blocks drift apart, and so do the addresses that DRAM sees together.
+/// Stages with scales take longer to fill, and gain nothing.
+static std::optional<Pipeline> shortenRing(const Problem &problem, Pipeline p,
+                                           const Gpu &gpu) {
+  constexpr double enoughBytes = 6.5e6;
+  if (problem.products->promotes || p.tile[0] > 128 ||
+      p.multicast != Pair{1, 1} || problem.extents[1].isDynamic())
+    return std::nullopt;
+  int64_t blocks =
+      std::min(ceilDiv(problem.extents[1].size, p.tile[1]) * p.split, gpu.sms);
+  GemmPlan longest = plan(problem, p, gpu);
+  int64_t stageBytes = p.depth * longest.stage.getCodeBytes(/*side=*/1);
+  p.stages = std::max<int64_t>(std::lround(enoughBytes / (blocks * stageBytes)),
+                               p.tile[0] > 64 ? kMinStages + 1 : kMinStages);
+  return p.stages < longest.stages ? std::optional(p) : std::nullopt;
+}
+
+std::vector<Pipeline> wgmma::list(const Problem &problem, const Gpu &gpu) {
+  std::vector<Pipeline> shapes;
+  for (int64_t rows : {8, 16, 32, 48, 64, 80, 96, 112, 128})
+    for (int64_t columns : {64, 128})
+      shapes.push_back({.tile = {rows, columns},
+                        .warpgroups = rows > 32 ? columns / 64 : 1,
+                        .swapped = true});
+  for (int64_t rows : {64, 128, 256})
+    for (int64_t columns : {32, 48, 64, 80, 96, 112, 128, 160, 192, 224, 256})
+      shapes.push_back(
+          {.tile = {rows, columns}, .warpgroups = rows > 64 ? 2 : 1});
+
+  struct Cluster {
+    Pair multicast;
+    int64_t split;
+    bool splitTail;
+  };
+  std::vector<Pipeline> pipelines;
+  for (Pipeline p : shapes) {
+    for (Cluster cluster : {Cluster{{1, 1}, 1, false},
+                            {{2, 1}, 1, false},
+                            {{1, 2}, 1, false},
+                            {{2, 1}, 1, true},
+                            {{1, 2}, 1, true},
+                            {{1, 1}, 2, false},
+                            {{1, 1}, 4, false}}) {
+      p.multicast = cluster.multicast;
+      p.split = cluster.split;
+      p.splitTail = cluster.splitTail;
+      p.prefetch = 1;
+      if (p.swapped && (p.splitTail || (p.multicast[0] > 1 && p.tile[0] <= 64)))
+        continue;
+      // With deeper stages, such tiles now and then lose a fifth of their
+      // speed.
+      int64_t deepest =
+          p.swapped && p.warpgroups == 2 && p.tile[0] > 64 ? 1 : 4;
+      for (int64_t depth = 1; depth <= deepest; depth *= 2) {
+        for (bool staged : {true, false}) {
+          p.depth = depth;
+          p.staged = staged;
+          std::optional<Pipeline> legal = slice(problem, p, gpu);
+          if (!legal)
+            continue;
+          pipelines.push_back(*legal);
+          if (std::optional<Pipeline> shorter =
+                  shortenRing(problem, *legal, gpu))
+            pipelines.push_back(*shorter);
+          // Without promotion, staging is as fast or faster.
+          if (!problem.products->promotes)
+            break;
+        }
+      }
+    }
+  }
+
+  // An epilogue that spills is slow, but legal.
+  int64_t allowed = std::numeric_limits<int64_t>::max();
+  for (const Pipeline &p : pipelines)
+    allowed = std::min(allowed, countEpilogueRegisters(problem, p));
+  llvm::erase_if(pipelines, [&](const Pipeline &p) {
+    return countEpilogueRegisters(problem, p) >
+           std::max(allowed, kFreeRegisters);
+  });
+  return pipelines;
+}
