@@ -34,7 +34,7 @@ uses(Pipelines                mlir ${kernel} Dialect/Tile Dialect/Launch Fronten
                               Conversion/LaunchToEmitC Tuning)
 uses(Target                   mlir Dialect/Launch Conversion/LaunchToEmitC Hardware Pipelines)
 uses(Tuner                    mlir ${kernel} Dialect/Launch Conversion/LaunchToEmitC Runtime Target
-                              Tuning)
+                              Schedule Tuning)
 # The two judges share nothing with what they judge.
 uses(Reference                mlir Dialect/Kernel/IR Runtime)
 uses(Simulator                mlir Hardware)
