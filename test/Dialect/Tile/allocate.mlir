@@ -31,13 +31,13 @@ tile.kernel @ring attributes {threads = 256 : i64, cluster = 2 : i64} {
 
 // -----
 
-// One fence follows the last read of what TMA fills, before each release and
+// One fence follows the reads of what TMA fills, before each release and
 // each block's end. What threads write themselves needs none.
 // CHECK-LABEL: tile.kernel @fences
 // CHECK: tile.read
 // CHECK-NEXT: tile.read
-// CHECK-NEXT: tile.fence_reads
 // CHECK-NEXT: tile.read
+// CHECK-NEXT: tile.fence_reads
 // CHECK-NEXT: tile.release
 // CHECK-NEXT: tile.read
 // CHECK-NEXT: tile.release

@@ -18,9 +18,10 @@ using namespace kiln::tile;
 
 namespace {
 
-/// Puts a fence after the last of the `reads` that precede each release, and
-/// each block's end. A read runs under a product, and so does its fence, which
-/// at the release would delay the next one.
+/// Puts a fence between the `reads` and the next release, or their block's end.
+/// A read runs under a product, and so does its fence, which at the release
+/// would delay the next one. It also follows any other reads, so that all are
+/// in flight together.
 void fenceReads(const llvm::SetVector<Operation *> &reads) {
   llvm::SetVector<Block *> blocks;
   for (Operation *read : reads)
@@ -35,7 +36,7 @@ void fenceReads(const llvm::SetVector<Operation *> &reads) {
       }
     };
     for (Operation &op : *block) {
-      if (reads.contains(&op))
+      if (reads.contains(&op) || (last && isa<ReadOp>(op)))
         last = &op;
       else if (op.walk([](ReleaseOp) {
                    return WalkResult::interrupt();
