@@ -9,5 +9,6 @@ target_compile_options(KilnReferenceOps PRIVATE -O2)
 
 kiln_library(KilnReference
   Interpreter.cpp
+  Reference.cpp
   HEADERS core
   LINK KilnKernelDialect KilnReferenceOps)

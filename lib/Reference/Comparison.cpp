@@ -3,6 +3,7 @@
 #include "kiln/Reference/Comparison.h"
 
 #include "Ops.h"
+#include "kiln/Reference/Reference.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Format.h"
 #include "llvm/Support/raw_ostream.h"
@@ -36,6 +37,18 @@ static double boundOf(float expected, Interval allowed) {
                   distance(expected, allowed.high));
 }
 
+/// The root mean square of the finite elements.
+static double getTypicalSize(const Matrix<float> &x) {
+  double squares = 0;
+  int64_t count = 0;
+  for (int64_t i = 0; i < x.size(); ++i)
+    if (std::isfinite(x[i])) {
+      squares += double(x[i]) * x[i];
+      ++count;
+    }
+  return count ? std::sqrt(squares / count) : 0;
+}
+
 Comparison compare(const Tensor &actual, const Matrix<float> &expected,
                    const Matrix<Interval> &allowed, bool isCodes) {
   constexpr uint32_t kNaNCode = 0x7F;
@@ -43,6 +56,7 @@ Comparison compare(const Tensor &actual, const Matrix<float> &expected,
   result.elements = expected.size();
   int64_t worst = 0;
   double largestError = 0, values = 0, errors = 0, bounds = 0;
+  double typical = getTypicalSize(expected);
   for (int64_t i = 0; i < expected.size(); ++i) {
     float value = actual.get(i);
     result.exact += allowed[i].isPoint();
@@ -60,6 +74,9 @@ Comparison compare(const Tensor &actual, const Matrix<float> &expected,
     }
     result.wrong += wrong;
     double bound = boundOf(expected[i], allowed[i]);
+    // Where all values are 0, there is nothing to measure a bound against.
+    double size = std::max<double>(typical, std::fabs(expected[i]));
+    result.loose += std::isinf(bound) || (size > 0 && bound > size / 2);
     if (std::isfinite(expected[i] + error + bound)) {
       values += double(expected[i]) * expected[i];
       errors += error * error;
@@ -85,6 +102,22 @@ Comparison compare(const Tensor &actual, const Matrix<float> &expected,
   return result;
 }
 
+Comparison compare(const Tensor &actual, const Expectation &expected) {
+  int64_t size = actual.getNumElements();
+  Matrix<float> values(ElementType::F32, 1, size);
+  Matrix<Interval> allowed(ElementType::F32, 1, size);
+  values.assign(expected.value);
+  for (int64_t i = 0; i < size; ++i) {
+    float value = values[i],
+          bound = expected.bound ? expected.bound->get(i) : 0;
+    if (std::isinf(bound))
+      allowed.set(i, Interval::anything());
+    else
+      allowed.set(i, bound ? Interval(value - bound, value + bound) : value);
+  }
+  return compare(actual, values, allowed, /*isCodes=*/false);
+}
+
 std::optional<Tensor> getBound(const Tensor &expected,
                                const Matrix<Interval> &allowed) {
   if (allowed.isExact())
@@ -98,12 +131,22 @@ std::optional<Tensor> getBound(const Tensor &expected,
   return bound;
 }
 
+Outcome Comparison::getOutcome() const {
+  int64_t unchecked = unbounded + loose;
+  return std::max(inherited, !passed()                  ? Outcome::Failed
+                             : 2 * unchecked > elements ? Outcome::NotChecked
+                             : unchecked                ? Outcome::PartlyChecked
+                                                        : Outcome::Ok);
+}
+
 std::string Comparison::format() const {
+  constexpr const char *kOutcomes[] = {"ok", "partly checked", "NOT CHECKED",
+                                       "FAILED"};
   std::string text;
   llvm::raw_string_ostream out(text);
-  out << name << ": ";
+  out << name << ": " << kOutcomes[int(getOutcome())] << ": ";
   if (!passed()) {
-    out << "FAILED: " << wrong << " of " << elements
+    out << wrong << " of " << elements
         << " elements are out of bounds; the first, [";
     llvm::interleaveComma(worst.index, out);
     out << llvm::format("], is %.9g and not %.9g", worst.actual,
@@ -111,18 +154,25 @@ std::string Comparison::format() const {
     if (!Interval(worst.low, worst.high).isPoint())
       out << llvm::format(" (allowed: %.9g to %.9g)", worst.low, worst.high);
     out << llvm::format("; relative error %.2g", relativeError);
+  } else if (inherited == Outcome::Failed) {
+    return text + "it was computed from a tensor that is out of bounds";
   } else if (exact == elements) {
-    out << "ok: error 0, bound 0; all " << elements << " elements are exact";
+    out << "error 0, bound 0; all " << elements << " elements are exact";
   } else {
-    out << llvm::format(
-               "ok: error %.3g, bound %.3g; relative error %.2g, bound %.2g; ",
-               distance(worst.actual, worst.expected),
-               boundOf(worst.expected, {worst.low, worst.high}), relativeError,
-               relativeBound)
-        << differing << " of " << elements << " elements differ";
+    if (unbounded < elements)
+      out << llvm::format(
+          "error %.3g, bound %.3g; relative error %.2g, bound %.2g; ",
+          distance(worst.actual, worst.expected),
+          boundOf(worst.expected, {worst.low, worst.high}), relativeError,
+          relativeBound);
+    out << differing << " of " << elements << " elements differ";
   }
   if (unbounded)
     out << "; " << unbounded << " have no bound";
+  if (loose)
+    out << "; " << loose << " have a bound above half of their value";
+  if (inherited != Outcome::Ok && inherited != Outcome::Failed)
+    out << "; it was computed from a tensor that could not be checked in full";
   return text;
 }
 

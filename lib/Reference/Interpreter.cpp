@@ -1,24 +1,19 @@
 //===- Interpreter.cpp - Runs an entry's ops in order ---------------------===//
 
+#include "Interpreter.h"
+
 #include "Ops.h"
 #include "kiln/Dialect/Kernel/IR/KernelOps.h"
-#include "kiln/Dialect/Kernel/IR/Signature.h"
-#include "kiln/Dialect/Kernel/IR/Sizes.h"
-#include "kiln/Reference/Reference.h"
 #include "kiln/Runtime/Support.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
 
-#include <unistd.h>
-
 using namespace mlir;
 using namespace kiln::kernel;
 using kiln::runtime::makeError;
-using kiln::runtime::Tensor;
 using llvm::Error;
-using llvm::Expected;
 
 namespace kiln::reference {
 
@@ -36,57 +31,48 @@ namespace {
 template <typename T>
 class Interpreter {
 public:
-  using Values = std::shared_ptr<Matrix<T>>;
-
-  Interpreter(const Call &call, const Sizes &sizes)
-      : call(call), sizes(sizes) {}
-
-  /// If `observed` is not empty, later ops see it in place of the results.
-  Expected<std::vector<Values>> run(ArrayRef<Tensor> observed = {}) {
-    func::FuncOp entry = call.entry;
-    Operation *terminator = entry.front().getTerminator();
-    DenseMap<Value, Operation *> lastUsers;
-    for (Operation &op : entry.front())
+  Interpreter(const Call &call, const Sizes &sizes, Reached<T> reached)
+      : call(call), sizes(sizes), reached(reached) {
+    for (Operation &op : func::FuncOp(call.entry).front())
       for (Value operand : op.getOperands())
         lastUsers[operand] = &op;
+  }
 
-    std::vector<Values> results(entry.getNumResults());
-    for (Operation &op : entry.front().without_terminator()) {
-      if (!dispatch(&op))
-        return makeError("the reference runs programs as users write them, and "
-                         "has no '{0}'",
-                         op.getName().getStringRef());
-      for (auto [index, value] : llvm::enumerate(terminator->getOperands()))
-        if (value.getDefiningOp() == &op)
-          results[index] = values[value];
-      for (auto [value, tensor] :
-           llvm::zip(terminator->getOperands(), observed))
-        if (value.getDefiningOp() == &op && !value.hasOneUse())
-          copy(tensor, out(value));
-      for (Value operand : op.getOperands())
-        if (lastUsers[operand] == &op)
-          values.erase(operand);
+  /// False if there is no such op.
+  bool run(Operation *op) {
+    if (isa<func::ReturnOp>(op)) {
+      for (Value operand : op->getOperands())
+        in(operand);
+      return true;
     }
-    for (auto [result, value] : llvm::zip(results, terminator->getOperands()))
-      if (!result)
-        result = std::make_shared<Matrix<T>>(in(value));
-    return results;
+    if (!dispatch(op))
+      return false;
+    for (Value result : op->getResults())
+      reached({result}, *values[result]);
+    for (Value operand : op->getOperands())
+      if (lastUsers[operand] == op)
+        values.erase(operand);
+    return true;
   }
 
 private:
+  using Step = Point::Step;
+
   Matrix<T> &out(Value value) {
     SmallVector<int64_t> shape = sizes.getShape(value, call.m);
     int64_t columns = shape.empty() ? 1 : shape.pop_back_val();
     return *(values[value] =
-                 std::make_shared<Matrix<T>>(getElementType(value.getType()),
+                 std::make_unique<Matrix<T>>(getElementType(value.getType()),
                                              llvm::product_of(shape), columns));
   }
 
   /// An argument is widened only while it is needed.
   const Matrix<T> &in(Value value) {
-    if (!values.contains(value))
+    if (!values.contains(value)) {
       copy(call.arguments[cast<BlockArgument>(value).getArgNumber()],
            out(value));
+      reached({value}, *values[value]);
+    }
     return *values[value];
   }
 
@@ -251,143 +237,73 @@ private:
                    scaled(op.getScaledRhs()), out(op.getOutput()));
   }
 
-  /// One of a gated MLP's products.
-  Matrix<T> project(GatedMlpOp op, const Matrix<T> &x, ScaledOperand weight) {
-    Matrix<T> y(x.type, x.rows, in(weight.value).columns);
-    if (!weight.scale) {
-      multiply(Accumulation::Halves, x, in(weight.value), y);
-      return y;
-    }
+  /// The left operand of a gated MLP's products.
+  struct Activations {
+    const Matrix<T> &values;
+    Step codesStep, scalesStep;
+    /// Made for the first FP8 weight.
+    std::optional<Matrix<T>> codes = {}, scales = {};
+  };
+
+  Scaled quantize(GatedMlpOp op, Activations &x) {
     kernel::Block block = *op.getActivationBlock();
-    Matrix<T> codes(ElementType::F8E4M3FN, x.rows, x.columns);
-    Matrix<T> scales(ElementType::F32, countBlocks(x.rows, block.rows),
-                     countBlocks(x.columns, block.columns));
-    Ops<T>::quantize(block, op.getRecipe(), x, codes, scales);
-    multiplyScaled(op.getFastAccum(), {block, codes, scales}, scaled(weight),
-                   y);
+    if (!x.codes) {
+      int64_t rows = x.values.rows, columns = x.values.columns;
+      x.codes.emplace(ElementType::F8E4M3FN, rows, columns);
+      x.scales.emplace(ElementType::F32, countBlocks(rows, block.rows),
+                       countBlocks(columns, block.columns));
+      Ops<T>::quantize(block, op.getRecipe(), x.values, *x.codes, *x.scales);
+      reached({op, x.codesStep}, *x.codes);
+      reached({op, x.scalesStep}, *x.scales);
+    }
+    return {block, *x.codes, *x.scales};
+  }
+
+  Matrix<T> project(GatedMlpOp op, Activations &x, ScaledOperand weight) {
+    Matrix<T> y(x.values.type, x.values.rows, in(weight.value).columns);
+    if (weight.scale)
+      multiplyScaled(op.getFastAccum(), quantize(op, x), scaled(weight), y);
+    else
+      multiply(Accumulation::Halves, x.values, in(weight.value), y);
     return y;
   }
 
   void visit(GatedMlpOp op) {
-    const Matrix<T> &x = in(op.getInput());
+    Activations x{in(op.getInput()), Step::InputCodes, Step::InputScales};
     Matrix<T> gate = project(op, x, op.getGate());
-    Matrix<T> hidden(x.type, gate.rows, gate.columns);
-    Ops<T>::gatedAct(op.getActivation(), gate, project(op, x, op.getUp()),
-                     hidden);
-    out(op.getOutput()) = op.getDownWeight() ? project(op, hidden, op.getDown())
-                                             : std::move(hidden);
+    reached({op, Step::Gate}, gate);
+    Matrix<T> up = project(op, x, op.getUp());
+    reached({op, Step::Up}, up);
+    Matrix<T> hidden(gate.type, gate.rows, gate.columns);
+    Ops<T>::gatedAct(op.getActivation(), gate, up, hidden);
+    if (!op.getDownWeight()) {
+      out(op.getOutput()) = std::move(hidden);
+      return;
+    }
+    reached({op, Step::Hidden}, hidden);
+    Activations h{hidden, Step::HiddenCodes, Step::HiddenScales};
+    out(op.getOutput()) = project(op, h, op.getDown());
   }
 
   const Call &call;
   const Sizes &sizes;
-  DenseMap<Value, Values> values;
+  Reached<T> reached;
+  DenseMap<Value, Operation *> lastUsers;
+  DenseMap<Value, std::unique_ptr<Matrix<T>>> values;
 };
 
 } // namespace
 
-static Error verifyTensors(const Call &call, const Sizes &sizes,
-                           ValueRange values, ArrayRef<Tensor> tensors) {
-  if (values.size() != tensors.size())
-    return makeError("expected {0} tensors, not {1}", values.size(),
-                     tensors.size());
-  for (auto [value, tensor] : llvm::zip(values, tensors)) {
-    std::string wanted = runtime::formatType(sizes.getShape(value, call.m),
-                                             getElementType(value.getType()));
-    if (tensor.formatType() != wanted)
-      return makeError("expected a tensor of {0}, not {1}", wanted,
-                       tensor.formatType());
-  }
+Error interpret(const Call &call, const Sizes &sizes, Reached<float> specified,
+                Reached<Interval> allowed) {
+  Interpreter<float> floats(call, sizes, specified);
+  Interpreter<Interval> intervals(call, sizes, allowed);
+  for (Operation &op : func::FuncOp(call.entry).front())
+    if (!floats.run(&op) || (allowed && !intervals.run(&op)))
+      return makeError("the reference runs programs as users write them, and "
+                       "has no '{0}'",
+                       op.getName().getStringRef());
   return Error::success();
-}
-
-/// Refuses a call whose largest step would not fit in memory.
-static Error verifyMemory(const Call &call, const Sizes &sizes) {
-  // Two f32 ends, and as much again for a product's sums and for the results.
-  constexpr double kBytesPerElement = 16;
-  double memory = double(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
-  for (Operation &op : func::FuncOp(call.entry).front()) {
-    double bytes = 0;
-    for (Value value : llvm::concat<Value>(op.getOperands(), op.getResults()))
-      bytes +=
-          llvm::product_of(sizes.getShape(value, call.m), kBytesPerElement);
-    if (bytes > memory)
-      return makeError("the reference needs about {0:F0} MiB for '{1}', and "
-                       "this machine has {2:F0} MiB; use smaller sizes",
-                       bytes / 0x1p20, op.getName().getStringRef(),
-                       memory / 0x1p20);
-  }
-  return Error::success();
-}
-
-static ValueRange getReturned(func::FuncOp entry) {
-  return entry.front().getTerminator()->getOperands();
-}
-
-static Expected<Sizes> prepare(const Call &call) {
-  func::FuncOp entry = call.entry;
-  FailureOr<Sizes> sizes = Sizes::infer(entry);
-  if (failed(sizes))
-    return makeError("the sizes of @{0} cannot be derived", entry.getName());
-  if (Error error =
-          verifyTensors(call, *sizes, entry.getArguments(), call.arguments))
-    return error;
-  if (Error error = verifyMemory(call, *sizes))
-    return error;
-  return std::move(*sizes);
-}
-
-Expected<std::vector<Tensor>> evaluate(const Call &call) {
-  Expected<Sizes> sizes = prepare(call);
-  if (!sizes)
-    return sizes.takeError();
-  auto values = Interpreter<float>(call, *sizes).run();
-  if (!values)
-    return values.takeError();
-  std::vector<Tensor> results;
-  for (auto [matrix, value] : llvm::zip(*values, getReturned(call.entry)))
-    copy(*matrix,
-         results.emplace_back(matrix->type, sizes->getShape(value, call.m)));
-  return results;
-}
-
-Expected<std::vector<Expectation>> expect(const Call &call) {
-  Expected<std::vector<Tensor>> values = evaluate(call);
-  if (!values)
-    return values.takeError();
-  Sizes sizes = llvm::cantFail(prepare(call));
-  auto allowed = llvm::cantFail(Interpreter<Interval>(call, sizes).run());
-  std::vector<Expectation> results;
-  for (auto [value, intervals] : llvm::zip(*values, allowed)) {
-    std::optional<Tensor> bound = getBound(value, *intervals);
-    results.push_back({std::move(value), std::move(bound)});
-  }
-  return results;
-}
-
-Expected<std::vector<Comparison>> check(const Call &call,
-                                        ArrayRef<Tensor> results) {
-  Expected<Sizes> sizes = prepare(call);
-  if (!sizes)
-    return sizes.takeError();
-  if (Error error =
-          verifyTensors(call, *sizes, getReturned(call.entry), results))
-    return error;
-  auto expected = Interpreter<float>(call, *sizes).run(results);
-  if (!expected)
-    return expected.takeError();
-  auto allowed =
-      llvm::cantFail(Interpreter<Interval>(call, *sizes).run(results));
-
-  std::vector<Comparison> comparisons;
-  for (auto [index, result] : llvm::enumerate(results)) {
-    bool isCodes = isFP8(getReturned(call.entry)[index].getType()) &&
-                   isa_and_present<QuantizeOp, QuantizeStaticOp>(
-                       getReturned(call.entry)[index].getDefiningOp());
-    comparisons.push_back(
-        compare(result, *(*expected)[index], *allowed[index], isCodes));
-    comparisons.back().name = getResultInfo(call.entry, index).name;
-  }
-  return comparisons;
 }
 
 } // namespace kiln::reference

@@ -18,7 +18,9 @@ namespace kiln::runtime {
 static constexpr std::pair<StringLiteral, std::map<std::string, Tensor> Case::*>
     kSections[] = {{"in.", &Case::stored},
                    {"out.", &Case::expected},
-                   {"bound.", &Case::bounds}};
+                   {"bound.", &Case::bounds},
+                   {"step.", &Case::steps},
+                   {"step_bound.", &Case::stepBounds}};
 
 /// False if the value is not what the key needs.
 static bool readSetting(Case &result, StringRef key, StringRef value) {
@@ -31,6 +33,8 @@ static bool readSetting(Case &result, StringRef key, StringRef value) {
     return to_integer(value, result.m) && result.m >= 0;
   else if (key == "extra_stride")
     return to_integer(value, result.extraStride) && result.extraStride >= 0;
+  else if (key == "shift")
+    return to_integer(value, result.shift) && result.shift >= 0;
   else if (kind == "seed")
     return to_integer(value, result.seeded[name.str()].seed);
   else if (kind == "magnitude")
@@ -74,7 +78,8 @@ Error Case::write(StringRef path) const {
       {"bundle", bundle},
       {"entry", entry},
       {"m", std::to_string(m)},
-      {"extra_stride", std::to_string(extraStride)}};
+      {"extra_stride", std::to_string(extraStride)},
+      {"shift", std::to_string(shift)}};
   for (auto &[name, options] : seeded) {
     settings["seed." + name] = std::to_string(options.seed);
     settings["magnitude." + name] = formatv("{0:e9}", options.magnitude);
@@ -113,6 +118,46 @@ Expected<std::vector<Tensor>> Case::getArguments(const EntryInfo &info) const {
     arguments.push_back(std::move(*tensor));
   }
   return arguments;
+}
+
+std::string Case::nameStep(const Watch &watch) {
+  return formatv("{0}.{1}.{2}", watch.launch, watch.buffer,
+                 watch.columnMajor ? "col_major" : "row_major");
+}
+
+Error Case::checkSteps(const Device &device, const Entry &called,
+                       ArrayRef<Tensor> arguments, RunOptions options) const {
+  if (steps.empty())
+    return Error::success();
+  std::vector<Watch> watches;
+  for (auto &[name, tensor] : steps) {
+    Watch &watch = watches.emplace_back();
+    auto [launch, rest] = StringRef(name).split('.');
+    auto [buffer, order] = rest.split('.');
+    watch.type = tensor.getElementType();
+    watch.shape = Shape(tensor.getShape());
+    watch.columnMajor = order == "col_major" && watch.shape.size() == 2;
+    watch.replacement = &tensor;
+    if (!to_integer(launch, watch.launch) ||
+        !to_integer(buffer, watch.buffer) || nameStep(watch) != name)
+      return makeError("the case has a step '{0}', which is not "
+                       "LAUNCH.BUFFER.LAYOUT",
+                       name);
+  }
+  options.watches = watches;
+  Expected<RunResult> run = called.run(device, arguments, options);
+  if (!run)
+    return run.takeError();
+  for (auto [watch, written] : zip(watches, run->watched)) {
+    auto bound = stepBounds.find(nameStep(watch));
+    if (Error error =
+            written ? checkTensor(*written, *watch.replacement,
+                                  bound == stepBounds.end() ? nullptr
+                                                            : &bound->second)
+                    : makeError("it was not written"))
+      return inPlace("step " + nameStep(watch), std::move(error));
+  }
+  return Error::success();
 }
 
 static float getBound(const Tensor &bound, int64_t index) {

@@ -7,6 +7,7 @@
 #include "kiln/Dialect/Kernel/IR/Sizes.h"
 #include "kiln/Runtime/Support.h"
 #include "kiln/Support/Spelling.h"
+#include "mlir/Interfaces/CastInterfaces.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 #include <cmath>
@@ -66,7 +67,8 @@ static RandomOptions suitUse(Operation *op, Value value) {
 RandomOptions chooseRandomOptions(BlockArgument argument, uint64_t seed) {
   RandomOptions options;
   Value value = argument;
-  while (value.hasOneUse() && isa<TransposeOp>(*value.user_begin()))
+  while (value.hasOneUse() &&
+         isa<TransposeOp, BroadcastOp, CastOpInterface>(*value.user_begin()))
     value = value.user_begin()->getResult(0);
   for (Operation *user : value.getUsers())
     if (!options.positive && options.magnitude == 1)
@@ -133,6 +135,25 @@ static runtime::Shape dropOnes(ArrayRef<int64_t> shape) {
   runtime::Shape rest(shape);
   llvm::erase(rest, 1);
   return rest;
+}
+
+std::vector<std::string>
+ArgumentSource::findUnusedFiles(func::FuncOp entry) const {
+  std::vector<std::string> wanted, unused;
+  for (unsigned index : llvm::seq(entry.getNumArguments())) {
+    std::string name = getArgumentInfo(entry, index).name;
+    auto binding = bindings.find(name);
+    StringRef tensor = binding == bindings.end() ? name : binding->second;
+    if (binding != bindings.end() && !contains(tensor))
+      tensor.consume_back(".T");
+    wanted.push_back(tensor.str());
+  }
+  for (const File &file : files)
+    if (llvm::none_of(wanted, [&](StringRef tensor) {
+          return file.tensors.contains(tensor);
+        }))
+      unused.push_back(file.path);
+  return unused;
 }
 
 Expected<Tensor> ArgumentSource::readArgument(const std::string &name) const {

@@ -3,6 +3,7 @@
 #include "kiln/Testing/Backend.h"
 
 #include "kiln/Hardware/Gpu.h"
+#include "kiln/Runtime/Case.h"
 #include "kiln/Runtime/Support.h"
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/FileSystem.h"
@@ -26,14 +27,22 @@ Expected<Backend> Backend::openSimulator(StringRef target, int sms,
                                          uint64_t seed) {
   if (Expected<const Gpu &> gpu = findGpu(target); !gpu)
     return gpu.takeError();
+  std::string devices = formatv("{0}:{1}", target, sms);
   Expected<sim::StandInDriver> simulator =
-      sim::StandInDriver::load(formatv("{0}:{1}", target, sms).str(), seed);
+      sim::StandInDriver::load(devices, seed);
   if (!simulator)
     return simulator.takeError();
   Expected<runtime::Device> device = runtime::Device::open();
   if (!device)
     return device.takeError();
-  return Backend(std::move(*device), *simulator);
+  Backend backend(std::move(*device), *simulator);
+  backend.devices = devices;
+  return backend;
+}
+
+void Backend::reseed(uint64_t seed) const {
+  if (simulator)
+    cantFail(sim::StandInDriver::load(devices, seed));
 }
 
 Expected<std::string> Backend::getTarget() const {
@@ -72,7 +81,8 @@ Expected<runtime::Bundle> Backend::compile(mlir::ModuleOp program,
   // Entries may then have any name, such as `main` or `exp`.
   options.prefix = "run_";
   options.simulate = simulator.has_value();
-  options.emitShared = true;
+  options.emitShared = options.observable = true;
+  options.emitCubins = options.optimizeShared = false;
   FailureOr<BundleFiles> files = compileBundle(program, options);
   if (failed(files))
     return make_error<AlreadyReported>();
@@ -82,8 +92,15 @@ Expected<runtime::Bundle> Backend::compile(mlir::ModuleOp program,
 Expected<runtime::RunResult> Backend::run(const runtime::Bundle &bundle,
                                           const reference::Call &call,
                                           runtime::RunOptions options) const {
-  Expected<runtime::Entry> entry =
-      bundle.getEntry(mlir::func::FuncOp(call.entry).getName());
+  return run(bundle, mlir::func::FuncOp(call.entry).getName(), call,
+             std::move(options));
+}
+
+Expected<runtime::RunResult> Backend::run(const runtime::Bundle &bundle,
+                                          StringRef name,
+                                          const reference::Call &call,
+                                          runtime::RunOptions options) const {
+  Expected<runtime::Entry> entry = bundle.getEntry(name);
   if (!entry)
     return entry.takeError();
   if (entry->getInfo().dynamic)
@@ -96,6 +113,28 @@ Expected<runtime::RunResult> Backend::run(const runtime::Bundle &bundle,
     };
   }
   return entry->run(device, call.arguments, options);
+}
+
+Expected<runtime::RunResult> Backend::watch(const runtime::Bundle &bundle,
+                                            const Trace &trace,
+                                            const reference::Call &call,
+                                            runtime::RunOptions options) const {
+  std::vector<runtime::Watch> watches = trace.getWatches(call.m);
+  options.watches = watches;
+  Expected<runtime::RunResult> watched = run(bundle, trace.name, call, options);
+  if (!watched || !watched->wasInterrupted)
+    return watched;
+  options.watches = {};
+  Expected<runtime::RunResult> free = run(bundle, trace.name, call, options);
+  if (!free)
+    return free;
+  for (auto [index, result] : enumerate(free->results))
+    if (Error error = runtime::checkTensor(result, watched->results[index]))
+      return runtime::inPlace("entry '" + trace.name + "', result " +
+                                  Twine(index) +
+                                  " changes when launches may overlap",
+                              std::move(error));
+  return watched;
 }
 
 } // namespace kiln::testing

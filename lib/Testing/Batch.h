@@ -4,117 +4,76 @@
 #define KILN_LIB_TESTING_BATCH_H
 
 #include "kiln/Dialect/Kernel/IR/KernelOps.h"
-#include "kiln/Frontend/Load.h"
-#include "kiln/Runtime/Support.h"
 #include "kiln/Testing/Backend.h"
 #include "kiln/Testing/Trial.h"
 
+#include <deque>
+
 namespace kiln::testing {
 
-inline bool isProduct(mlir::Operation &op) {
+inline bool multiplies(mlir::Operation &op) {
   return llvm::isa<kernel::MatmulOp, kernel::ScaledMatmulOp,
                    kernel::GatedMlpOp>(op);
 }
 
-inline bool dependsOn(mlir::Value value,
-                      llvm::function_ref<bool(mlir::Operation &)> predicate) {
-  mlir::Operation *op = value.getDefiningOp();
-  return op &&
-         (predicate(*op) || llvm::any_of(op->getOperands(), [&](mlir::Value v) {
-            return dependsOn(v, predicate);
-          }));
-}
+/// For each result of `entry`, whether an op of that kind leads to it.
+llvm::SmallVector<bool>
+findDependents(mlir::func::FuncOp entry,
+               llvm::function_ref<bool(mlir::Operation &)> isOfKind);
 
-inline mlir::Value getResult(mlir::func::FuncOp entry, unsigned index) {
-  return entry.front().getTerminator()->getOperand(index);
-}
+/// Whether each index along m has results of its own.
+bool keepsRowsApart(mlir::func::FuncOp entry);
 
-/// Some programs in one module, in a context that keeps its errors.
+llvm::Expected<Backend> openBackend(const TrialOptions &options);
+
+/// A program of a batch.
+struct Subject {
+  const RandomProgram &program;
+  mlir::OwningOpRef<mlir::ModuleOp> source = {};
+  /// Fused, and with its schedules.
+  mlir::OwningOpRef<mlir::ModuleOp> scheduled = {};
+  /// There is no unfused form where fusion changes nothing.
+  std::optional<Trace> fused = {}, unfused = {};
+  /// Whether the compiler refused its `kernel.overwrites`, so that it runs
+  /// without them.
+  bool declined = false;
+
+  mlir::func::FuncOp getEntry() const {
+    return *source.get().getOps<mlir::func::FuncOp>().begin();
+  }
+  reference::Call getCall() const { return generateCall(getEntry(), program); }
+  runtime::RunOptions getRunOptions(bool inPlace = false) const;
+  /// A share of the programs gets the checks that cost much and find little.
+  bool isThorough() const { return program.seed % 16 == 0; }
+};
+
+/// Some programs in one bundle, in a context that keeps its errors.
 class Batch {
 public:
-  explicit Batch(llvm::ArrayRef<RandomProgram> programs) : programs(programs) {
-    mlir::DialectRegistry registry;
-    registerDialects(registry);
-    context.appendDialectRegistry(registry);
-    context.getDiagEngine().registerHandler(
-        [this](mlir::Diagnostic &diagnostic) {
-          if (diagnostic.getSeverity() == mlir::DiagnosticSeverity::Error &&
-              firstError.empty())
-            firstError = diagnostic.str();
-        });
-  }
+  explicit Batch(const TrialOptions &options);
 
-  llvm::Error load() {
-    std::string text;
-    for (const RandomProgram &program : programs)
-      text += program.text;
-    module = loadProgram(llvm::MemoryBuffer::getMemBufferCopy(text, "random"),
-                         context);
-    return module ? llvm::Error::success()
-                  : runtime::makeError("invalid: {0}", firstError);
-  }
+  llvm::Expected<Subject &> load(const RandomProgram &program);
+  /// Lowers the program as far as is needed to know that it is accepted.
+  llvm::Error add(Subject &subject, bool unfusedToo);
+  llvm::Expected<runtime::Bundle> compile(const Backend &backend);
 
-  llvm::Error open(const TrialOptions &options) {
-    return (options.backend == "gpu"
-                ? Backend::openGpu()
-                : Backend::openSimulator(options.target, options.sms,
-                                         programs.back().seed))
-        .moveInto(backend);
-  }
-
-  llvm::Error prepare(const TrialOptions &options) {
-    prepared = module->clone();
-    if (options.prepare && failed(options.prepare(*prepared)))
-      return runtime::makeError("fused, refused: {0}", firstError);
-    return llvm::Error::success();
-  }
-
-  llvm::Error compile(const TrialOptions &options, bool fuse) {
-    if (llvm::Error error = fuse ? prepare(options) : llvm::Error::success())
-      return error;
-    BundleOptions bundle;
-    bundle.targets = {options.target};
-    bundle.lowering.fuse = fuse;
-    if (llvm::Error error = backend->compile(fuse ? *prepared : *module, bundle)
-                                .moveInto(bundles[fuse]))
-      return runtime::makeError("{0}, refused: {1} ({2})",
-                                fuse ? "fused" : "unfused", firstError,
-                                toString(std::move(error)));
-    return llvm::Error::success();
-  }
-
-  reference::Call getCall(const RandomProgram &program) {
-    return generateCall(
-        module->lookupSymbol<mlir::func::FuncOp>(program.getName()), program);
-  }
-
-  llvm::Expected<std::vector<runtime::Tensor>> run(const RandomProgram &program,
-                                                   const reference::Call &call,
-                                                   bool fuse,
-                                                   bool overwrite = false) {
-    if (!backend)
-      return reference::evaluate(call);
-    runtime::RunOptions options;
-    options.extraStride = program.extraStride;
-    options.inPlace = overwrite;
-    llvm::Expected<runtime::RunResult> run =
-        backend->run(*bundles[fuse], call, options);
-    if (!run)
-      return runtime::inPlace(fuse ? "fused, fault" : "unfused, fault",
-                              run.takeError());
-    return std::move(run->results);
-  }
-
-  llvm::ArrayRef<RandomProgram> programs;
   mlir::MLIRContext context{mlir::MLIRContext::Threading::DISABLED};
   std::string firstError;
-  mlir::OwningOpRef<mlir::ModuleOp> module, prepared;
+  std::deque<Subject> subjects;
 
-protected:
-  std::optional<Backend> backend;
-  /// Unfused, then fused.
-  std::optional<runtime::Bundle> bundles[2];
+private:
+  struct Form;
+  Form lower(Subject &subject, bool fuse, const Form *fused = nullptr);
+  void merge(mlir::ModuleOp lowered);
+
+  const TrialOptions &options;
+  mlir::OwningOpRef<mlir::ModuleOp> merged;
 };
+
+/// Removes from a lowered program the launches and kernels that no call with
+/// one of `sizes` as its m can reach. `areAligned` says that all buffers are.
+void keepReachableKernels(mlir::ModuleOp lowered, llvm::ArrayRef<int64_t> sizes,
+                          bool areAligned);
 
 } // namespace kiln::testing
 

@@ -6,6 +6,8 @@
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 
+#include <cmath>
+
 using namespace mlir;
 using kiln::runtime::Tensor;
 namespace fs = llvm::sys::fs;
@@ -45,6 +47,47 @@ runtime::Case makeCase(const reference::Call &call, StringRef manifest,
       saved.bounds[name] = std::move(*result.bound);
   }
   return saved;
+}
+
+Tensor recentre(const reference::Expectation &expectation,
+                const Tensor &centre) {
+  Tensor bound(runtime::ElementType::BF16, centre.getShape());
+  for (int64_t i = 0; i < centre.getNumElements(); ++i) {
+    float offset = std::fabs(centre.get(i) - expectation.value.get(i));
+    float total = expectation.bound->get(i) + (std::isnan(offset) ? 0 : offset);
+    bound.set(i, total);
+    if (bound.get(i) < total)
+      bound.setBits(i, bound.getBits(i) + 1);
+  }
+  return bound;
+}
+
+llvm::Error addSteps(runtime::Case &saved, const reference::Call &call,
+                     const Trace &trace, const runtime::RunResult *run) {
+  if (saved.bounds.empty() || trace.countLaunches() < 2 ||
+      (trace.isDynamic() && call.m == 0))
+    return llvm::Error::success();
+  std::vector<reference::Observation> observations;
+  std::vector<std::string> names;
+  std::vector<runtime::Watch> watches = trace.getWatches(call.m);
+  for (auto [index, store] : llvm::enumerate(trace.getStores())) {
+    if (!store.point || (run && !run->watched[index]))
+      continue;
+    // A replacement comes too late for the launch that wrote the buffer.
+    observations.push_back({*store.point, run ? &*run->watched[index] : nullptr,
+                            !store.isReadInItsLaunch});
+    names.push_back(runtime::Case::nameStep(watches[index]));
+  }
+  auto expectations = reference::expect(call, observations);
+  if (!expectations)
+    return expectations.takeError();
+  for (auto [name, observation, expectation] :
+       llvm::zip(names, observations, *expectations)) {
+    saved.steps[name] = run ? *observation.tensor : expectation.value;
+    if (expectation.bound)
+      saved.stepBounds[name] = recentre(expectation, saved.steps[name]);
+  }
+  return llvm::Error::success();
 }
 
 void trimBundle(StringRef manifest) {

@@ -18,6 +18,8 @@ ValueType ValueType::withColumns(int64_t columns) const {
   return result;
 }
 
+bool ValueType::isStatic() const { return ShapedType::isStaticShape(shape); }
+
 std::string ValueType::str() const {
   std::string text;
   for (int64_t size : shape)
@@ -66,7 +68,7 @@ FunctionWriter::Variables FunctionWriter::addOp(StringRef syntax,
 
 /// Empty for the default.
 static std::string chooseLayout(const Variable &variable, Dice &dice) {
-  if (variable.type.shape.size() != 2 || variable.isPacked)
+  if (variable.type.shape.size() != 2)
     return "";
   bool columnMajor = variable.columnMajor.value_or(dice.chance(25));
   int64_t length = variable.type.shape[columnMajor ? 0 : 1];
@@ -87,28 +89,49 @@ static std::string declare(const Variable &variable, StringRef attributes) {
          (attributes.empty() ? "" : " {" + attributes.str() + "}");
 }
 
+static bool haveSameSize(const ValueType &a, const ValueType &b) {
+  return a.hasShapeOf(b) && a.isCodes() == b.isCodes() &&
+         (a.element == "f32") == (b.element == "f32");
+}
+
 std::string FunctionWriter::finish(StringRef name, Dice &dice) {
   SmallVector<std::string> arguments, results;
-  Variables returned;
-  Variable &first = variables.front();
-  std::string firstLayout = chooseLayout(first, dice);
-  bool mayOverwrite = dice.chance(20);
+  // Those that no result overwrites yet, with their layouts.
+  SmallVector<std::pair<Variable *, std::string>> free;
   for (Variable &variable : variables) {
-    std::string layout =
-        &variable == &first ? firstLayout : chooseLayout(variable, dice);
-    if (variable.isArgument)
-      arguments.push_back(variable.name + ": " + declare(variable, layout));
-    if (variable.type.shape.empty() || variable.type.element == "i1" ||
-        (variable.isUsed && !dice.chance(variable.isArgument ? 1 : 25)))
+    if (!variable.isArgument)
       continue;
-    if (mayOverwrite && variable.type == first.type && !variable.isAligned &&
-        !variable.countsBlocks) {
-      mayOverwrite = false;
-      layout = firstLayout + (firstLayout.empty() ? "" : ", ") +
-               "kernel.overwrites = \"a0\"";
+    free.emplace_back(&variable, chooseLayout(variable, dice));
+    arguments.push_back(variable.name + ": " +
+                        declare(variable, free.back().second));
+  }
+
+  Variables returned;
+  for (Variable &variable : variables) {
+    if (!variable.type.isFloats() && !variable.type.isCodes())
+      continue;
+    if (!variable.isUsed || dice.chance(variable.isArgument ? 1 : 15))
+      returned.append(dice.chance(2) ? 2 : 1, &variable);
+  }
+  int percentInPlace = dice.pick({0, 0, 0, 50, 100});
+  results.resize(returned.size());
+  // The last results choose first, as a layer's output takes its input's place.
+  for (auto [variable, result] : zip(reverse(returned), reverse(results))) {
+    SmallVector<size_t> fitting;
+    for (auto [index, argument] : enumerate(free))
+      if (haveSameSize(argument.first->type, variable->type))
+        fitting.push_back(index);
+    if (fitting.empty() || !dice.chance(percentInPlace)) {
+      result = declare(*variable, chooseLayout(*variable, dice));
+      continue;
     }
-    returned.push_back(&variable);
-    results.push_back(declare(variable, layout));
+    auto *taken =
+        &free[dice.chance(40) ? fitting[0] : dice.pick<size_t>(fitting)];
+    auto &[argument, layout] = *taken;
+    result = declare(*variable, layout + (layout.empty() ? "" : ", ") +
+                                    "kernel.overwrites = \"" +
+                                    argument->name.substr(1) + "\"");
+    free.erase(taken);
   }
   return formatv(
       "func.func @{0}(\n    {1})\n    -> ({2}) {{\n{3}  return {4} : "

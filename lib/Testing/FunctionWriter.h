@@ -16,12 +16,24 @@ namespace kiln::testing {
 struct ValueType {
   llvm::SmallVector<int64_t, 3> shape;
   llvm::StringRef element;
+  /// Its `?` is ceil(m / divisor).
+  int64_t divisor = 1;
 
-  ValueType with(llvm::StringRef other) const { return {shape, other}; }
+  ValueType with(llvm::StringRef other) const {
+    return {shape, other, divisor};
+  }
   ValueType withColumns(int64_t columns) const;
   int64_t columns() const { return shape.back(); }
   std::string str() const;
-  bool operator==(const ValueType &) const = default;
+  bool isStatic() const;
+  bool isCodes() const { return element.starts_with("f8"); }
+  /// Whether it is a tensor that ops can compute on.
+  bool isFloats() const {
+    return !shape.empty() && !isCodes() && element != "i1";
+  }
+  bool hasShapeOf(const ValueType &other) const {
+    return shape == other.shape && (isStatic() || divisor == other.divisor);
+  }
 };
 
 struct Variable {
@@ -31,10 +43,6 @@ struct Variable {
   bool isUsed = false;
   /// Set on a product's operand, whose leading dimension is whole 16 bytes.
   bool isAligned = false;
-  /// Set on a norm's statistics if both their dimensions are rows.
-  bool isPacked = false;
-  /// Set on scales, whose `?` may not be m.
-  bool countsBlocks = false;
   /// Set where the tensor cores take only one order.
   std::optional<bool> columnMajor = std::nullopt;
   /// Set on a transpose, which a product reads in its operand's buffer.
@@ -54,7 +62,10 @@ public:
                   llvm::ArrayRef<ValueType> results,
                   llvm::StringRef signature = "");
 
-  /// Returns every value that nothing uses, and some others.
+  std::deque<Variable> &getVariables() { return variables; }
+
+  /// Returns every value that nothing uses, and some others. Some may overwrite
+  /// any argument of their size.
   std::string finish(llvm::StringRef name, Dice &dice);
 
 private:

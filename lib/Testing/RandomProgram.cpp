@@ -37,13 +37,16 @@ public:
 
   RandomProgram run() {
     hasProducts = options.products && dice.chance(30);
+    alignsResults = dice.chance(60);
+    layers = dice.chance(10) ? 2 + dice.below(3) : 1;
+    options.elements /= layers;
     pool.push_back(writer.addArgument(chooseFirstType()));
-    for (int64_t steps = 1 + dice.below(5); steps > 0; --steps) {
-      Variable *x = dice.chance(70) ? pool.back() : dice.pick<Variable *>(pool);
-      while (!step(x))
-        ;
-    }
-    RandomProgram program{seed, "", m, dice.pick<int64_t>({0, 1, 8, 24})};
+    if (layers > 1)
+      addLayers();
+    else
+      addSteps(1 + dice.below(5));
+    RandomProgram program{seed, "", m, dice.pick<int64_t>({0, 1, 8, 24}),
+                          dice.pick<int64_t>({0, 0, 0, 0, 0, 1, 2, 5})};
     program.text = writer.finish(program.getName(), dice);
     return program;
   }
@@ -154,67 +157,190 @@ private:
     return writer.addOp("kernel.broadcast $0", scalar, type)[0];
   }
 
-  /// Another value of this type: an earlier one, an argument or a broadcast.
-  Variable *partner(const ValueType &type) {
-    Variable *earlier = dice.pick<Variable *>(pool);
-    if (earlier->type.shape == type.shape && dice.chance(45))
-      return cast(earlier, type.element);
-    if (dice.chance(60))
-      return writer.addArgument(type);
-    if (dice.chance(30))
-      return constant(type);
-    ValueType from = dice.pick<ValueType>({{{type.columns()}, type.element},
-                                           {{type.columns()}, type.element},
-                                           {{1, 1}, type.element},
-                                           type.withColumns(1)});
-    return writer.addOp("kernel.broadcast $0", writer.addArgument(from),
-                        type)[0];
+  /// A float tensor of this type that exists already, if there is one.
+  Variable *findEarlier(const ValueType &type) {
+    SmallVector<Variable *> fitting;
+    for (Variable &variable :
+         llvm::drop_begin(writer.getVariables(), firstVisible))
+      if (variable.type.isFloats() && variable.type.hasShapeOf(type))
+        fitting.push_back(&variable);
+    return fitting.empty() ? nullptr
+                           : cast(dice.pick<Variable *>(fitting), type.element);
   }
 
+  Variable *broadcast(const ValueType &type) {
+    ValueType from =
+        dice.pick<ValueType>({{{type.columns()}, type.element, type.divisor},
+                              {{1, type.columns()}, type.element, type.divisor},
+                              {{1, 1}, type.element},
+                              type.withColumns(1)});
+    return writer.addOp("kernel.broadcast $0", operand(from), type)[0];
+  }
+
+  /// A vector as a sum over rows, or as a norm's statistic.
+  Variable *reduce(const ValueType &type) {
+    ValueType matrix = type.with(floatType());
+    if (options.training && dice.chance(40)) {
+      matrix.shape.insert(matrix.shape.begin(), 3);
+      return writer.addOp("kernel.sum_rows $0", writer.addArgument(matrix),
+                          type)[0];
+    }
+    matrix.shape.push_back(8);
+    auto made =
+        writer.addOp("kernel.rms_norm $0 eps(0.25)", writer.addArgument(matrix),
+                     {matrix, type.with("f32")});
+    made[0]->isUsed = dice.chance(70);
+    return cast(made[1], type.element);
+  }
+
+  /// Any float tensor of this type: an argument, an earlier value, a constant,
+  /// a broadcast, or something computed from those.
+  Variable *operand(const ValueType &type, int percentArguments = 75) {
+    Variable *made = nullptr;
+    switch (dice.chance(percentArguments) ? -1 : dice.below(10)) {
+    case 0:
+    case 1:
+    case 2:
+      made = findEarlier(type);
+      break;
+    case 3:
+    case 4:
+      return constant(type);
+    case 5:
+    case 6:
+      return broadcast(type);
+    case 7: {
+      Variable *x = operand(type);
+      return elementwise(
+          dice.pick({"math.absf $0", "arith.addf $0, $0", "arith.mulf $0, $0"}),
+          x);
+    }
+    case 8:
+      return cast(operand(type.with(floatType())), type.element);
+    case 9:
+      if (type.shape.size() == 2)
+        return transpose(operand(flip(type)));
+      if (type.shape.size() == 1 && type.columns() <= 1024)
+        return reduce(type);
+      break;
+    default:
+      break;
+    }
+    return made ? made : writer.addArgument(type);
+  }
+
+  /// The second operand of an op that works element by element.
+  Variable *partner(const ValueType &type) { return operand(type, 35); }
+
   Variable *weight(int64_t columns) {
-    Variable *w = writer.addArgument({{columns}, floatType()});
-    return dice.chance(8) ? elementwise("arith.mulf $0, $0", w) : w;
+    return operand({{columns}, floatType()});
+  }
+
+  static ValueType flip(ValueType type) {
+    std::swap(type.shape[0], type.shape[1]);
+    return type;
   }
 
   Variable *transpose(Variable *x) {
-    ArrayRef<int64_t> shape = x->type.shape;
-    Variable *y = writer.addOp("kernel.transpose $0", x,
-                               {{{shape[1], shape[0]}, x->type.element}})[0];
+    Variable *y = writer.addOp("kernel.transpose $0", x, flip(x->type))[0];
     y->transposed = x;
     return y;
   }
 
   static ValueType scalesOf(const ValueType &type, Block block) {
-    return {kernel::getScaleShape(type.shape, block), "f32"};
+    int64_t side = type.columns() == kDynamic ? block.columns : block.rows;
+    return {kernel::getScaleShape(type.shape, block), "f32",
+            side == kAll ? 1 : type.divisor * side};
   }
 
   Quantized quantize(Variable *x, Block block) {
     std::string syntax = "kernel.quantize $0 " + format(block) + recipe();
     auto results = writer.addOp(
         syntax, x, {x->type.with(codeType()), scalesOf(x->type, block)});
-    results[1]->countsBlocks = true;
-    return {results[0], results[1]};
+    if (!dice.chance(8))
+      return {results[0], results[1]};
+    Variable *scales = cast(results[1], scaleType());
+    return {results[0],
+            elementwise("arith.mulf $0, $1", {scales, partner(scales->type)})};
   }
 
-  Quantized quantizedArgument(ValueType type, Block block) {
+  /// Codes that no `quantize` makes together with their scales.
+  Quantized quantizedOperand(ValueType type, Block block) {
     type.element = codeType();
-    Quantized result{
-        writer.addArgument(type),
-        writer.addArgument(scalesOf(type, block).with(scaleType()))};
-    result.scales->countsBlocks = true;
-    return result;
+    Variable *codes = nullptr;
+    if (type.isStatic() && dice.chance(8))
+      codes = quantizeStatic(operand(type.with(floatType()), 50), type.element);
+    else if (type.shape.size() == 2 && dice.chance(8))
+      codes = transpose(writer.addArgument(flip(type)));
+    else
+      codes = writer.addArgument(type);
+    return {codes, operand(scalesOf(type, block).with(scaleType()), 60)};
+  }
+
+  Variable *quantizeStatic(Variable *x, StringRef element) {
+    std::string syntax = "kernel.quantize_static $0, $1";
+    maybe(syntax, 50, {"formula(reciprocal)"});
+    Variable *scale = operand({{1, 1}, scaleType()}, 60);
+    return writer.addOp(syntax, {x, scale}, x->type.with(element))[0];
   }
 
   //===--------------------------------------------------------------------===//
   // Steps
   //===--------------------------------------------------------------------===//
 
+  void addSteps(int64_t count) {
+    for (; count > 0; --count) {
+      Variable *x = dice.chance(70) ? pool.back() : dice.pick<Variable *>(pool);
+      // Nothing would give a constant its `?`.
+      if (x->type.isStatic() && dice.chance(25))
+        x = operand(x->type, 0);
+      while (!step(x))
+        ;
+      if (dice.chance(15))
+        addSideStep();
+    }
+  }
+
+  /// Computes on one of the last values, which may be scales, statistics or a
+  /// sum, as when gradients accumulate.
+  void addSideStep() {
+    std::deque<Variable> &variables = writer.getVariables();
+    Variable *x = &variables.back();
+    if (!x->type.isFloats())
+      return;
+    if (x->type.shape.size() > 1 && x->type.divisor <= 128 && dice.chance(30))
+      keep(x);
+    else
+      addElementwise(x);
+  }
+
+  /// Each layer is added to its input, and most are alike but for their
+  /// arguments.
+  void addLayers() {
+    bool areAlike = dice.chance(70);
+    Dice first = dice;
+    for (int64_t layer = 0; layer < layers; ++layer) {
+      Variable *x = pool.back();
+      pool = {x};
+      if (areAlike) {
+        dice = first;
+        firstVisible = writer.getVariables().size() - 1;
+      }
+      addSteps(1 + dice.below(3));
+      Variable *y = *llvm::find_if(llvm::reverse(pool), [&](Variable *v) {
+        return v->type.hasShapeOf(x->type);
+      });
+      keep(elementwise("arith.addf $0, $1", {x, cast(y, x->type.element)}));
+    }
+  }
+
   /// Returns false if the chosen op does not suit `x`.
   bool step(Variable *x) {
     bool staticColumns = x->type.columns() != kDynamic;
     if (hasProducts && dice.chance(50))
-      return staticColumns && x->type.columns() % 16 == 0 ? addProduct(x)
-                                                          : addGradient(x);
+      return staticColumns && (x->type.columns() % 16 == 0 || dice.chance(50))
+                 ? addProduct(x)
+                 : addGradient(x);
     int64_t roll = dice.below(100);
     if (roll < 20)
       return staticColumns && addNorm(x, /*backward=*/false);
@@ -223,6 +349,8 @@ private:
     if (roll < 58) {
       Variable *up = partner(vary(x->type));
       std::string syntax = "kernel.gated_act $0, $1" + activation();
+      if (dice.chance(30))
+        std::swap(x, up);
       return keep(writer.addOp(syntax, {x, up}, vary(x->type))[0]);
     }
     if (roll < 79)
@@ -237,6 +365,7 @@ private:
       std::string syntax =
           "kernel.gated_act_backward $0, $1, $2" + activation();
       FunctionWriter::Variables operands{x, partner(x->type), partner(x->type)};
+      std::swap(operands[0], operands[dice.below(3)]);
       return keep(writer.addOp(syntax, operands, {vary(x->type), x->type})[0]);
     }
     if (int64_t group = dice.pick({1, 8, 32, 100, 128});
@@ -244,8 +373,9 @@ private:
       return writer.addOp("kernel.sum_rows $0 group(" + std::to_string(group) +
                               ")",
                           x, {{{group}, floatType()}})[0];
-    Variable *sum = writer.addOp("kernel.sum_rows $0", x,
-                                 {{{x->type.columns()}, floatType()}})[0];
+    Variable *sum =
+        writer.addOp("kernel.sum_rows $0", x,
+                     {{{x->type.columns()}, floatType(), x->type.divisor}})[0];
     if (dice.chance(20))
       keep(elementwise(
           "arith.subf $0, $1",
@@ -287,7 +417,8 @@ private:
           {"arith.addf", "arith.addf", "arith.addf", "arith.subf", "arith.mulf",
            "arith.mulf", "arith.divf", "arith.maximumf", "arith.minimumf",
            "arith.maxnumf", "arith.remf", "math.copysign", "math.powf"});
-      return elementwise(name + " $0, $1", {x, partner(x->type)});
+      StringRef order = dice.chance(70) ? " $0, $1" : " $1, $0";
+      return elementwise(name + order, {x, partner(x->type)});
     }
     }
   }
@@ -310,7 +441,6 @@ private:
       maybe(clauses, centred ? 0 : 20, {"offset(1.0)"});
     }
     std::string name = centred ? "kernel.layer_norm" : "kernel.rms_norm";
-    bool isBatch = x->type.shape.size() > 2;
     size_t statistics = centred ? 2 : 1;
 
     if (backward) {
@@ -318,9 +448,9 @@ private:
       SmallVector<ValueType> grads{vary(x->type)};
       if (operands.size() == 3 && dice.chance(85))
         grads.push_back(operands.back()->type.with(floatType()));
+      std::swap(operands[0], operands[dice.below(2)]);
       for (size_t i = 0; i < statistics; ++i)
-        operands.emplace_back(writer.addArgument(statistic))->isPacked =
-            isBatch;
+        operands.push_back(operand(statistic, 60));
       name += "_backward $0";
       for (size_t i = 1; i < operands.size(); ++i)
         name += ", $" + std::to_string(i);
@@ -335,20 +465,12 @@ private:
     maybe(clauses, centred ? 0 : 30, {"round_before_weight"});
     SmallVector<ValueType> results{vary(x->type)};
     results.append(dice.chance(25) ? statistics : 0, statistic);
-    FunctionWriter::Variables made =
-        writer.addOp(name + clauses, operands, results);
-    for (Variable *variable : made)
-      variable->isPacked = isBatch;
-    return keep(made[0]);
+    return keep(writer.addOp(name + clauses, operands, results)[0]);
   }
 
   bool addQuantizer(Variable *x) {
     if (dice.chance(15)) {
-      std::string syntax = "kernel.quantize_static $0, $1";
-      maybe(syntax, 50, {"formula(reciprocal)"});
-      Variable *scale = writer.addArgument({{1, 1}, scaleType()});
-      Variable *q =
-          writer.addOp(syntax, {x, scale}, x->type.with(codeType()))[0];
+      Variable *q = quantizeStatic(x, codeType());
       return dice.chance(70) || keep(cast(q, floatType()));
     }
     Block block =
@@ -370,13 +492,12 @@ private:
     bool isMatrix = x->type.shape.size() == 2;
     if (!isMatrix)
       block.rows = 1;
-    bool fromArguments = dice.chance(10);
+    bool fromArguments = x->type.divisor == 1 && dice.chance(15);
     auto [q, s] =
-        fromArguments ? quantizedArgument(x->type, block) : quantize(x, block);
+        fromArguments ? quantizedOperand(x->type, block) : quantize(x, block);
     if (isMatrix && dice.chance(10)) {
       q = transpose(q);
       s = transpose(s);
-      s->countsBlocks = true;
       block = block.transposed();
     }
     if (fromArguments || dice.chance(25))
@@ -389,12 +510,19 @@ private:
   // Products
   //===--------------------------------------------------------------------===//
 
-  static Variable *align(Variable *operand, bool isLeft) {
-    for (Variable *view = operand; view; view = view->transposed)
-      view->isAligned = true;
-    if (operand->type.element.starts_with("f8"))
-      operand->columnMajor = !isLeft;
-    return operand;
+  /// An argument must suit the tensor cores. The compiler copies a result that
+  /// does not.
+  Variable *align(Variable *matrix, bool isLeft) const {
+    bool columnMajor = !isLeft;
+    for (Variable *view = matrix; view; view = view->transposed) {
+      if (view->isArgument || alignsResults) {
+        view->isAligned = true;
+        if (view->type.isCodes())
+          view->columnMajor = columnMajor;
+      }
+      columnMajor = !columnMajor;
+    }
+    return matrix;
   }
 
   Variable *half(Variable *x) {
@@ -425,21 +553,23 @@ private:
     Block right = productBlock(spansDepth != dice.chance(10)).transposed();
     if (x->type.shape.size() > 2)
       left.rows = 1;
-    int64_t roll = dice.below(100);
-    if (roll < 30)
-      return addMlp(half(x), width, left, right);
     if (dice.chance(15))
       width += dice.pick({-15, -8, 1});
-    if (roll < 65 && options.fp8) {
-      Quantized a = quantize(x, left);
+    int64_t roll = dice.below(100);
+    if (roll < (layers > 1 ? 70 : 30))
+      return addMlp(half(x), width, left, right);
+    if (dice.chance(50) && options.fp8) {
+      Quantized a = x->type.divisor == 1 && dice.chance(20)
+                        ? quantizedOperand(x->type, left)
+                        : quantize(x, left);
       if (dice.chance(80))
         return scaledProduct(
-            a, left, quantizedArgument({{depth, width}, ""}, right), right);
-      Variable *w = writer.addArgument({{depth, width}, "bf16"});
+            a, left, quantizedOperand({{depth, width}, ""}, right), right);
+      Variable *w = operand({{depth, width}, "bf16"});
       return scaledProduct(a, left, quantize(w, right), right);
     }
     x = half(x);
-    Variable *w = writer.addArgument({{depth, width}, x->type.element});
+    Variable *w = operand({{depth, width}, x->type.element});
     return keep(writer.addOp("kernel.matmul $0, $1", {x, align(w, false)},
                              vary(x->type.withColumns(width)))[0]) &&
            (!dice.chance(25) || addGradient(x));
@@ -452,7 +582,7 @@ private:
       return keep(addElementwise(x));
     int64_t width = chooseWidth(options.elements / x->type.columns());
     x = half(x);
-    Variable *other = writer.addArgument(x->type.withColumns(width));
+    Variable *other = operand(x->type.withColumns(width));
     if (dice.chance(50) || !options.fp8)
       return keep(writer.addOp("kernel.matmul $0, $1",
                                {align(transpose(x), true), align(other, false)},
@@ -462,28 +592,33 @@ private:
   }
 
   bool addMlp(Variable *x, int64_t width, Block left, Block right) {
-    bool quantized = dice.chance(50) && options.fp8;
+    int percentQuantized = options.fp8 ? dice.pick({0, 0, 60, 100, 100}) : 0;
+    bool quantized = false;
     int64_t depth = x->type.columns();
     SmallVector<ValueType> weights(2, {{depth, width}, x->type.element});
-    if (dice.chance(50))
+    if (layers > 1 || dice.chance(50))
       weights.push_back({{width, depth}, x->type.element});
     std::string syntax = "kernel.gated_mlp $0";
     FunctionWriter::Variables operands{x};
     for (const ValueType &type : weights) {
       syntax += ", $" + std::to_string(operands.size());
-      if (!quantized) {
-        operands.push_back(align(writer.addArgument(type), false));
+      if (!dice.chance(percentQuantized)) {
+        operands.push_back(align(operand(type), false));
         continue;
       }
-      auto [codes, scales] = quantizedArgument(type, right);
+      quantized = true;
+      auto [codes, scales] = quantizedOperand(type, right);
       operands.push_back(align(codes, false));
       syntax +=
           " scale($" + std::to_string(operands.size()) + ") " + format(right);
       operands.push_back(scales);
     }
     syntax += activation();
-    if (quantized)
+    if (quantized) {
       syntax += " activation_" + format(left) + recipe();
+      maybe(syntax, left.columns == kAll && right.rows == kAll ? 50 : 0,
+            {"fast_accum"});
+    }
     return keep(writer.addOp(syntax, operands,
                              x->type.withColumns(weights.back().columns()))[0]);
   }
@@ -494,7 +629,10 @@ private:
   FunctionWriter writer;
   /// The float tensors of rank 2 or more that later steps may build on.
   std::vector<Variable *> pool;
-  bool hasProducts = false;
+  /// Of the writer's variables, the first that may be used again.
+  size_t firstVisible = 0;
+  bool hasProducts = false, alignsResults = false;
+  int64_t layers = 1;
   int64_t m = 0;
   /// Of the first argument, whether they are static or not.
   int64_t rows = 0;

@@ -79,6 +79,13 @@ static bool dropLayout(func::FuncOp function, unsigned index) {
          function.removeResultAttr(index, name);
 }
 
+static bool dropOverwrites(func::FuncOp function, unsigned index) {
+  return index < function.getNumResults() &&
+         function.removeResultAttr(
+             index, StringAttr::get(function.getContext(),
+                                    KernelDialect::kOverwritesAttrName));
+}
+
 static LogicalResult removeUnused(func::FuncOp function) {
   for (Operation &op :
        llvm::make_early_inc_range(llvm::reverse(function.front())))
@@ -112,13 +119,19 @@ RandomProgram
 reduceProgram(RandomProgram program, MLIRContext &context,
               function_ref<bool(const RandomProgram &)> stillFails) {
   constexpr unsigned kMostEdits = 40;
-  for (Edit edit : {dropResult, returnIntermediate, makeArgument, dropLayout})
+  for (Edit edit : {dropOverwrites, dropResult, returnIntermediate,
+                    makeArgument, dropLayout})
     for (unsigned index = kMostEdits; index-- > 0;) {
       RandomProgram smaller = program;
       smaller.text = applyEdit(program.text, context, edit, index);
       if (!smaller.text.empty() && stillFails(smaller))
         program = smaller;
     }
+  for (auto setting : {&RandomProgram::shift, &RandomProgram::extraStride}) {
+    RandomProgram plainer = program;
+    if (std::exchange(plainer.*setting, 0) && stillFails(plainer))
+      program = plainer;
+  }
   for (int64_t m : {1, 3, 33}) {
     RandomProgram smaller = program;
     smaller.m = m;

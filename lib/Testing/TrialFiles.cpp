@@ -4,12 +4,11 @@
 #include "kiln/Dialect/Kernel/IR/Signature.h"
 #include "kiln/Runtime/Isolation.h"
 #include "kiln/Runtime/Safetensors.h"
+#include "kiln/Runtime/Support.h"
 #include "kiln/Testing/Cases.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
-
-#include <cmath>
 
 using namespace mlir;
 using namespace kiln::kernel;
@@ -29,7 +28,7 @@ static bool isApproximate(Operation &op) {
   return llvm::TypeSwitch<Operation *, bool>(&op)
       .Case<GatedActOp, GatedActBackwardOp>(isSmooth)
       .Default([](Operation *op) {
-        return isProduct(*op) || isa<RmsNormOp, LayerNormOp>(op) ||
+        return multiplies(*op) || isa<RmsNormOp, LayerNormOp>(op) ||
                (op->getName().getDialectNamespace() == "math" &&
                 !llvm::is_contained({"absf", "ceil", "copysign", "floor", "fma",
                                      "round", "roundeven", "sqrt", "trunc"},
@@ -37,41 +36,29 @@ static bool isApproximate(Operation &op) {
       });
 }
 
-/// Moves the reference's bound, which is around its own value, to `centre`.
-static Tensor recentre(const reference::Expectation &expectation,
-                       const Tensor &centre) {
-  Tensor bound(runtime::ElementType::BF16, centre.getShape());
-  for (int64_t i = 0; i < centre.getNumElements(); ++i) {
-    float offset = std::fabs(centre.get(i) - expectation.value.get(i));
-    float total = expectation.bound->get(i) + (std::isnan(offset) ? 0 : offset);
-    bound.set(i, total);
-    if (bound.get(i) < total)
-      bound.setBits(i, bound.getBits(i) + 1);
-  }
-  return bound;
-}
-
-static Error saveCase(Batch &batch, const RandomProgram &program,
-                      StringRef manifest) {
-  reference::Call call = batch.getCall(program);
-  Expected<std::vector<Tensor>> results = batch.run(program, call, true);
-  if (!results)
-    return results.takeError();
+static Error saveCase(const Backend &backend, const runtime::Bundle &simulated,
+                      const Subject &subject, StringRef manifest) {
+  reference::Call call = subject.getCall();
+  Expected<runtime::RunResult> run =
+      backend.watch(simulated, *subject.fused, call, subject.getRunOptions());
+  if (!run)
+    return run.takeError();
   auto expectations = reference::expect(call);
   if (!expectations)
     return expectations.takeError();
 
+  SmallVector<bool> mayDiffer = findDependents(call.entry, isApproximate);
   for (auto [index, expectation] : llvm::enumerate(*expectations)) {
-    const Tensor &result = (*results)[index];
-    bool hasBound = expectation.bound &&
-                    dependsOn(getResult(call.entry, index), isApproximate);
-    expectation = {result, hasBound
+    const Tensor &result = run->results[index];
+    expectation = {result, expectation.bound && mayDiffer[index]
                                ? std::optional(recentre(expectation, result))
                                : std::nullopt};
   }
   runtime::Case saved = makeCase(call, manifest, std::move(*expectations));
-  saved.m = program.m;
-  saved.extraStride = program.extraStride;
+  saved.extraStride = subject.program.extraStride;
+  saved.shift = subject.program.shift;
+  if (Error error = addSteps(saved, call, *subject.fused, &*run))
+    return error;
   return saved.write((llvm::sys::path::parent_path(manifest) + "/" +
                       saved.entry + runtime::kCaseSuffix)
                          .str());
@@ -82,25 +69,37 @@ Expected<int64_t> saveCases(ArrayRef<RandomProgram> programs,
   if (programs.empty())
     return 0;
   auto work = [&](runtime::Send) -> Error {
-    Batch batch(programs);
-    if (Error error = batch.load())
-      return error;
-    if (Error error = batch.open(options))
-      return error;
-    if (Error error = batch.compile(options, /*fuse=*/true))
-      return error;
+    Batch batch(options);
+    OwningOpRef<ModuleOp> whole =
+        ModuleOp::create(UnknownLoc::get(&batch.context));
+    for (const RandomProgram &program : programs) {
+      Expected<Subject &> subject = batch.load(program);
+      if (!subject)
+        return subject.takeError();
+      if (Error error = batch.add(*subject, /*unfusedToo=*/false))
+        return error;
+      whole->push_back(subject->scheduled->front().clone());
+    }
+    Expected<Backend> backend = openBackend(options);
+    if (!backend)
+      return backend.takeError();
+    Expected<runtime::Bundle> simulated = batch.compile(*backend);
+    if (!simulated)
+      return simulated.takeError();
+
     BundleOptions bundle;
     bundle.directory = folder;
     bundle.stem = "from_" + programs.front().getName();
     bundle.targets = {options.target};
-    bundle.emitShared = true;
-    FailureOr<BundleFiles> files = compileBundle(*batch.prepared, bundle);
+    bundle.emitShared = bundle.observable = true;
+    FailureOr<BundleFiles> files = compileBundle(*whole, bundle);
     if (failed(files))
       return makeError("{0}: {1}", bundle.stem, batch.firstError);
     trimBundle(files->manifest);
-    for (const RandomProgram &program : programs)
-      if (Error error = saveCase(batch, program, files->manifest))
-        return inPlace(program.getName(), std::move(error));
+    for (const Subject &subject : batch.subjects)
+      if (Error error =
+              saveCase(*backend, *simulated, subject, files->manifest))
+        return inPlace(subject.program.getName(), std::move(error));
     return Error::success();
   };
   if (Error error = runtime::runIsolated(work, [](const auto &) {}))
@@ -121,30 +120,42 @@ Expected<std::string> saveFailure(const RandomProgram &program,
            << llvm::formatv(
                   "// kernel-run {0}.mlir --inputs {0}.safetensors --backend "
                   "{1} --target {2} --sms {3} --seed {4} --rows {5} "
-                  "--extra-stride {6}{7} --check\n",
+                  "--extra-stride {6} --shift {7}{8} --check\n",
                   stem, options.backend, options.target, options.sms,
-                  program.seed, program.m, program.extraStride,
-                  verdict.getKind().starts_with("unfused") ? " --no-fuse" : "")
+                  program.seed, program.m, program.extraStride, program.shift,
+                  verdict.getKind().starts_with("unfused")
+                      ? " --no-fuse --in-place"
+                      : "")
            << program.text;
       }))
     return error;
 
-  Batch batch(program);
-  if (Error error = batch.load())
-    return error;
-  reference::Call call = batch.getCall(program);
+  Batch batch(options);
+  Expected<Subject &> subject = batch.load(program);
+  // The text of an invalid program is all that there is to write.
+  if (!subject) {
+    llvm::consumeError(subject.takeError());
+    return stem + ".mlir";
+  }
+  reference::Call call = subject->getCall();
   std::vector<runtime::NamedTensor> tensors;
   for (auto [index, argument] : llvm::enumerate(call.arguments))
     tensors.push_back({getArgumentInfo(call.entry, index).name, &argument});
   if (Error error = runtime::writeSafetensors(stem + ".safetensors", tensors))
     return error;
-  // If that is the step which fails, there is nothing more to write.
-  if (options.prepare && !llvm::errorToBool(batch.prepare(options)))
-    if (Error error =
-            runtime::writeFile(stem + ".fused.mlir", [&](raw_ostream &os) {
-              batch.prepared->print(os);
-            }))
-      return error;
+  if (!options.prepare)
+    return stem + ".mlir";
+  // The compiler may be what crashes, and its failure is known already.
+  llvm::consumeError(runtime::runIsolated(
+      [&](runtime::Send) -> Error {
+        llvm::consumeError(batch.add(*subject, /*unfusedToo=*/false));
+        if (!subject->scheduled)
+          return Error::success();
+        return runtime::writeFile(stem + ".fused.mlir", [&](raw_ostream &os) {
+          subject->scheduled->print(os);
+        });
+      },
+      [](const auto &) {}));
   return stem + ".mlir";
 }
 

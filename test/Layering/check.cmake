@@ -38,8 +38,8 @@ uses(Tuner                    mlir ${kernel} Dialect/Launch Conversion/LaunchToE
 # The two judges share nothing with what they judge.
 uses(Reference                mlir Dialect/Kernel/IR Runtime)
 uses(Simulator                mlir Hardware)
-uses(Testing                  mlir Dialect/Kernel/IR Frontend Hardware Pipelines Reference Runtime
-                              Simulator Target)
+uses(Testing                  mlir ${kernel} Dialect/Launch Conversion/Passes Frontend Hardware
+                              Pipelines Reference Runtime Schedule Simulator Target)
 
 # The first folder of the table that holds PATH, or that a header PATH is named after.
 function(find_folder path out)

@@ -125,6 +125,7 @@ Error checkCase(const Device &device, const Entry &entry, const Case &wanted) {
   RunOptions options;
   options.m = wanted.m;
   options.extraStride = wanted.extraStride;
+  options.shift = wanted.shift;
   options.guard = options.poison = !sanitized;
   Expected<RunResult> first = entry.run(device, *arguments, options);
   if (!first)
@@ -141,6 +142,8 @@ Error checkCase(const Device &device, const Entry &entry, const Case &wanted) {
   }
   if (sanitized)
     return Error::success();
+  if (Error error = wanted.checkSteps(device, entry, *arguments, options))
+    return error;
 
   constexpr StringLiteral kAgain = "again, in place and with dependent launch";
   options.inPlace = true;

@@ -1,16 +1,15 @@
 //===- main.cpp - kernel-fuzz ---------------------------------------------===//
 
 #include "kiln/Dialect/Kernel/Analysis/Plan.h"
-#include "kiln/Dialect/Kernel/Transforms/Passes.h"
 #include "kiln/Hardware/Gpu.h"
 #include "kiln/Runtime/Support.h"
 #include "kiln/Support/Spelling.h"
 #include "kiln/Support/Tool.h"
 #include "kiln/Testing/Trial.h"
-#include "mlir/Pass/PassManager.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/Format.h"
 #include "llvm/Support/InitLLVM.h"
+#include "llvm/Support/Parallel.h"
 #include "llvm/Support/xxhash.h"
 
 #include <chrono>
@@ -40,13 +39,6 @@ static bool takesMinutesToSimulate(const Problem &problem,
 /// Small tensors only ever reach the cost model's choices for small m. This
 /// gives each fusion any legal schedule, as a person or the tuner might.
 static LogicalResult drawSchedules(mlir::ModuleOp programs, const Gpu &gpu) {
-  mlir::PassManager passes(programs.getContext());
-  passes.addPass(kernel::createKernelFuse({.target = gpu.name.str()}));
-  passes.addPass(
-      kernel::createKernelSchedule({.target = gpu.name.str(), .avoid = {}}));
-  if (failed(passes.run(programs)))
-    return failure();
-
   for (auto entry : programs.getOps<mlir::func::FuncOp>()) {
     std::mt19937_64 random(xxh3_64bits(entry.getName()));
     for (auto fusion : entry.getOps<kernel::FusionOp>()) {
@@ -112,7 +104,7 @@ struct Flags {
   cl::opt<bool> anySchedule{
       "any-schedule", in,
       cl::desc("Give each fusion a random legal schedule, not the model's")};
-  cl::opt<unsigned> batch{"batch", cl::init(10), cl::value_desc("N"), in,
+  cl::opt<unsigned> batch{"batch", cl::init(20), cl::value_desc("N"), in,
                           cl::desc("The programs in one bundle")};
   cl::opt<std::string> failures{
       "failures", cl::init("fuzz-failures"), cl::value_desc("DIR"), in,
@@ -137,28 +129,35 @@ public:
   Error run() {
     if (Error error = configure())
       return error;
-    using Clock = std::chrono::steady_clock;
-    auto deadline = Clock::now() + std::chrono::seconds(flags.seconds);
+    // One process, with one CUDA context, tries this many unless one fails.
+    constexpr size_t kProgramsPerProcess = 1000;
+    using Clock = TrialOptions::Clock;
+    if (flags.seconds)
+      trial.deadline = Clock::now() + std::chrono::seconds(flags.seconds);
     uint64_t count = flags.seconds && !flags.count.getNumOccurrences()
                          ? UINT64_MAX
                          : flags.count;
+    size_t most = flags.saveCases.empty()
+                      ? std::max(kProgramsPerProcess, trial.batch)
+                      : trial.batch;
     while (tried < count && failed < flags.maxFailures &&
-           (!flags.seconds || Clock::now() < deadline)) {
+           (!trial.deadline || Clock::now() < *trial.deadline)) {
       std::vector<RandomProgram> programs;
-      while (programs.size() < flags.batch && tried < count)
-        programs.push_back(generateProgram(flags.seed + tried++, generator));
-      if (Error error = runBatch(programs))
+      while (programs.size() < std::min<uint64_t>(most, count - tried))
+        programs.push_back(
+            generateProgram(flags.seed + tried + programs.size(), generator));
+      if (Error error = runSome(programs))
         return error;
     }
     if (flags.print)
       return Error::success();
 
-    outs() << formatv("{0} programs from seed {1}: {2} passed, {3} failed, {4} "
+    outs() << formatv("{0} programs from seed {1}: {2} passed, {3} failed; {4} "
                       "could not run in place\n",
-                      tried, flags.seed.getValue(), tried - failed - declined,
-                      failed, declined)
-           << formatv("{0} result elements: {1} had to be exact, {2} had no "
-                      "bound\n",
+                      tried, flags.seed.getValue(), tried - failed, failed,
+                      declined)
+           << formatv("{0} stored elements: {1} had to be exact, {2} had no "
+                      "useful bound\n",
                       total.elements, total.exact, total.unbounded);
     if (!flags.saveCases.empty())
       outs() << saved << " cases are in " << flags.saveCases << "\n";
@@ -186,6 +185,7 @@ private:
       return makeError("the limit of --sms is 1024, and of --elements 2^26");
 
     trial = {flags.backend, flags.target};
+    trial.batch = flags.batch;
     generator = {!flags.noProducts, !flags.noTraining, gpu->hasFp8};
     if (saving) {
       // The order of a sum over rows depends on the number of multiprocessors.
@@ -207,21 +207,25 @@ private:
     return Error::success();
   }
 
-  Error runBatch(ArrayRef<RandomProgram> programs) {
+  /// Tries the first of `programs` at least.
+  Error runSome(ArrayRef<RandomProgram> programs) {
     if (flags.print) {
       for (const RandomProgram &program : programs)
         outs() << "// m = " << program.m << "\n" << program.text << "\n";
+      tried += programs.size();
       return Error::success();
     }
     std::vector<RandomProgram> passed;
-    std::vector<Verdict> verdicts = tryPrograms(programs, trial);
-    for (auto [program, verdict] : zip_equal(programs, verdicts)) {
+    Expected<std::vector<Verdict>> verdicts = tryPrograms(programs, trial);
+    if (!verdicts)
+      return verdicts.takeError();
+    tried += verdicts->size();
+    for (auto [program, verdict] : zip(programs, *verdicts)) {
       total.elements += verdict.elements;
       total.exact += verdict.exact;
       total.unbounded += verdict.unbounded;
-      if (verdict.declined)
-        ++declined;
-      else if (verdict.failure.empty())
+      declined += verdict.declined;
+      if (verdict.failure.empty())
         passed.push_back(program);
       else if (Error error = report(program, verdict))
         return error;
@@ -239,10 +243,10 @@ private:
     if (++failed <= flags.maxFailures && !flags.noReduce) {
       mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
       program = reduceProgram(program, context, [&](const RandomProgram &less) {
-        Verdict again = tryPrograms(less, trial).front();
-        if (again.getKind() != verdict.getKind())
+        auto again = expectedToOptional(tryPrograms(less, trial));
+        if (!again || again->front().getKind() != verdict.getKind())
           return false;
-        verdict = again;
+        verdict = again->front();
         return true;
       });
     }
@@ -271,6 +275,8 @@ int main(int argc, char **argv) {
   cl::HideUnrelatedOptions(flags.category);
   cl::ParseCommandLineOptions(
       argc, argv, "Checks the compiler on seeded random programs\n");
+  // The tensors are small, and a long run takes a process for each core.
+  parallel::strategy = hardware_concurrency(1);
   if (Error error = Fuzzer(flags).run())
     return refuse(toString(std::move(error)));
   return 0;

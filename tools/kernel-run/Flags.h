@@ -52,6 +52,18 @@ struct Flags {
       "check", in,
       cl::desc(
           "Compare with the reference, and print the error and its bound")};
+  cl::opt<std::string> expect{
+      "expect", cl::value_desc("OUT.safetensors"), in,
+      cl::desc(
+          "Compare the results with the tensors of their names in a file")};
+  cl::opt<double> tolerance{
+      "tolerance", cl::value_desc("T"), in,
+      cl::desc("For --expect: allow this fraction of each value, or of a "
+               "typical one, in place of the numerical promise")};
+  cl::opt<unsigned> shift{
+      "shift", cl::value_desc("N"), in,
+      cl::desc("Move each buffer N elements off its alignment, or as little "
+               "more as its entry needs")};
   cl::opt<unsigned> extraStride{
       "extra-stride", cl::value_desc("N"), in,
       cl::desc("Add N elements to the stride of each strided buffer")};
@@ -69,7 +81,8 @@ struct Flags {
   llvm::Error verify() const {
     using runtime::makeError;
     const llvm::StringRef backends[] = {"reference", "sim", "gpu"};
-    if (backend.empty() && (saveCase.empty() || check || writesResults()))
+    if (backend.empty() &&
+        (saveCase.empty() || judgesResults() || writesResults()))
       return makeError("say where to run: --backend reference, sim or gpu");
     if (!backend.empty() && !llvm::is_contained(backends, backend))
       return makeError("unknown back end '{0}'; {1}", backend.getValue(),
@@ -84,11 +97,18 @@ struct Flags {
       return makeError("--rows {0} is not from 0 to 2^40", rows.getValue());
     if (extraStride > 1 << 20)
       return makeError("--extra-stride is past the limit of 2^20");
+    if (shift > 1 << 20)
+      return makeError("--shift is past the limit of 2^20");
+    if (tolerance.getNumOccurrences() && expect.empty())
+      return makeError("--tolerance is for --expect FILE; --check needs none");
+    if (!(tolerance >= 0 && tolerance < 0.5))
+      return makeError("--tolerance must be at least 0 and below 0.5");
     if (sms < 1 || sms > 1024)
       return makeError("--sms {0} is not from 1 to 1024", sms.getValue());
     for (const std::string &input : llvm::concat<const std::string>(
              llvm::ArrayRef<std::string>(inputs),
-             llvm::ArrayRef<std::string>(positional)))
+             llvm::ArrayRef<std::string>(positional),
+             llvm::ArrayRef<std::string>(expect.getValue())))
       if (llvm::sys::fs::equivalent(input, outputs))
         return makeError("--outputs would replace the input {0}; choose "
                          "another file",
@@ -96,6 +116,7 @@ struct Flags {
     return llvm::Error::success();
   }
 
+  bool judgesResults() const { return check || !expect.empty(); }
   bool writesResults() const { return !outputs.empty() || !raw.empty(); }
 };
 

@@ -1,6 +1,7 @@
 //===- main.cpp - kernel-run ----------------------------------------------===//
 
 #include "Flags.h"
+#include "Report.h"
 #include "kiln/Dialect/Kernel/IR/Signature.h"
 #include "kiln/Frontend/Load.h"
 #include "kiln/Frontend/Passes.h"
@@ -10,6 +11,7 @@
 #include "kiln/Testing/Cases.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/Path.h"
+#include "llvm/Support/WithColor.h"
 
 using namespace mlir;
 using namespace kiln;
@@ -40,8 +42,8 @@ public:
     if (entries.empty() || llvm::any_of(entries, isFused))
       return makeError("{0} is already lowered; run the original program",
                        path);
-    if (entries.size() > 1 &&
-        (flags.writesResults() || !flags.random || !flags.inputs.empty()))
+    if (entries.size() > 1 && (flags.writesResults() || !flags.expect.empty() ||
+                               !flags.random || !flags.inputs.empty()))
       return makeError("{0} has several entries; choose one with --entry: {1}",
                        path,
                        llvm::join(llvm::map_range(entries,
@@ -54,10 +56,7 @@ public:
     for (func::FuncOp entry : entries)
       if (Error error = run(entry))
         return error;
-    if (wrongResults)
-      return makeError("{0} result(s) of the {1} back end are out of bounds",
-                       wrongResults, flags.backend.getValue());
-    return Error::success();
+    return report.conclude(flags.backend);
   }
 
 private:
@@ -85,11 +84,23 @@ private:
     return options;
   }
 
+  static LoweringOptions getLowering(const BundleOptions &options) {
+    return {.target = options.targets[0], .fuse = options.lowering.fuse};
+  }
+
   Error run(func::FuncOp entry) {
     Seeds seeds;
     Expected<reference::Call> call = source.makeCall(entry, seeds);
     if (!call)
       return call.takeError();
+    for (const std::string &file : source.findUnusedFiles(entry))
+      llvm::WithColor::warning(llvm::errs(), getToolName())
+          << file << " gave @" << entry.getName() << " no argument; choose "
+          << "its tensors with --bind ARG=TENSOR\n";
+    std::vector<Tensor> expected;
+    if (!flags.expect.empty())
+      if (Error error = readExpected(flags.expect, *call).moveInto(expected))
+        return error;
     if (!flags.saveCase.empty())
       if (Error error = saveCase(*call, seeds))
         return error;
@@ -102,9 +113,14 @@ private:
       return run.takeError();
     if (Error error = write(entry, *run))
       return error;
+    if (flags.judgesResults() || !flags.inputs.empty())
+      Report::listMadeUp(entry, seeds, flags.seed);
     if (flags.check)
-      return check(*call, run->results);
-    if (!flags.writesResults())
+      if (Error error = check(*call, *run))
+        return error;
+    if (!flags.expect.empty())
+      return compare(*call, run->results, expected);
+    if (!flags.check && !flags.writesResults())
       for (auto [index, result] : llvm::enumerate(run->results))
         llvm::outs() << entry.getName() << ": "
                      << kernel::getResultInfo(entry, index).name << ": "
@@ -141,7 +157,10 @@ private:
     if (flags.backend == "gpu" && flags.target.empty())
       if (Error error = backend->getTarget().moveInto(options.targets[0]))
         return error;
-    return backend->compile(program, options).moveInto(bundle);
+    if (failed(fused =
+                   testing::FusedProgram::get(program, getLowering(options))))
+      return llvm::make_error<testing::AlreadyReported>();
+    return backend->compile(*fused->module, options).moveInto(bundle);
   }
 
   Expected<runtime::RunResult> launch(const reference::Call &call) {
@@ -152,6 +171,10 @@ private:
     options.extraStride = flags.extraStride;
     options.inPlace = flags.inPlace;
     options.keepRaw = !flags.raw.empty();
+    options.shift = flags.shift;
+    if (flags.check)
+      return backend->watch(*bundle, fused->getTrace(call.entry), call,
+                            options);
     return backend->run(*bundle, call, options);
   }
 
@@ -174,16 +197,26 @@ private:
     return Error::success();
   }
 
-  Error check(const reference::Call &call, ArrayRef<Tensor> results) {
-    auto comparisons = reference::check(call, results);
+  Error check(const reference::Call &call, const runtime::RunResult &run) {
+    auto comparisons = backend ? fused->getTrace(call.entry).check(call, run)
+                               : reference::checkItself(call);
     if (!comparisons)
       return comparisons.takeError();
-    for (const reference::Comparison &comparison : *comparisons) {
-      llvm::outs() << func::FuncOp(call.entry).getName() << ": "
-                   << comparison.format() << "\n";
-      wrongResults += !comparison.passed();
-    }
-    llvm::outs().flush();
+    report.add(call.entry, *comparisons);
+    return Error::success();
+  }
+
+  Error compare(const reference::Call &call, ArrayRef<Tensor> results,
+                ArrayRef<Tensor> expected) {
+    std::optional<double> tolerance;
+    if (flags.tolerance.getNumOccurrences())
+      tolerance = flags.tolerance;
+    auto comparisons = compareWithExpected(call, results, expected, tolerance);
+    if (!comparisons)
+      return comparisons.takeError();
+    for (reference::Comparison &comparison : *comparisons)
+      comparison.name += " against " + flags.expect;
+    report.add(call.entry, *comparisons);
     return Error::success();
   }
 
@@ -201,9 +234,13 @@ private:
           flags.entry.empty() ? "" : "_" + escapeFileName(flags.entry);
       options.stem += flags.noFuse ? "_unfused" : "";
       options.simulate = flags.backend == "sim";
-      options.emitShared = true;
+      options.emitShared = options.observable = true;
+      savedProgram = testing::FusedProgram::get(
+          entry->getParentOfType<ModuleOp>(), getLowering(options));
+      if (failed(savedProgram))
+        return llvm::make_error<testing::AlreadyReported>();
       FailureOr<BundleFiles> files =
-          compileBundle(entry->getParentOfType<ModuleOp>(), options);
+          compileBundle(*savedProgram->module, options);
       if (failed(files))
         return llvm::make_error<testing::AlreadyReported>();
       savedManifest = files->manifest;
@@ -212,6 +249,10 @@ private:
     runtime::Case saved =
         testing::makeCase(call, savedManifest, std::move(*expectations), seeds);
     saved.extraStride = flags.extraStride;
+    saved.shift = flags.shift;
+    if (Error error =
+            testing::addSteps(saved, call, savedProgram->getTrace(entry)))
+      return error;
     return saved.write(
         llvm::formatv("{0}/{1}.{2}.{3}{4}", flags.saveCase.getValue(),
                       llvm::sys::path::stem(savedManifest),
@@ -225,7 +266,8 @@ private:
   std::optional<testing::Backend> backend;
   std::optional<runtime::Bundle> bundle;
   std::string savedManifest;
-  int wrongResults = 0;
+  FailureOr<testing::FusedProgram> fused, savedProgram;
+  Report report;
 };
 
 } // namespace

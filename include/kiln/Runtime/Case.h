@@ -8,7 +8,7 @@
 #ifndef KILN_RUNTIME_CASE_H
 #define KILN_RUNTIME_CASE_H
 
-#include "kiln/Runtime/Manifest.h"
+#include "kiln/Runtime/Bundle.h"
 #include "kiln/Runtime/Random.h"
 
 #include <map>
@@ -25,6 +25,7 @@ struct Case {
   std::string entry;
   int64_t m = 0;
   int64_t extraStride = 0;
+  int64_t shift = 0;
   /// Each argument is either stored, or made again by `makeRandom`. One that is
   /// stored as a single element has that value throughout.
   std::map<std::string, Tensor> stored;
@@ -33,11 +34,21 @@ struct Case {
   /// The error allowed in each element, or in all if there is one element. A
   /// result without a bound must have the expected bits.
   std::map<std::string, Tensor> bounds;
+  /// The same for the buffers that each launch writes, by `nameStep`. These
+  /// bounds hold if the launch is fed the expected values of the earlier ones.
+  std::map<std::string, Tensor> steps, stepBounds;
+
+  static std::string nameStep(const Watch &watch);
 
   static llvm::Expected<Case> read(llvm::StringRef path);
   llvm::Error write(llvm::StringRef path) const;
 
   llvm::Expected<std::vector<Tensor>> getArguments(const EntryInfo &info) const;
+
+  /// Calls `called` with each launch fed so, and checks what each writes.
+  llvm::Error checkSteps(const Device &device, const Entry &called,
+                         llvm::ArrayRef<Tensor> arguments,
+                         RunOptions options) const;
 };
 
 /// How one tensor differs from another. Any NaN equals any NaN.

@@ -33,6 +33,9 @@ public:
   makeCall(mlir::func::FuncOp entry,
            std::map<std::string, runtime::RandomOptions> &seeded) const;
 
+  /// The paths of the files that give `entry` no argument.
+  std::vector<std::string> findUnusedFiles(mlir::func::FuncOp entry) const;
+
 private:
   struct File {
     std::string path;

@@ -7,6 +7,7 @@
 #include "kiln/Runtime/Bundle.h"
 #include "kiln/Simulator/StandInDriver.h"
 #include "kiln/Target/Bundle.h"
+#include "kiln/Testing/Trace.h"
 
 namespace kiln::testing {
 
@@ -30,12 +31,31 @@ public:
                                          const reference::Call &call,
                                          runtime::RunOptions options) const;
 
+  /// The same for an entry that the bundle has under another name.
+  llvm::Expected<runtime::RunResult> run(const runtime::Bundle &bundle,
+                                         llvm::StringRef name,
+                                         const reference::Call &call,
+                                         runtime::RunOptions options) const;
+
+  /// The same for the entry of `trace`, with all its stores watched. If that
+  /// holds a launch back, a second call runs freely and must give the same
+  /// bits.
+  llvm::Expected<runtime::RunResult> watch(const runtime::Bundle &bundle,
+                                           const Trace &trace,
+                                           const reference::Call &call,
+                                           runtime::RunOptions options) const;
+
+  /// Gives the simulator another order of threads.
+  void reseed(uint64_t seed) const;
+
 private:
   Backend(runtime::Device device, std::optional<sim::StandInDriver> simulator)
       : device(std::move(device)), simulator(simulator) {}
 
   runtime::Device device;
   std::optional<sim::StandInDriver> simulator;
+  /// What the simulator plays.
+  std::string devices;
 };
 
 /// Stands for errors that have been emitted as diagnostics.

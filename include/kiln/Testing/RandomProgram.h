@@ -28,6 +28,7 @@ struct RandomProgram {
   std::string text;
   int64_t m = 0;
   int64_t extraStride = 0;
+  int64_t shift = 0;
 
   std::string getName() const { return "p" + std::to_string(seed); }
 };

@@ -6,27 +6,34 @@
 #include "kiln/Testing/RandomProgram.h"
 #include "mlir/IR/BuiltinOps.h"
 
+#include <chrono>
 #include <functional>
 
 namespace kiln::testing {
 
 struct TrialOptions {
+  using Clock = std::chrono::steady_clock;
+
   /// "sim", "gpu", or "reference", which checks only that the specified results
   /// lie within their own bounds.
   std::string backend = "sim";
   std::string target = "sm_90a";
   int sms = 4;
-  /// If set, may change a copy of the programs before it is compiled fused.
+  /// The programs in one bundle.
+  size_t batch = 20;
+  /// After this, no further bundle is begun.
+  std::optional<Clock::time_point> deadline = std::nullopt;
+  /// If set, may change the schedules of a fused program.
   std::function<mlir::LogicalResult(mlir::ModuleOp)> prepare = nullptr;
 };
 
 struct Verdict {
   /// Empty if the program passed.
   std::string failure;
-  /// The compiler refused a `kernel.overwrites`, as it may.
+  /// It ran without its `kernel.overwrites`, which the compiler may refuse.
   bool declined = false;
-  /// Over the fused kernels' results: all elements, those that had to be exact,
-  /// and those without a bound.
+  /// Over all that the fused kernels stored: the elements, those that had to be
+  /// exact, and those without a useful bound.
   int64_t elements = 0, exact = 0, unbounded = 0;
 
   /// What must stay the same while a program is reduced: "fused, wrong", say,
@@ -37,14 +44,18 @@ struct Verdict {
   }
 };
 
-/// Compiles the programs as one bundle, fused and unfused, and checks that
-///  - both are within the reference's bounds;
+/// Compiles the programs, fused and unfused, and checks that
+///  - whatever compiles unfused compiles fused;
+///  - every launch of both is within the reference's bounds;
 ///  - both give the same bits, unless an op is free to order a sum;
 ///  - a second run gives the same bits;
 ///  - a row alone gives the same bits as in its batch, if ops keep rows apart.
-/// The work is done in a child process, so that a crash or a hang is a verdict.
-std::vector<Verdict> tryPrograms(llvm::ArrayRef<RandomProgram> programs,
-                                 const TrialOptions &options);
+/// The work is done in one child process, so that a crash or a hang is a
+/// verdict. The verdicts end at the first failure, or at the deadline. It is an
+/// error if the back end cannot be opened.
+llvm::Expected<std::vector<Verdict>>
+tryPrograms(llvm::ArrayRef<RandomProgram> programs,
+            const TrialOptions &options);
 
 /// Writes a bundle for a real GPU and a case for each program, whose expected
 /// results are the simulator's. They are bounded only where an approximate

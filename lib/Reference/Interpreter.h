@@ -1,0 +1,24 @@
+//===- Interpreter.h - Runs an entry's ops in order -----------------------===//
+
+#ifndef KILN_LIB_REFERENCE_INTERPRETER_H
+#define KILN_LIB_REFERENCE_INTERPRETER_H
+
+#include "Numbers.h"
+#include "kiln/Dialect/Kernel/IR/Sizes.h"
+#include "kiln/Reference/Reference.h"
+
+namespace kiln::reference {
+
+/// Sees a tensor before any op reads it, and may change it.
+template <typename T>
+using Reached = llvm::function_ref<void(Point, Matrix<T> &)>;
+
+/// Runs each op on the specified values and then, given `allowed`, on
+/// intervals.
+llvm::Error interpret(const Call &call, const kernel::Sizes &sizes,
+                      Reached<float> specified,
+                      Reached<Interval> allowed = nullptr);
+
+} // namespace kiln::reference
+
+#endif // KILN_LIB_REFERENCE_INTERPRETER_H

@@ -1,0 +1,125 @@
+//===- CheckTest.cpp - Planted faults that a check must find --------------===//
+//
+// Each fault is small enough to pass the bounds of the whole program, which a
+// check would be left with if it did not look between the launches.
+//
+//===----------------------------------------------------------------------===//
+
+#include "kiln/Dialect/Kernel/IR/KernelOps.h"
+#include "kiln/Frontend/Load.h"
+#include "kiln/Testing/Arguments.h"
+#include "kiln/Testing/Backend.h"
+#include "kiln/Testing/Cases.h"
+
+#include <gtest/gtest.h>
+
+using namespace kiln;
+using reference::Comparison;
+using reference::Outcome;
+
+namespace {
+
+const llvm::ExitOnError unwrap;
+
+/// An example, shrunk, on random data in the simulator.
+class Example {
+public:
+  Example(const std::string &file, std::vector<std::string> shapes,
+          llvm::function_ref<void(mlir::ModuleOp)> plantFault = nullptr)
+      : backend(unwrap(kiln::testing::Backend::openSimulator("sm_90a", 4, 0))) {
+    mlir::DialectRegistry registry;
+    registerDialects(registry);
+    context.appendDialectRegistry(registry);
+    program = loadProgram(KILN_EXAMPLES "/" + file, context,
+                          {.shapes = std::move(shapes)});
+    fused = *kiln::testing::FusedProgram::get(*program, {});
+    if (plantFault)
+      plantFault(*fused.module);
+    bundle = unwrap(backend.compile(*fused.module, {}));
+
+    kiln::testing::ArgumentSource source;
+    source.seed = 0;
+    source.rows = 5;
+    std::map<std::string, runtime::RandomOptions> seeded;
+    call = fed = unwrap(source.makeCall(
+        *program->getOps<mlir::func::FuncOp>().begin(), seeded));
+  }
+
+  /// Makes the kernels, and not the reference, read one element as larger.
+  void misread(size_t argument, float factor) {
+    fed = call;
+    runtime::Tensor &tensor = fed.arguments[argument];
+    tensor.set(1, tensor.get(1) * factor);
+  }
+
+  /// The result's comparison, and then those of the workspace.
+  std::vector<Comparison> check() {
+    runtime::RunResult run =
+        unwrap(backend.watch(*bundle, getTrace(), fed, {}));
+    EXPECT_TRUE(unwrap(reference::check(call, run.results))[0].passed());
+    return unwrap(getTrace().check(call, run));
+  }
+
+  /// What the GPU suite would say of the steps of a saved case.
+  std::string checkSavedCase() {
+    runtime::Case saved =
+        kiln::testing::makeCase(call, "", unwrap(reference::expect(call)));
+    unwrap(kiln::testing::addSteps(saved, call, getTrace()));
+    return toString(saved.checkSteps(unwrap(runtime::Device::open()),
+                                     unwrap(bundle->getEntry(saved.entry)),
+                                     fed.arguments, {}));
+  }
+
+private:
+  const kiln::testing::Trace &getTrace() const { return fused.traces.front(); }
+
+  mlir::MLIRContext context{mlir::MLIRContext::Threading::DISABLED};
+  mlir::OwningOpRef<mlir::ModuleOp> program;
+  kiln::testing::FusedProgram fused;
+  kiln::testing::Backend backend;
+  std::optional<runtime::Bundle> bundle;
+  reference::Call call, fed;
+};
+
+std::string findFailure(llvm::ArrayRef<Comparison> comparisons) {
+  const auto *failed =
+      llvm::find_if_not(comparisons, std::mem_fn(&Comparison::passed));
+  return failed == comparisons.end() ? "" : failed->name;
+}
+
+TEST(Check, FindsOneWrongScaleOfTheFP8Block) {
+  constexpr size_t kGateScales = 3, kDownScales = 7;
+  Example block("fp8_mlp_block.mlir", {"x=?x512", "w_gate=512x768"});
+  std::vector<Comparison> sound = block.check();
+  EXPECT_EQ(sound[0].getOutcome(), Outcome::Ok);
+  EXPECT_LT(sound[0].relativeBound, 0.015);
+  EXPECT_EQ(block.checkSavedCase(), "");
+
+  block.misread(kDownScales, 1.05F);
+  EXPECT_EQ(findFailure(block.check()), "out0");
+  EXPECT_TRUE(block.checkSavedCase().starts_with("step 2."));
+
+  block.misread(kGateScales, 1.1F);
+  std::vector<Comparison> early = block.check();
+  EXPECT_TRUE(findFailure(early).starts_with("launch 2, "));
+  EXPECT_EQ(early[0].getOutcome(), Outcome::Failed);
+  EXPECT_TRUE(block.checkSavedCase().starts_with("step 1."));
+}
+
+TEST(Check, HoldsADecompositionToTheProgram) {
+  std::vector<std::string> shapes{"x=?x256", "gate_proj=256x384"};
+  EXPECT_EQ(findFailure(Example("models/qwen_fp8.mlir", shapes).check()), "");
+
+  // The kernels then do just what the fused ops say, and the result is as good.
+  Example otherRecipe("models/qwen_fp8.mlir", shapes, [](mlir::ModuleOp fused) {
+    kernel::QuantizeOp last;
+    fused.walk([&](kernel::QuantizeOp op) { last = op; });
+    kernel::Recipe recipe = last.getRecipe();
+    recipe.floor = 16;
+    last.setRecipeAttr(kernel::RecipeAttr::get(fused.getContext(), recipe));
+  });
+  EXPECT_NE(findFailure(otherRecipe.check()).find("of kernel.gated_mlp"),
+            std::string::npos);
+}
+
+} // namespace
