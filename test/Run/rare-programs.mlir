@@ -156,3 +156,14 @@ func.func @wide_columns(%x: !wide)
   %q, %s = kernel.quantize %y block(1, 128) : (!wide) -> (!q, tensor<?x71xf32>)
   return %sums, %q, %s : tensor<9001xf32>, !q, tensor<?x71xf32>
 }
+
+// The groups share a weight whose elements are not adjacent.
+// CHECK: spread_weight: out0: ok
+func.func @spread_weight(%x: tensor<?x1024xbf16>,
+                         %w: tensor<1x128xbf16> {kernel.layout = #kernel.layout<col_major, pad = 3>})
+    -> tensor<?x1024xbf16> {
+  %n = kernel.rms_norm %x eps(1.0e-6) : (tensor<?x1024xbf16>) -> tensor<?x1024xbf16>
+  %row = kernel.broadcast %w : (tensor<1x128xbf16>) -> tensor<128xbf16>
+  %y = kernel.rms_norm %n, %row eps(1.0e-6) group(128) : (tensor<?x1024xbf16>, tensor<128xbf16>) -> tensor<?x1024xbf16>
+  return %y : tensor<?x1024xbf16>
+}

@@ -62,7 +62,7 @@ static Tile convert(lowering::Builder &b, Tile tile, const Layout &layout) {
 Tile Body::load(const Port &port) {
   auto [own, inMemory, pointer, stride, part] = getAccess(port);
   int64_t period = port.placement.period;
-  bool repeats = period && period < own.getShape()[port.contiguous];
+  bool repeats = period && period < *llvm::max_element(own.getShape());
   Value tile = tile::LoadOp::create(
       b, tile::getTileType(inMemory, port.getElementType()), pointer, stride,
       part.origin[0], part.origin[1], part.size[0], part.size[1],

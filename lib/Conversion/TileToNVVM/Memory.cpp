@@ -159,11 +159,15 @@ static Registers lowerLoad(ThreadBuilder &b, LoadOp op,
 
   Registers registers(layout.getNumRegisters());
   for (auto &[index, numbers] : getAccesses(layout, inner, width)) {
-    auto place = window.getClampedPlace(inner, index[inner], width);
-    if (std::optional<uint64_t> period = op.getPeriod())
-      place = {b.rem(b.add(place.first, place.second), *period), 0};
-    Value address = addresses.get(
-        window.getClampedPlace(1 - inner, index[1 - inner], 1), place);
+    auto getPlace = [&](int dim, int64_t run) {
+      auto place = window.getClampedPlace(dim, index[dim], run);
+      if (std::optional<uint64_t> period = op.getPeriod();
+          period && op.getType().getDimSize(dim) > 1)
+        place = {b.rem(b.add(place.first, place.second), *period), 0};
+      return place;
+    };
+    auto place = getPlace(inner, width);
+    Value address = addresses.get(getPlace(1 - inner, 1), place);
     for (auto [number, value] :
          llvm::zip(numbers, b.load(address, element, width, op.getStreaming())))
       registers[number] = value;

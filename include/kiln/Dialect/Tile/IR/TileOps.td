@@ -78,7 +78,7 @@ def Tile_LoadOp : Tile_AccessOp<"load", [MemoryEffects<[MemRead]>]> {
   let summary = "Reads a tile from global memory";
   let description = [{
     Elements that do not exist get unspecified values. With `period`, the
-    matrix repeats after that many elements along `contiguous`.
+    tile is one row or one column, which repeats after that many elements.
   }];
   let arguments = !con(window, (ins OptionalAttr<I64Attr>:$period));
   let results = (outs Tile_Tile:$tile);
