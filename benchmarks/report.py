@@ -15,8 +15,8 @@ from table import FASTEST, HALF_ZEROS, KILN, READ, ROWS, SECTIONS, STREAM, Targe
 
 VERSION = 1
 ROW_BY_NAME = {row.name: row for row in ROWS}
-# An H100's best sustained rates, per microsecond, for the plot's limit.
-BYTES_RATE, FP8_RATE = 3.1e6, 1.53e9
+# An H100's best sustained rates, per microsecond, for the plot's floor.
+BYTES_RATE, FP8_RATE = 3.1e6, 1.541e9
 
 
 @dataclass
@@ -154,7 +154,7 @@ def format_markdown(machine: str, outcomes: Sequence[Outcome]) -> str:
 
 
 def plot_block(machine: str, outcomes: Sequence[Outcome], path: Path) -> None:
-    """The FP8 block's time against M, beside the peers and the limit."""
+    """The FP8 block's time against M, beside the peers and the floor."""
     rows = [o for o in outcomes if ROW_BY_NAME[o.row].section == "block" and o.figures]
     by_m = dict(sorted((ROW_BY_NAME[outcome.row].m, outcome) for outcome in rows))
     if len(by_m) < 2:
@@ -165,11 +165,9 @@ def plot_block(machine: str, outcomes: Sequence[Outcome], path: Path) -> None:
     for name in dict.fromkeys(n for o in by_m.values() for n in o.figures if n != READ):
         times = {m: o.figures[name].median for m, o in by_m.items() if name in o.figures}
         label = {KILN: "Kiln", "DeepGEMM": "DeepGEMM with compiled glue"}.get(name, name)
-        # DeepGEMM is timed at a few sizes, and a line would claim those between.
-        style = "s" if name == "DeepGEMM" else "o-"
-        axes.plot(list(times), list(times.values()), style, markersize=4, label=label)
-    limits = [max(o.traffic / BYTES_RATE, o.flops / FP8_RATE) for o in by_m.values()]
-    axes.plot(list(by_m), limits, "k--", linewidth=1, label="limit: memory, or tensor cores")
+        axes.plot(list(times), list(times.values()), "o-", markersize=4, label=label)
+    floors = [max(o.traffic / BYTES_RATE, o.flops / FP8_RATE) for o in by_m.values()]
+    axes.plot(list(by_m), floors, "k--", linewidth=1, label="floor: memory, or tensor cores")
     axes.set(xscale="log", yscale="log", xlabel="M (tokens)", ylabel="µs a call")
     axes.set_title(f"Llama-3-8B's feed-forward block in FP8\n{machine}", fontsize=10)
     for axis, ticks in [

@@ -136,10 +136,8 @@ def block_rows() -> Iterator[Row]:
     program = Program("examples/fp8_mlp_block.mlir")
     speedups = {1: 1.45, 16: 1.5, 32: 1.3, 64: 1.3, 128: 1.3, 512: 1.3, 4096: 1.28}
     for m in sorted([*speedups, 4, 48, 96, 192, 256, 300, 400, 768, 1100, 2048, 8193]):
-        peers: tuple[str, ...] = (COMPILE,)
+        peers: tuple[str, ...] = (COMPILE, "DeepGEMM")
         targets: tuple[Target, ...] = (Target(COMPILE, speedups.get(m, 1.2)),)
-        if m in (1, 16, 128, 512, 1100, 4096):
-            peers += ("DeepGEMM",)
         if m in (1, 16):
             peers += (READ,)
             targets += (Target(READ, 0.92),)
@@ -160,7 +158,8 @@ def model_rows() -> Iterator[Row]:
         program = block_at(d, h)
         for m in (16, 512, 4096):
             label, targets = f"{d}x{h}/{m}", (Target(COMPILE, 1.15),)
-            yield Row("models", label, "block", program, "mlp_block", m, (COMPILE,), targets)
+            peers = (COMPILE, "DeepGEMM")
+            yield Row("models", label, "block", program, "mlp_block", m, peers, targets)
 
 
 def swiglu_rows() -> Iterator[Row]:
