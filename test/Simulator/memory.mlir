@@ -31,11 +31,11 @@ llvm.func @copy(%x: !G, %y: !G, %shift: i32) attributes {nvvm.kernel} {
 }
 
 // Each thread stores one byte, which is no race with its neighbours in the word.
-// RUN: simulate-nvvm %t 'y=words(1) bytes<1,4,8>(y,0) hex(y)' | FileCheck %s --check-prefix=BYTES
+// RUN: simulate-nvvm %t 'y=words(8) bytes<1,4,8>(y,0) hex(y)' | FileCheck %s --check-prefix=BYTES
 // BYTES: 03020100
-// RUN: not simulate-nvvm %t 'y=words(1) bytes<1,4,3>(y,0)' 2>&1 | FileCheck %s --check-prefix=SMALL
-// RUN: not simulate-nvvm %t 'y=words(1) bytes<1,3,8>(y,0)' 2>&1 | FileCheck %s --check-prefix=PARTLY
-// RUN: not simulate-nvvm %t 'y=words(1) bytes<1,8,8>(y,2)' 2>&1 | FileCheck %s --check-prefix=ODD
+// RUN: not simulate-nvvm %t 'y=words(8) bytes<1,4,3>(y,0)' 2>&1 | FileCheck %s --check-prefix=SMALL
+// RUN: not simulate-nvvm %t 'y=words(8) bytes<1,3,8>(y,0)' 2>&1 | FileCheck %s --check-prefix=PARTLY
+// RUN: not simulate-nvvm %t 'y=words(8) bytes<1,8,8>(y,2)' 2>&1 | FileCheck %s --check-prefix=ODD
 llvm.func @bytes(%y: !G, %shift: i32) attributes {nvvm.kernel} {
   %t = nvvm.read.ptx.sreg.tid.x : i32
   %smem = llvm.mlir.addressof @smem : !S
@@ -48,7 +48,8 @@ llvm.func @bytes(%y: !G, %shift: i32) attributes {nvvm.kernel} {
   // PARTLY: memory.mlir:[[@LINE+2]]:8: error: uninitialised read {{.*}} 4 bytes at shared address 0x400
   // ODD: memory.mlir:[[@LINE+1]]:8: error: misaligned access {{.*}} shared address 0x402
   %v = llvm.load %word : !S -> i32
-  llvm.store %v, %y : i32, !G
+  %to = llvm.getelementptr %y[%t] : (!G, i32) -> !G, i32
+  llvm.store %v, %to : i32, !G
   llvm.return
 }
 
@@ -72,7 +73,7 @@ llvm.func @order(%counter: !G, %y: !G) attributes {nvvm.kernel} {
 llvm.func @spin(%flag: !G) attributes {nvvm.kernel} {
   llvm.br ^again
 ^again:
-  // SPIN: memory.mlir:[[@LINE+1]]:8: error: deadlock {{.*}} has polled
+  // SPIN: memory.mlir:[[@LINE+1]]:8: error: deadlock {{.*}} spins, and no resident thread can go on
   %v = llvm.load volatile %flag : !G -> i32
   %set = arith.trunci %v : i32 to i1
   llvm.cond_br %set, ^done, ^again

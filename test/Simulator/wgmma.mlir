@@ -9,13 +9,13 @@ llvm.mlir.global external @smem() {addr_space = 3 : i32, alignment = 1024 : i64}
 // Every operand is 1, so three steps of K = 16 give 48. The loop leaves one group
 // in flight; the arguments say whether it is waited for, whether the stage is
 // then overwritten, and whether the proxy fence is there.
-// RUN: simulate-nvvm %t 'y=words(1) product<1,128,2048>(y,1,1,1) hex(y)' | FileCheck %s --check-prefix=SUM
-// SUM: 42400000
-// RUN: not simulate-nvvm %t 'y=words(1) product<1,128,2048>(y,0,0,1)' 2>&1 | FileCheck %s --check-prefix=SUMS
-// RUN: not simulate-nvvm %t 'y=words(1) product<1,128,2048>(y,0,1,1)' 2>&1 | FileCheck %s --check-prefix=STAGE
-// RUN: not simulate-nvvm %t 'y=words(1) product<1,128,2048>(y,1,1,0)' 2>&1 | FileCheck %s --check-prefix=PROXY
-// RUN: not simulate-nvvm %t 'y=words(1) product<1,96,2048>(y,1,1,1)' 2>&1 | FileCheck %s --check-prefix=GROUP
-// RUN: not simulate-nvvm %t --target=sm_90 'y=words(1) product<1,128,2048>(y,1,1,1)' 2>&1 | FileCheck %s --check-prefix=TARGET
+// RUN: simulate-nvvm %t 'y=words(128) product<1,128,2048>(y,1,1,1) hex(y)' | FileCheck %s --check-prefix=SUM
+// SUM-COUNT-128: 42400000
+// RUN: not simulate-nvvm %t 'y=words(128) product<1,128,2048>(y,0,0,1)' 2>&1 | FileCheck %s --check-prefix=SUMS
+// RUN: not simulate-nvvm %t 'y=words(128) product<1,128,2048>(y,0,1,1)' 2>&1 | FileCheck %s --check-prefix=STAGE
+// RUN: not simulate-nvvm %t 'y=words(128) product<1,128,2048>(y,1,1,0)' 2>&1 | FileCheck %s --check-prefix=PROXY
+// RUN: not simulate-nvvm %t 'y=words(128) product<1,96,2048>(y,1,1,1)' 2>&1 | FileCheck %s --check-prefix=GROUP
+// RUN: not simulate-nvvm %t --target=sm_90 'y=words(128) product<1,128,2048>(y,1,1,1)' 2>&1 | FileCheck %s --check-prefix=TARGET
 llvm.func @product(%y: !G, %wait: i1, %overwrite: i1, %fence: i1) attributes {nvvm.kernel} {
   %c0 = arith.constant 0 : i32
   %c1 = arith.constant 1 : i32
@@ -55,7 +55,8 @@ llvm.func @product(%y: !G, %wait: i1, %overwrite: i1, %fence: i1) attributes {nv
   }
   %sum = llvm.extractvalue %sums[3] : !Sums
   %tied = llvm.inline_asm has_side_effects "", "=f,0" %sum : (f32) -> f32
+  %to = llvm.getelementptr %y[%t] : (!G, i32) -> !G, f32
   // SUMS: wgmma.mlir:[[@LINE+1]]:3: error: race {{.*}} llvm.store uses an accumulator of wgmma group 3, and waits have covered only 2
-  llvm.store %tied, %y : f32, !G
+  llvm.store %tied, %to : f32, !G
   llvm.return
 }

@@ -12,6 +12,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <unordered_map>
 #include <vector>
 
@@ -43,6 +44,11 @@ public:
   void erase(uint64_t offset, uint64_t bytes);
   bool containsAll(uint64_t offset, uint64_t bytes) const;
   bool containsAny(uint64_t offset, uint64_t bytes) const;
+  /// The bits of a range that starts at a multiple of 64, lowest first.
+  std::span<uint64_t> getWords(uint64_t offset, uint64_t bytes) const {
+    return {reinterpret_cast<uint64_t *>(bits.data()) + offset / 64,
+            (bytes + 63) / 64};
+  }
 
 private:
   LazyBuffer bits;

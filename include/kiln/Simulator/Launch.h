@@ -3,8 +3,10 @@
 #ifndef KILN_SIMULATOR_LAUNCH_H
 #define KILN_SIMULATOR_LAUNCH_H
 
+#include "kiln/Hardware/Gpu.h"
 #include "kiln/Simulator/GlobalMemory.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -18,9 +20,24 @@ struct HostKernel {
   std::string name;
   void (*run)(const uint8_t *parameters) = nullptr;
   size_t stackBytes = 0;
+  /// Whether it has strong accesses to global memory, by which one cluster may
+  /// wait for another.
+  bool communicates = false;
 };
 
 struct Launch {
+  /// Sets `residentBlocks` from the threads and shared memory of a block.
+  /// Registers might allow fewer, but only ptxas knows how many a kernel has.
+  void placeOn(const Gpu &gpu, int64_t sms) {
+    constexpr int64_t reservedBytes = 1024;
+    int64_t warps = (threadsPerBlock + kWarpSize - 1) / kWarpSize;
+    residentBlocks =
+        sms *
+        std::min({gpu.maxBlocksPerSm, gpu.maxThreadsPerSm / (warps * kWarpSize),
+                  (gpu.maxSharedBytesPerBlock + reservedBytes) /
+                      (sharedBytes + reservedBytes)});
+  }
+
   uint32_t blocks = 1;
   uint32_t threadsPerBlock = 1;
   uint32_t blocksPerCluster = 1;
@@ -29,7 +46,12 @@ struct Launch {
   std::vector<uint8_t> parameters;
   /// Whether it may start before the stream's previous kernel has finished.
   bool dependent = false;
-  /// Decides the order of clusters and threads, and when copies complete.
+  /// How many blocks the GPU holds at once, when it does nothing else.
+  uint64_t residentBlocks = 1;
+  /// Whether all its blocks are resident together, for which they must fit.
+  bool cooperative = false;
+  /// Decides the order of clusters and threads, when copies complete, and how
+  /// many blocks are resident.
   uint64_t seed = 0;
 };
 

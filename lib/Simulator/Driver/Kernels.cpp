@@ -183,6 +183,7 @@ static Status launchKernel(Driver &driver, const LaunchConfig &config,
         copyParameters(driver, *kernel->signature, device, parameters, launch);
   if (status != Status::Success)
     return status;
+  launch.placeOn(*device.gpu, device.sms);
 
   llvm::Expected<const HostKernel &> code =
       kernel->module->compile(*kernel->signature, *device.gpu);

@@ -21,7 +21,7 @@ static void tryToRelease(Block &block, NamedBarrier &barrier) {
                         : barrier.threads / kLanes;
   if (barrier.arrivedWarps == 0 || barrier.arrivedWarps < needed)
     return;
-  SharedClock clock = std::make_shared<Clock>(barrier.release.get());
+  SharedClock clock = std::move(barrier.release).share();
   for (Warp *warp : barrier.waiting)
     forEachLane(*warp, warp->liveLanes, [&](Thread &thread) {
       thread.knowledge.others = clock;
@@ -78,13 +78,21 @@ void ptx::barrier(const Site *site, uint32_t id, uint32_t threads,
 //===----------------------------------------------------------------------===//
 
 static void tryToReleaseCluster(Machine &machine) {
-  ClusterBarrier &barrier = machine.clusterBarrier;
-  if (barrier.arrived == 0 || barrier.arrived < machine.liveThreads)
+  ClusterBarrier &barrier = machine.cluster->barrier;
+  if (barrier.arrived == 0 || barrier.arrived < machine.cluster->liveThreads)
     return;
   barrier.arrived = 0;
-  barrier.release.add(Event{machine.clusterAgent, ++barrier.phase});
+  barrier.release.add(Event{barrier.agent, ++barrier.phase});
   barrier.acquire.publish(barrier.release.get());
   machine.wakeAll(barrier.waiting);
+}
+
+/// A relaxed arrival carries only what a fence before it has released.
+static void arrive(Thread &thread, Release &release, bool relaxed) {
+  if (!relaxed)
+    release.add(thread.knowledge);
+  else if (thread.strong && thread.strong->fencedClock)
+    release.add(*thread.strong->fencedClock);
 }
 
 static void converge(const Site *site) {
@@ -100,9 +108,8 @@ void ptx::clusterArrive(const Site *site, uint32_t aligned, uint32_t relaxed) {
   if (thread.clusterArrivals++ != thread.clusterWaits)
     machine.fail(FaultKind::IllegalInstruction, thread, site,
                  "arrives a second time without a wait in between");
-  if (!relaxed)
-    machine.clusterBarrier.release.add(thread.knowledge);
-  ++machine.clusterBarrier.arrived;
+  arrive(thread, machine.cluster->barrier.release, relaxed);
+  ++machine.cluster->barrier.arrived;
   tryToReleaseCluster(machine);
 }
 
@@ -114,11 +121,11 @@ void ptx::clusterWait(const Site *site, uint32_t aligned) {
   if (++thread.clusterWaits != thread.clusterArrivals)
     machine.fail(FaultKind::Deadlock, thread, site,
                  "waits without having arrived");
-  if (machine.clusterBarrier.phase < thread.clusterWaits) {
-    machine.clusterBarrier.waiting.push_back(&thread);
+  if (machine.cluster->barrier.phase < thread.clusterWaits) {
+    machine.cluster->barrier.waiting.push_back(&thread);
     machine.suspend(site);
   }
-  machine.clusterBarrier.acquire.giveTo(thread.knowledge);
+  machine.cluster->barrier.acquire.giveTo(thread.knowledge.others);
 }
 
 void Machine::leaveBarriers(Thread &thread) {
@@ -129,8 +136,8 @@ void Machine::leaveBarriers(Thread &thread) {
       tryToRelease(block, barrier);
   }
   // `arrived` counts only threads that are still alive.
-  if (thread.clusterArrivals > clusterBarrier.phase)
-    --clusterBarrier.arrived;
+  if (thread.clusterArrivals > cluster->barrier.phase)
+    --cluster->barrier.arrived;
   tryToReleaseCluster(*this);
 }
 
@@ -142,7 +149,7 @@ void Machine::leaveBarriers(Thread &thread) {
 constexpr int64_t kMaxCount = (1 << 20) - 1;
 
 static uint16_t getCellMask(uint32_t offset) {
-  return 0xFF << offset % SharedCell::kBytes;
+  return 0xFF << offset % Cell::kBytes;
 }
 
 static void checkNoCopies(const Site *site, const Mbarrier &mbarrier) {
@@ -160,9 +167,9 @@ void ptx::mbarrierInit(const Site *site, uint64_t address, uint32_t count) {
     machine.fail(FaultKind::IllegalInstruction, thread, site,
                  "has the count " + Twine(count) + ", outside 1 to 2^20 - 1");
   SharedRange range = machine.findShared(thread, site, address, 8, 8);
-  SharedCell &cell = range.block->cells[range.offset / SharedCell::kBytes];
+  Cell &cell = range.block->cells[range.offset / Cell::kBytes];
   cell.mbarriers &= ~getCellMask(range.offset);
-  machine.accessShared(thread, site, range, Use::Store, thread.knowledge.now);
+  machine.accessShared(thread, makeAccess(thread, site, Use::Store), range);
   cell.mbarriers |= getCellMask(range.offset);
 
   Mbarrier &mbarrier = range.block->mbarriers[range.offset];
@@ -178,7 +185,7 @@ void ptx::fenceMbarrierInit() {
   Thread &thread = Machine::self();
   for (auto &[offset, mbarrier] : thread.block->mbarriers)
     if (!mbarrier.announced && thread.knowledge.covers(mbarrier.initialized))
-      mbarrier.announced = {Machine::get().clusterAgent,
+      mbarrier.announced = {Machine::get().cluster->barrier.agent,
                             thread.clusterArrivals + 1};
 }
 
@@ -202,7 +209,7 @@ void ptx::mbarrierInvalidate(const Site *site, uint64_t address) {
   auto [block, mbarrier] = Machine::get().findMbarrier(site, address);
   checkNoCopies(site, *mbarrier);
   uint32_t offset = address % (1 << kRankShift) - kSharedBase;
-  block->cells[offset / SharedCell::kBytes].mbarriers &= ~getCellMask(offset);
+  block->cells[offset / Cell::kBytes].mbarriers &= ~getCellMask(offset);
   block->mbarriers.erase(offset);
 }
 
@@ -225,6 +232,7 @@ static void update(Thread &thread, const Site *site, Mbarrier &mbarrier) {
   mbarrier.pendingArrivals = mbarrier.expectedArrivals;
   mbarrier.release.add(Event{mbarrier.agent, ++mbarrier.phase});
   mbarrier.acquire.publish(mbarrier.release.get());
+  ++machine.progress;
   machine.wakeAll(mbarrier.waiting);
 }
 
@@ -243,8 +251,7 @@ void ptx::mbarrierArrive(const Site *site, uint64_t address, uint32_t count,
   if (block != thread.block)
     block->visits[thread.knowledge.now.agent].event = {mbarrier->agent,
                                                        mbarrier->phase + 1};
-  if (!relaxed)
-    mbarrier->release.add(thread.knowledge);
+  arrive(thread, mbarrier->release, relaxed);
   mbarrier->pendingArrivals -= count;
   update(thread, site, *mbarrier);
 }
@@ -266,11 +273,10 @@ void Machine::deliver(const Completion &completion) {
 }
 
 /// The phase of that parity is over if the current one has the other.
-static bool tryToPass(Mbarrier &mbarrier, uint32_t parity,
-                      Knowledge &knowledge) {
+static bool tryToPass(Mbarrier &mbarrier, uint32_t parity, SharedClock &known) {
   if (mbarrier.phase % 2 == parity % 2)
     return false;
-  mbarrier.acquire.giveTo(knowledge);
+  mbarrier.acquire.giveTo(known);
   return true;
 }
 
@@ -279,7 +285,7 @@ void ptx::mbarrierWait(const Site *site, uint64_t address, uint32_t parity) {
   Thread &thread = Machine::self();
   Mbarrier &mbarrier = *machine.findMbarrier(site, address).second;
   thread.awaited = &mbarrier;
-  while (!tryToPass(mbarrier, parity, thread.knowledge)) {
+  while (!tryToPass(mbarrier, parity, thread.knowledge.others)) {
     mbarrier.waiting.push_back(&thread);
     machine.suspend(site);
   }
@@ -288,29 +294,18 @@ void ptx::mbarrierWait(const Site *site, uint64_t address, uint32_t parity) {
 
 uint32_t ptx::mbarrierTest(const Site *site, uint64_t address, uint32_t parity,
                            uint32_t relaxed) {
+  Machine &machine = Machine::get();
   Thread &thread = Machine::self();
-  Knowledge seen = thread.knowledge;
-  if (relaxed && thread.unfenced)
-    seen.others = thread.unfenced;
-  if (!tryToPass(*Machine::get().findMbarrier(site, address).second, parity,
-                 seen)) {
-    poll(site);
-    return false;
+  Mbarrier &mbarrier = *machine.findMbarrier(site, address).second;
+  if (relaxed && !thread.unfenced)
+    thread.unfenced = thread.knowledge.others;
+  if (tryToPass(mbarrier, parity,
+                relaxed ? thread.unfenced : thread.knowledge.others)) {
+    ++machine.progress;
+    return true;
   }
-  (relaxed ? thread.unfenced : thread.knowledge.others) = seen.others;
-  thread.polls = 0;
-  return true;
-}
-
-void ptx::fenceAcquire() {
-  Thread &thread = Machine::self();
-  if (!thread.unfenced)
-    return;
-  SharedClock seen = std::exchange(thread.unfenced, nullptr);
-  if (!seen->covers(*thread.knowledge.others)) {
-    auto both = std::make_shared<Clock>(*seen);
-    both->join(*thread.knowledge.others);
-    seen = std::move(both);
-  }
-  thread.knowledge.others = std::move(seen);
+  thread.awaited = &mbarrier;
+  machine.poll(site);
+  thread.awaited = nullptr;
+  return false;
 }

@@ -1,9 +1,9 @@
 //===- Copies.cpp - TMA, bulk copies, cp.async and st.async ---------------===//
 //
-// A copy moves its data when it is issued, but its access to shared memory
-// belongs to an agent of its own, which a thread knows of only after the proper
-// wait. So an early read or overwrite is a race under every seed. The seed
-// decides when the mbarrier hears of the copy.
+// A copy moves its data when it is issued, but its accesses belong to an agent
+// of its own, which a thread knows of only after the proper wait. So an early
+// read or overwrite is a race under every seed. The seed decides when the
+// mbarrier hears of the copy.
 //
 //===----------------------------------------------------------------------===//
 
@@ -21,11 +21,19 @@ using llvm::Twine;
                       why);
 }
 
-static void readGlobal(const Site *site, uint64_t address, uint8_t *to,
+static void readGlobal(const Access &access, uint64_t address, uint8_t *to,
                        uint32_t bytes, uint32_t alignment) {
   Allocation &allocation = Machine::get().accessGlobal(
-      Machine::self(), site, address, bytes, alignment, /*isWrite=*/false);
+      Machine::self(), access, address, bytes, alignment);
   allocation.read(address - allocation.address, to, bytes);
+}
+
+static void writeGlobal(const Access &access, uint64_t address,
+                        const uint8_t *from, uint32_t bytes) {
+  Allocation &allocation =
+      Machine::get().accessGlobal(Machine::self(), access, address, bytes, 16);
+  std::memcpy(allocation.prepareWrite(address - allocation.address, bytes),
+              from, bytes);
 }
 
 static Event issue(CopyQueue &queue) {
@@ -46,9 +54,32 @@ static void wait(CopyQueue &queue, uint32_t pending) {
   queue.groups.erase(queue.groups.begin(), end);
 }
 
+/// The end of the mbarrier's current phase.
+static Event getLanding(const Mbarrier &mbarrier) {
+  return {mbarrier.agent, mbarrier.phase + 1};
+}
+
+/// The read of a copy into shared memory. That of a multicast is taken to last
+/// until the copy lands in the thread's own block, or else in the first.
+static Access makeBulkRead(const Site *site, uint64_t signal, uint32_t ranks) {
+  if (ranks != ptx::kNoMulticast) {
+    uint32_t clusterSize = Machine::get().launch.blocksPerCluster;
+    if (ranks == 0 || ranks >> clusterSize)
+      refuse(site, "has the multicast mask " + Machine::hex(ranks) +
+                       " in a cluster of " + Twine(clusterSize));
+    uint32_t own = Machine::self().block->rank;
+    signal = ptx::mapToRank(site, signal,
+                            ranks >> own & 1 ? own : __builtin_ctz(ranks));
+  }
+  return makeAccess(
+      Machine::self(), site, Use::AsyncLoad,
+      getLanding(*Machine::get().findMbarrier(site, signal).second));
+}
+
 /// Writes shared memory in the name of an mbarrier of the same block.
 static void writeAndSignal(const Site *site, uint64_t to, uint64_t signal,
-                           std::span<const uint8_t> data, uint32_t alignment) {
+                           std::span<const uint8_t> data, uint32_t alignment,
+                           Use use = Use::AsyncStore) {
   Machine &machine = Machine::get();
   Thread &thread = Machine::self();
   SharedRange range =
@@ -58,8 +89,8 @@ static void writeAndSignal(const Site *site, uint64_t to, uint64_t signal,
     refuse(site, "writes to block " + Twine(range.block->index) +
                      " but signals an mbarrier of block " +
                      Twine(block->index));
-  Event landed{mbarrier->agent, mbarrier->phase + 1};
-  machine.accessShared(thread, site, range, Use::AsyncStore, landed);
+  Event landed = getLanding(*mbarrier);
+  machine.accessShared(thread, makeAccess(thread, site, use, landed), range);
   std::memcpy(range.data(), data.data(), data.size());
   block->usedCopyEngine = true;
   if (block != thread.block)
@@ -74,11 +105,7 @@ static void multicast(const Site *site, uint64_t to, uint64_t signal,
                       uint32_t alignment) {
   if (ranks == ptx::kNoMulticast)
     return writeAndSignal(site, to, signal, data, alignment);
-  size_t clusterSize = Machine::get().blocks.size();
-  if (ranks == 0 || ranks >> clusterSize)
-    refuse(site, "has the multicast mask " + Machine::hex(ranks) +
-                     " in a cluster of " + Twine(clusterSize));
-  for (uint32_t rank = 0; rank < clusterSize; ++rank)
+  for (uint32_t rank = 0; ranks >> rank; ++rank)
     if (ranks >> rank & 1)
       writeAndSignal(site, ptx::mapToRank(site, to, rank),
                      ptx::mapToRank(site, signal, rank), data, alignment);
@@ -90,10 +117,16 @@ static const uint8_t *readForStore(const Site *site, uint64_t from,
   Machine &machine = Machine::get();
   Thread &thread = Machine::self();
   SharedRange range = machine.findShared(thread, site, from, bytes, alignment);
-  machine.accessShared(thread, site, range, Use::AsyncLoad,
-                       issue(thread.bulkStores));
+  machine.accessShared(
+      thread, makeAccess(thread, site, Use::AsyncLoad, issue(thread.bulkReads)),
+      range);
   thread.block->usedCopyEngine = true;
   return range.data();
+}
+
+static Access makeBulkWrite(const Site *site) {
+  Thread &thread = Machine::self();
+  return makeAccess(thread, site, Use::AsyncStore, issue(thread.bulkWrites));
 }
 
 //===----------------------------------------------------------------------===//
@@ -170,8 +203,9 @@ public:
 
   /// Between the dense order and that of shared memory at `address`, either
   /// way: a swizzle is its own inverse.
-  std::vector<uint8_t> reorder(const uint8_t *data, uint64_t address) const {
-    std::vector<uint8_t> result(getBytes());
+  std::span<uint8_t> reorder(const uint8_t *data, uint64_t address) const {
+    std::vector<uint8_t> &result = Machine::get().reordered;
+    result.resize(getBytes());
     for (uint32_t at = 0; at < result.size(); at += 16)
       std::memcpy(&result[swizzle(address + at, map.swizzleBytes) - address],
                   data + at, 16);
@@ -192,9 +226,11 @@ void ptx::tensorLoad(const Site *site, uint64_t to, uint64_t map,
   Box box(site, map, rank, coordinates);
   Machine::get().findShared(Machine::self(), site, to, box.getBytes(),
                             kBoxAlignment);
-  std::vector<uint8_t> dense(box.getBytes());
+  Access read = makeBulkRead(site, mbarrier, ranks);
+  std::vector<uint8_t> &dense = Machine::get().fetched;
+  dense.assign(box.getBytes(), 0);
   box.forEachRow([&](uint64_t address, uint32_t offset, uint32_t bytes) {
-    readGlobal(site, address, &dense[offset], bytes, 16);
+    readGlobal(read, address, &dense[offset], bytes, 16);
   });
   multicast(site, to, mbarrier, ranks, box.reorder(dense.data(), to),
             kBoxAlignment);
@@ -205,10 +241,11 @@ void ptx::tensorStore(const Site *site, uint64_t map, uint64_t from,
   Box box(site, map, rank, coordinates);
   if (box.startsBeforeTensor())
     refuse(site, "stores a box with a negative coordinate");
-  std::vector<uint8_t> dense = box.reorder(
+  Access write = makeBulkWrite(site);
+  std::span<uint8_t> dense = box.reorder(
       readForStore(site, from, box.getBytes(), kBoxAlignment), from);
   box.forEachRow([&](uint64_t address, uint32_t offset, uint32_t bytes) {
-    std::memcpy(storeGlobal(site, address, bytes, 16), &dense[offset], bytes);
+    writeGlobal(write, address, &dense[offset], bytes);
   });
 }
 
@@ -233,8 +270,9 @@ void ptx::bulkLoad(const Site *site, uint64_t to, uint64_t from,
   Machine::get().findShared(Machine::self(), site, to, bytes, 16);
   if (bytes == 0)
     return;
-  std::vector<uint8_t> data(bytes);
-  readGlobal(site, from, data.data(), bytes, 16);
+  std::vector<uint8_t> &data = Machine::get().fetched;
+  data.resize(bytes);
+  readGlobal(makeBulkRead(site, mbarrier, ranks), from, data.data(), bytes, 16);
   multicast(site, to, mbarrier, ranks, data, 16);
 }
 
@@ -242,7 +280,7 @@ void ptx::bulkStore(const Site *site, uint64_t to, uint64_t from,
                     uint32_t bytes) {
   checkBulkSize(site, bytes);
   const uint8_t *data = readForStore(site, from, bytes, 16);
-  std::memcpy(storeGlobal(site, to, bytes, 16), data, bytes);
+  writeGlobal(makeBulkWrite(site), to, data, bytes);
 }
 
 void ptx::bulkCopyShared(const Site *site, uint64_t to, uint64_t from,
@@ -251,9 +289,8 @@ void ptx::bulkCopyShared(const Site *site, uint64_t to, uint64_t from,
   Thread &thread = Machine::self();
   checkBulkSize(site, bytes);
   SharedRange source = machine.findShared(thread, site, from, bytes, 16);
-  Mbarrier &signal = *machine.findMbarrier(site, mbarrier).second;
-  machine.accessShared(thread, site, source, Use::AsyncLoad,
-                       {signal.agent, signal.phase + 1});
+  machine.accessShared(thread, makeBulkRead(site, mbarrier, kNoMulticast),
+                       source);
   writeAndSignal(site, to, mbarrier, {source.data(), bytes}, 16);
 }
 
@@ -265,17 +302,23 @@ void ptx::bulkPrefetch(const Site *site, uint64_t from, uint32_t bytes) {
                             ", and needs an alignment of 16");
 }
 
-void ptx::bulkCommit() { commit(Machine::self().bulkStores); }
+void ptx::bulkCommit() {
+  commit(Machine::self().bulkReads);
+  commit(Machine::self().bulkWrites);
+}
 
-void ptx::bulkWait(uint32_t pending) {
-  wait(Machine::self().bulkStores, pending);
+void ptx::bulkWait(uint32_t pending, uint32_t onlyReads) {
+  wait(Machine::self().bulkReads, pending);
+  if (!onlyReads)
+    wait(Machine::self().bulkWrites, pending);
 }
 
 void ptx::storeAsync(const Site *site, uint64_t to, uint64_t mbarrier,
                      uint32_t words, uint32_t *registers) {
+  // Despite its name, st.async belongs to the generic proxy.
   writeAndSignal(site, to, mbarrier,
-                 {reinterpret_cast<uint8_t *>(registers), 4 * words},
-                 4 * words);
+                 {reinterpret_cast<uint8_t *>(registers), 4 * words}, 4 * words,
+                 Use::Store);
 }
 
 void ptx::copyAsync(const Site *site, uint64_t to, uint64_t from,
@@ -286,10 +329,13 @@ void ptx::copyAsync(const Site *site, uint64_t to, uint64_t from,
     refuse(site, "reads " + Twine(sourceBytes) + " bytes for a copy of " +
                      Twine(bytes));
   SharedRange range = machine.findShared(thread, site, to, bytes, bytes);
-  machine.accessShared(thread, site, range, Use::Store, issue(thread.copies));
+  Event copy = issue(thread.copies);
+  machine.accessShared(thread, makeAccess(thread, site, Use::Store, copy),
+                       range);
   std::memset(range.data(), 0, bytes);
   if (sourceBytes)
-    readGlobal(site, from, range.data(), sourceBytes, bytes);
+    readGlobal(makeAccess(thread, site, Use::CopyLoad, copy), from,
+               range.data(), sourceBytes, bytes);
 }
 
 void ptx::copyCommit() { commit(Machine::self().copies); }

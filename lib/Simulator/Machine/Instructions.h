@@ -22,6 +22,11 @@ struct Site {
 
 enum class Format : uint32_t { F16, BF16, E4M3, E5M2 };
 
+/// The threads with which an access or a fence can synchronise. The simulator
+/// has one GPU, so `.sys` is `Gpu`.
+enum class Scope : uint8_t { Weak, Block, Cluster, Gpu };
+enum class Order : uint32_t { Relaxed, Acquire, Release, Both, Sequential };
+
 namespace ptx {
 
 // Scheduler.cpp
@@ -41,10 +46,10 @@ enum class Register : uint32_t {
 uint32_t readRegister(Register which);
 void checkDivisor(const Site *site, uint64_t divisor);
 void checkAssumption(const Site *site, uint32_t holds);
-/// Lets other threads run, and gives up on a thread that polls for ever.
-void poll(const Site *site);
+void sleep(const Site *site);
 
-// Access.cpp. Each checks an access, and returns its place in host memory.
+// GlobalAccess.cpp and SharedAccess.cpp. Each load and store checks its access,
+// and returns the place in host memory.
 
 uint8_t *loadGlobal(const Site *site, uint64_t address, uint32_t bytes,
                     uint32_t alignment);
@@ -60,9 +65,50 @@ uint8_t *storeShared(const Site *site, uint64_t address, uint32_t bytes,
 /// Faults unless an address of the shared::cta window is the block's own.
 void checkOwnShared(const Site *site, uint64_t address);
 uint64_t mapToRank(const Site *site, uint64_t address, uint32_t rank);
-void fenceAsyncProxy();
+/// discard.global.L2
+void discard(const Site *site, uint64_t address);
 void waitForPreviousGrid();
 void launchDependents();
+
+// Atomics.cpp
+
+enum class Atomic : uint32_t {
+  Load,
+  Store,
+  Exchange,
+  CompareAndSwap,
+  Add,
+  Subtract,
+  And,
+  Or,
+  Xor,
+  Min,
+  Max,
+  UMin,
+  UMax,
+  Increment,
+  Decrement,
+  AddF32,
+  AddF16,
+  AddBF16,
+};
+/// An atomic, or a load or store that is relaxed, volatile or more.
+struct Strong {
+  Atomic kind;
+  Order order;
+  Scope scope;
+  uint32_t bytes = 0;
+  bool isShared = false;
+  /// Whether it is a `red`, or a relaxed `atom` whose result is unused.
+  bool isReduction = false;
+};
+/// Returns the value that it read.
+uint64_t atomic(const Site *site, const Strong *op, uint64_t address,
+                uint64_t operand, uint64_t expected);
+void fence(Order order, Scope scope);
+/// The memory to which a proxy fence applies.
+enum class Fenced : uint32_t { Block, Cluster, Global, All };
+void fenceAsyncProxy(Fenced memory);
 
 // Warp.cpp
 
@@ -97,8 +143,6 @@ void mbarrierArrive(const Site *site, uint64_t address, uint32_t count,
 void mbarrierWait(const Site *site, uint64_t address, uint32_t parity);
 uint32_t mbarrierTest(const Site *site, uint64_t address, uint32_t parity,
                       uint32_t relaxed);
-/// Orders what the thread's relaxed tests have seen before what follows.
-void fenceAcquire();
 
 // Copies.cpp
 
@@ -116,7 +160,7 @@ void bulkCopyShared(const Site *site, uint64_t to, uint64_t from,
                     uint64_t mbarrier, uint32_t bytes);
 void bulkPrefetch(const Site *site, uint64_t from, uint32_t bytes);
 void bulkCommit();
-void bulkWait(uint32_t pending);
+void bulkWait(uint32_t pending, uint32_t onlyReads);
 void storeAsync(const Site *site, uint64_t to, uint64_t mbarrier,
                 uint32_t words, uint32_t *registers);
 /// cp.async: copies `sourceBytes`, and fills up to `bytes` with zeros.

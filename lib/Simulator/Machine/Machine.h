@@ -1,17 +1,19 @@
 //===- Machine.h - The state of a running launch --------------------------===//
 //
-// Clusters run one after another. Within one, each thread is a fiber that runs
-// until it has to wait, and the seed picks which runs next.
+// Each thread is a fiber that runs until it has to wait or makes a strong
+// access. The resident clusters take turns, and the seed picks which cluster
+// runs next, for how long, and which of its threads.
 //
 //===----------------------------------------------------------------------===//
 
 #ifndef KILN_LIB_SIMULATOR_MACHINE_MACHINE_H
 #define KILN_LIB_SIMULATOR_MACHINE_MACHINE_H
 
-#include "Clock.h"
+#include "Atomics.h"
 #include "Fiber.h"
-#include "Instructions.h"
+#include "History.h"
 #include "kiln/Simulator/Launch.h"
+#include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/Twine.h"
 
 #include <array>
@@ -31,6 +33,11 @@ constexpr uint32_t kWarpgroupThreads = 128;
 /// the first KiB belongs to the system.
 constexpr uint32_t kRankShift = 24;
 constexpr uint32_t kSharedBase = 1024;
+
+/// The agents of `kGrid`. The first has one epoch, which ends with the previous
+/// launch, and the second one for each fence.sc.
+constexpr Agent kPreviousGrid = 0;
+constexpr Agent kSequentialFences = 1;
 
 struct Block;
 struct Mbarrier;
@@ -54,13 +61,18 @@ struct Thread {
   Knowledge knowledge;
   /// What a fence would add to its knowledge, after relaxed waits.
   SharedClock unfenced;
+  /// Null before its first strong access or fence.
+  std::unique_ptr<StrongState> strong;
   bool exited = false;
+  /// Set once its knowledge is found to cover that.
+  bool isAfterPreviousGrid = false;
   /// Where it waits, or last did.
   const Site *site = nullptr;
   const Mbarrier *awaited = nullptr;
+  /// The address that it spins on, and the value there.
+  std::optional<std::pair<uint64_t, uint64_t>> polled;
   /// What it brought to the instruction at which it meets other threads.
   void *operands = nullptr;
-  uint32_t polls = 0;
 
   uint32_t clusterArrivals = 0;
   uint32_t clusterWaits = 0;
@@ -68,8 +80,20 @@ struct Thread {
   uint32_t wgmmaCommitted = 0;
   uint32_t wgmmaDone = 0;
   CopyQueue copies;
-  CopyQueue bulkStores;
+  /// A bulk store has read its source before it has written its destination.
+  CopyQueue bulkReads;
+  CopyQueue bulkWrites;
 };
+
+inline Access makeAccess(const Thread &thread, const Site *site, Use use,
+                         Event event) {
+  return {site, thread.knowledge.cluster, event, use};
+}
+
+/// One that the thread makes itself.
+inline Access makeAccess(const Thread &thread, const Site *site, Use use) {
+  return makeAccess(thread, site, use, thread.knowledge.now);
+}
 
 /// An instruction that lanes execute together.
 struct Meeting {
@@ -119,22 +143,6 @@ struct Mbarrier {
   std::vector<Thread *> waiting;
 };
 
-/// The history of 16 bytes of shared memory. Masks have a bit for each byte.
-struct SharedCell {
-  static constexpr uint32_t kBytes = 16;
-  struct Access {
-    Event event;
-    const Site *site;
-    uint16_t mask;
-  };
-
-  uint16_t initialized = 0;
-  uint16_t mbarriers = 0;
-  /// The last write of each byte, and the reads since.
-  std::vector<Access> writes;
-  std::vector<Access> reads;
-};
-
 /// The latest access by a thread of another block.
 struct Visit {
   Event event;
@@ -153,7 +161,7 @@ struct Block {
   uint32_t liveWarps = 0;
 
   std::vector<uint8_t> shared;
-  std::vector<SharedCell> cells;
+  std::vector<Cell> cells;
   std::array<NamedBarrier, 16> barriers;
   /// By offset.
   std::map<uint32_t, Mbarrier> mbarriers;
@@ -167,6 +175,8 @@ struct Block {
 };
 
 struct ClusterBarrier {
+  /// Its epochs are the phases.
+  Agent agent = 0;
   uint32_t phase = 0;
   uint32_t arrived = 0;
   Release release;
@@ -185,28 +195,51 @@ struct Completion {
   std::optional<Event> arrival;
 };
 
+struct Cluster {
+  /// When copies complete.
+  enum class Timing { Early, Late, Mixed };
+
+  explicit Cluster(size_t stackBytes) : stacks(stackBytes) {}
+
+  /// A thread's place here is also its number as an agent.
+  std::vector<Thread> threads;
+  std::vector<Block> blocks;
+  uint32_t liveThreads = 0;
+  ClusterBarrier barrier;
+  Agent agents = 0;
+  /// Those in its shared memory.
+  Locations locations;
+
+  LazyBuffer stacks;
+  Timing timing = Timing::Early;
+  std::vector<Thread *> runnable;
+  /// Those that have just looked at something and found no change.
+  std::vector<Thread *> polling;
+  std::vector<Completion> inFlight;
+  /// The launch's `progress` during its last turn that was spent on polling.
+  std::optional<uint64_t> stalledAt;
+};
+
 /// A checked range of some block's shared memory.
 struct SharedRange {
   uint8_t *data() const { return block->shared.data() + offset; }
+  uint64_t getAddress() const {
+    return (block->rank << kRankShift) + kSharedBase + offset;
+  }
 
   Block *block;
   uint32_t offset;
   uint32_t bytes;
 };
 
-enum class Use {
-  Load,
-  Store,
-  /// Through the asynchronous proxy: TMA, bulk copies and wgmma. These move
-  /// padding as well as data, so they may read what was never written.
-  AsyncLoad,
-  AsyncStore,
-};
+/// Why one access may not follow another.
+enum class Hazard { Unordered, Unfenced, Invariant };
 
+/// One run of a launch.
 class Machine {
 public:
   Machine(const HostKernel &kernel, const Launch &launch, GlobalMemory &memory,
-          const RunningLaunches &predecessors);
+          const RunningLaunches &predecessors, GlobalHistory &history);
 
   /// The launch to which the running thread belongs.
   static Machine &get() { return *active; }
@@ -214,35 +247,60 @@ public:
 
   // Scheduler.cpp
 
-  std::optional<Fault> run();
+  /// False if it was abandoned, with or without a `fault`.
+  bool run();
+  [[noreturn]] void abandon();
   /// Suspends the running thread until it is woken.
   void suspend(const Site *site);
-  void wake(Thread &thread) { runnable.push_back(&thread); }
+  /// Ends the turn, so that others may run first.
+  void yield(const Site *site);
+  /// Suspends the running thread until its cluster's next turn, or later.
+  void poll(const Site *site);
+  void wake(Thread &thread) { cluster->runnable.push_back(&thread); }
   void wakeAll(std::vector<Thread *> &waiting);
   /// Delivers it now or later, by the seed.
   void schedule(const Completion &completion);
-  Agent createAgent() { return agents++; }
-  /// Ends the launch. `note` is a further line, from `noteAt`.
+  Agent createAgent() { return cluster->agents++; }
+
+  // Faults.cpp
+
+  /// `note` is a further line, from `noteAt`.
+  Fault makeFault(FaultKind kind, const Thread &thread, const Site *site,
+                  const llvm::Twine &what, const llvm::Twine &note) const;
+  /// Each ends the launch.
+  [[noreturn]] void fail(Fault found);
   [[noreturn]] void fail(FaultKind kind, const Thread &thread, const Site *site,
                          const llvm::Twine &what, const llvm::Twine &note = "");
-  std::string describe(Agent agent) const;
+  std::string describe(ClusterId of, Agent agent) const;
+  static std::string describeRange(const char *verb, uint64_t bytes,
+                                   const char *space, uint64_t address);
   static std::string noteAt(const Site *site, const llvm::Twine &what);
   static std::string hex(uint64_t value);
 
-  // Access.cpp
+  // History.cpp
+
+  using OnHazard = llvm::function_ref<void(const Access &other, Hazard)>;
+  /// Checks an access that `thread` starts, and adds it to the cell. `fenced`
+  /// is the view of the proxy fences that apply to the cell.
+  static void record(const Thread &thread, Cell &cell, const Access &access,
+                     View fenced, OnHazard onHazard);
+  Fault describeRace(const Thread &thread, const Access &access,
+                     const Access &other, Hazard hazard,
+                     const llvm::Twine &what) const;
+
+  // SharedAccess.cpp
 
   SharedRange findShared(Thread &thread, const Site *site, uint64_t address,
                          uint32_t bytes, uint32_t alignment);
-  /// Checks an access that `thread` starts, and records it as `event`.
-  void accessShared(Thread &thread, const Site *site, SharedRange range,
-                    Use use, Event event);
-  Allocation &accessGlobal(Thread &thread, const Site *site, uint64_t address,
-                           uint64_t bytes, uint32_t alignment, bool isWrite);
-  void checkPredecessors(Thread &thread, const Site *site,
-                         const Allocation &allocation, uint64_t address,
-                         uint64_t bytes, bool isWrite, const char *why);
+  void accessShared(Thread &thread, Access access, SharedRange range);
   /// Faults if something may still use the shared memory of a finished block.
   void checkBlockExit(Thread &last);
+
+  // GlobalAccess.cpp
+
+  Allocation &accessGlobal(Thread &thread, const Access &access,
+                           uint64_t address, uint64_t bytes,
+                           uint32_t alignment);
 
   // Warp.cpp
 
@@ -264,49 +322,71 @@ public:
   const Launch &launch;
   GlobalMemory &memory;
   const RunningLaunches &predecessors;
+  GlobalHistory &history;
+  std::optional<Fault> fault;
   std::shared_ptr<Footprint> footprint = std::make_shared<Footprint>();
   /// Whether some block holds the next launch back until the previous has
   /// finished.
   bool separatesNeighbours = false;
 
-  /// A thread's place here is also its number as an agent.
-  std::vector<Thread> threads;
-  std::vector<Block> blocks;
-  uint32_t liveThreads = 0;
-  ClusterBarrier clusterBarrier;
-  /// Its epochs are the phases of the cluster barrier.
-  Agent clusterAgent = 0;
-  /// The end of the previous launch.
-  Event previousGrid;
-  /// The writes that a proxy fence has made visible to the asynchronous proxy.
-  Release proxyFenced;
+  /// Gives the end of the previous launch.
+  Acquire previousGrid;
+
+  /// The one whose turn it is.
+  Cluster *cluster = nullptr;
+  /// Counts whatever may end a spin, or shows that a loop is not one.
+  uint64_t progress = 0;
+  /// The address of the latest plain load, and `progress` at the time.
+  std::pair<uint64_t, uint64_t> lastLoad;
+  uint32_t repeatedLoads = 0;
+
+  /// Those in global memory.
+  Locations locations;
+  uint64_t strongWrites = 0;
+  uint32_t sequentialFences = 0;
+
+  /// Room for the models, which must own nothing when a run is abandoned.
+  std::vector<uint8_t> fetched, reordered, distorted;
 
 private:
-  enum class Timing { Early, Late, Mixed };
+  /// What this run has done to an allocation.
+  struct Usage {
+    Footprint::Touched *touched = nullptr;
+    bool isRead = false;
+    bool isWritten = false;
+    bool isFollowed = false;
+  };
 
-  void startCluster(uint32_t cluster);
+  void recordGlobal(const Thread &thread, Access access, Allocation &allocation,
+                    uint64_t address, uint64_t bytes);
+
+  uint64_t chooseResidency();
+  void startCluster(uint32_t index);
+  /// Runs `cluster` for a while.
+  void takeTurn();
+  void runClusters();
   [[noreturn]] static void runThread();
   [[noreturn]] static void runGrid();
-  /// Null when the cluster has finished.
+  /// Null at the end of the turn.
   Thread *pickNext();
   [[noreturn]] void failOnDeadlock();
+  [[noreturn]] void failOnSpin(uint64_t unstarted);
 
   static Machine *active;
   Thread *current = nullptr;
   Fiber host;
   Fiber grid;
   size_t stackBytes;
-  LazyBuffer stacks;
+  LazyBuffer gridStack;
   std::mt19937_64 random;
-  Timing timing = Timing::Early;
-  Agent agents = 0;
-  std::vector<Thread *> runnable;
-  std::vector<Completion> inFlight;
-  std::optional<Fault> fault;
-
-  /// The allocation last touched, which is nearly always the next.
-  const Allocation *lastAllocation = nullptr;
-  Footprint::Touched *lastTouched = nullptr;
+  std::vector<std::unique_ptr<Cluster>> resident;
+  /// Finished clusters, whose memory the next ones take over.
+  std::vector<std::unique_ptr<Cluster>> spare;
+  uint64_t switchesLeft = 0;
+  /// Those since a cluster last stalled.
+  uint64_t idleSwitches = 0;
+  bool finished = false;
+  llvm::DenseMap<const Allocation *, Usage> usages;
 };
 
 /// Calls `visit(thread)` for each of the lanes, lowest first.

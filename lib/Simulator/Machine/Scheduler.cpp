@@ -2,8 +2,8 @@
 
 #include "Machine.h"
 
-#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/ErrorHandling.h"
+#include "llvm/Support/xxhash.h"
 
 #include <mutex>
 #include <numeric>
@@ -21,53 +21,69 @@ Machine *Machine::active = nullptr;
 constexpr size_t kModelStackBytes = 128 << 10;
 /// Keeps the tops of the stacks from sharing cache sets.
 constexpr size_t kStackStagger = 320;
-constexpr uint32_t kMaxPolls = 1 << 20;
+/// A launch that changes threads this often without progress, while each of
+/// its clusters only polls, is taken to be stuck.
+constexpr uint64_t kMaxIdleSwitches = 1 << 18;
 
 Machine::Machine(const HostKernel &kernel, const Launch &launch,
-                 GlobalMemory &memory, const RunningLaunches &predecessors)
+                 GlobalMemory &memory, const RunningLaunches &predecessors,
+                 GlobalHistory &history)
     : kernel(kernel), launch(launch), memory(memory),
-      predecessors(predecessors),
-      threads(size_t{launch.threadsPerBlock} * launch.blocksPerCluster),
-      blocks(launch.blocksPerCluster),
+      predecessors(predecessors), history(history),
       stackBytes((kernel.stackBytes + kModelStackBytes) / 4096 * 4096 +
                  kStackStagger),
-      stacks(stackBytes * (threads.size() + 1)), random(launch.seed) {
-  if (!stacks.data())
-    llvm::report_bad_alloc_error("no room for the simulated threads' stacks");
+      gridStack(kModelStackBytes), random(launch.seed) {
+  if (!gridStack.data())
+    llvm::report_bad_alloc_error("no room for the simulator's stack");
+  Clock clock;
+  clock.receive(makeGridMessage({kPreviousGrid, 1}), /*own=*/1, /*ranks=*/0);
+  previousGrid.publish(clock);
 }
+
+//===----------------------------------------------------------------------===//
+// Clusters
+//===----------------------------------------------------------------------===//
 
 /// Returns a block to its first state, but keeps the memory it has allocated.
 static void resetBlock(Block &block, uint32_t sharedBytes) {
-  std::vector<SharedCell> cells = std::move(block.cells);
+  std::vector<Cell> cells = std::move(block.cells);
   std::vector<uint8_t> shared = std::move(block.shared);
   block = Block();
-  cells.resize(sharedBytes / SharedCell::kBytes + 1);
-  for (SharedCell &cell : cells) {
-    cell.initialized = cell.mbarriers = 0;
-    cell.writes.clear();
-    cell.reads.clear();
+  cells.resize(sharedBytes / Cell::kBytes + 1);
+  for (Cell &cell : cells) {
+    cell.writes = cell.initialized = cell.mbarriers = 0;
+    cell.accesses.clear();
   }
   shared.assign(sharedBytes, 0xFF);
   block.cells = std::move(cells);
   block.shared = std::move(shared);
 }
 
-void Machine::startCluster(uint32_t cluster) {
-  agents = liveThreads = threads.size();
-  clusterAgent = createAgent();
-  previousGrid = {createAgent(), 1};
-  clusterBarrier = {};
-  proxyFenced = {};
-  timing = static_cast<Timing>(random() % 3);
+void Machine::startCluster(uint32_t index) {
+  uint32_t size = launch.threadsPerBlock;
+  uint32_t count = size * launch.blocksPerCluster;
+  if (spare.empty())
+    spare.push_back(std::make_unique<Cluster>(stackBytes * count));
+  cluster = resident.emplace_back(std::move(spare.back())).get();
+  spare.pop_back();
+  if (!cluster->stacks.data())
+    llvm::report_bad_alloc_error("no room for the simulated threads' stacks");
+
+  cluster->threads.resize(count);
+  cluster->blocks.resize(launch.blocksPerCluster);
+  cluster->agents = cluster->liveThreads = count;
+  cluster->barrier = {};
+  cluster->barrier.agent = createAgent();
+  cluster->locations.clear();
+  cluster->timing = static_cast<Cluster::Timing>(random() % 3);
   SharedClock nothing = std::make_shared<Clock>();
 
-  uint32_t size = launch.threadsPerBlock;
-  for (uint32_t rank = 0; rank < blocks.size(); ++rank) {
-    Block &block = blocks[rank];
+  for (uint32_t rank = 0; rank < launch.blocksPerCluster; ++rank) {
+    Block &block = cluster->blocks[rank];
     resetBlock(block, launch.sharedBytes);
     block.rank = rank;
-    block.index = cluster * blocks.size() + rank;
-    block.threads = std::span(threads).subspan(rank * size, size);
+    block.index = index * launch.blocksPerCluster + rank;
+    block.threads = std::span(cluster->threads).subspan(rank * size, size);
     block.liveThreads = size;
     block.liveWarps = (size + kLanes - 1) / kLanes;
     block.warps.resize(block.liveWarps);
@@ -75,21 +91,24 @@ void Machine::startCluster(uint32_t cluster) {
     for (Warpgroup &warpgroup : block.warpgroups)
       warpgroup.agent = createAgent();
 
-    for (uint32_t index = 0; index < size; ++index) {
-      Warp &warp = block.warps[index / kLanes];
-      if (index % kLanes == 0)
-        warp.threads =
-            block.threads.subspan(index, std::min(kLanes, size - index));
-      warp.liveLanes |= 1U << index % kLanes;
+    for (uint32_t i = 0; i < size; ++i) {
+      Warp &warp = block.warps[i / kLanes];
+      if (i % kLanes == 0)
+        warp.threads = block.threads.subspan(i, std::min(kLanes, size - i));
+      warp.liveLanes |= 1U << i % kLanes;
 
-      Agent agent = rank * size + index;
-      Thread &thread = block.threads[index] = Thread();
+      Agent agent = rank * size + i;
+      Thread &thread = block.threads[i];
+      std::destroy_at(&thread);
+      std::construct_at(&thread);
       thread.block = &block;
       thread.warp = &warp;
-      thread.index = index;
-      thread.knowledge = {{agent, 1}, nothing};
-      thread.fiber.reset(stacks.data() + agent * stackBytes, stackBytes,
-                         runThread);
+      thread.index = i;
+      thread.knowledge.now = {agent, 1};
+      thread.knowledge.cluster = index + 1;
+      thread.knowledge.others = nothing;
+      thread.fiber.reset(cluster->stacks.data() + agent * stackBytes,
+                         stackBytes, runThread);
       wake(thread);
     }
   }
@@ -105,9 +124,10 @@ void Machine::runThread() {
   machine.kernel.run(machine.launch.parameters.data());
 
   thread.exited = true;
-  --machine.liveThreads;
+  --machine.cluster->liveThreads;
+  ++machine.progress;
   Block &block = *thread.block;
-  if (machine.blocks.size() > 1 || block.usedCopyEngine)
+  if (machine.launch.blocksPerCluster > 1 || block.usedCopyEngine)
     block.exits.add(thread.knowledge);
   machine.leaveWarp(thread);
   machine.leaveBarriers(thread);
@@ -117,60 +137,135 @@ void Machine::runThread() {
   llvm_unreachable("a thread that has exited was woken");
 }
 
-void Machine::runGrid() {
-  Machine &machine = get();
-  // Any stride that is coprime to the count visits every cluster once.
-  uint64_t clusters = machine.launch.blocks / machine.blocks.size();
-  uint64_t first = machine.random() % clusters;
-  uint64_t stride = machine.random() % clusters;
-  while (std::gcd(stride, clusters) != 1)
-    ++stride;
-  for (uint64_t i = 0; i < clusters; ++i) {
-    machine.startCluster((first + i * stride) % clusters);
-    machine.current = machine.pickNext();
-    machine.grid.switchTo(machine.current->fiber);
-  }
-  machine.grid.switchTo(machine.host);
-  llvm_unreachable("a finished grid was resumed");
+/// How many clusters are resident at a time.
+uint64_t Machine::chooseResidency() {
+  // Without a strong access to global memory, no cluster can see how far
+  // another has come except by a race, which shows in any order.
+  if (!kernel.communicates)
+    return 1;
+  uint64_t clusters = launch.blocks / launch.blocksPerCluster;
+  if (launch.cooperative)
+    return clusters;
+  uint64_t most = std::clamp<uint64_t>(
+      launch.residentBlocks / launch.blocksPerCluster, 1, clusters);
+  // Under an odd seed, other work holds part of the GPU.
+  return launch.seed % 2 && most > 1 ? 1 + random() % (most - 1) : most;
 }
 
-std::optional<Fault> Machine::run() {
+void Machine::takeTurn() {
+  // Short turns come as often as long ones.
+  constexpr uint64_t scales = 14;
+  switchesLeft =
+      kernel.communicates ? 1ULL << random() % scales : kMaxIdleSwitches;
+  if (cluster->runnable.empty() || random() % 4 == 0)
+    wakeAll(cluster->polling);
+  current = pickNext();
+  if (current)
+    grid.switchTo(current->fiber);
+  current = nullptr;
+}
+
+void Machine::runClusters() {
+  // Any stride that is coprime to the count visits every cluster once.
+  uint64_t clusters = launch.blocks / launch.blocksPerCluster;
+  uint64_t first = random() % clusters;
+  uint64_t stride = random() % clusters;
+  while (std::gcd(stride, clusters) != 1)
+    ++stride;
+
+  uint64_t residency = chooseResidency();
+  uint64_t unstarted = clusters, stalled = 0;
+  while (uint64_t places = std::min(residency, resident.size() + unstarted)) {
+    size_t place = std::min(random() % places, uint64_t{resident.size()});
+    if (place == resident.size())
+      startCluster((first + --unstarted * stride) % clusters);
+    cluster = resident[place].get();
+    uint64_t before = progress;
+    bool pollsAgain = cluster->runnable.empty();
+    takeTurn();
+
+    if (cluster->liveThreads == 0) {
+      std::swap(resident[place], resident.back());
+      spare.push_back(std::move(resident.back()));
+      resident.pop_back();
+    } else if (cluster->runnable.empty() && cluster->inFlight.empty() &&
+               cluster->polling.empty()) {
+      failOnDeadlock();
+    }
+    if (progress != before) {
+      stalled = 0;
+      continue;
+    }
+    if (pollsAgain && std::exchange(cluster->stalledAt, progress) != progress) {
+      ++stalled;
+      idleSwitches = 0;
+    }
+    if (stalled == places && idleSwitches > kMaxIdleSwitches &&
+        !cluster->polling.empty() && cluster->runnable.empty()) {
+      std::swap(resident[place], resident.front());
+      failOnSpin(unstarted);
+    }
+  }
+}
+
+void Machine::runGrid() {
+  Machine &machine = get();
+  machine.runClusters();
+  machine.finished = true;
+  machine.abandon();
+}
+
+bool Machine::run() {
 #if LLVM_ADDRESS_SANITIZER_BUILD
   // A fault abandons the fibers, and with them the pieces of its message.
   __lsan::ScopedDisabler ignoreLeaks;
 #endif
   active = this;
-  grid.reset(stacks.data() + threads.size() * stackBytes, stackBytes, runGrid);
+  grid.reset(gridStack.data(), kModelStackBytes, runGrid);
   host.switchTo(grid);
   active = nullptr;
-  return std::move(fault);
+  return finished;
 }
 
+void Machine::abandon() {
+  (current ? current->fiber : grid).switchTo(host);
+  llvm_unreachable("an abandoned run was resumed");
+}
+
+//===----------------------------------------------------------------------===//
+// Threads
+//===----------------------------------------------------------------------===//
+
+/// Takes one of the last `choices`.
 template <typename T>
-static T takeAny(std::vector<T> &pool, std::mt19937_64 &random) {
-  std::swap(pool[(random() >> 32) * pool.size() >> 32], pool.back());
+static T takeAny(std::vector<T> &pool, std::mt19937_64 &random,
+                 size_t choices = SIZE_MAX) {
+  choices = std::min(choices, pool.size());
+  std::swap(pool.rbegin()[(random() >> 32) * choices >> 32], pool.back());
   T taken = pool.back();
   pool.pop_back();
   return taken;
 }
 
 Thread *Machine::pickNext() {
-  while (!inFlight.empty() &&
-         (runnable.empty() || (timing == Timing::Mixed && random() % 64 == 0)))
-    deliver(takeAny(inFlight, random));
-  if (!runnable.empty())
-    return takeAny(runnable, random);
-  if (liveThreads)
-    failOnDeadlock();
-  return nullptr;
+  std::vector<Thread *> &runnable = cluster->runnable;
+  while (!cluster->inFlight.empty() &&
+         (runnable.empty() ||
+          (cluster->timing == Cluster::Timing::Mixed && random() % 64 == 0)))
+    deliver(takeAny(cluster->inFlight, random));
+  if (runnable.empty() || switchesLeft == 0)
+    return nullptr;
+  --switchesLeft;
+  ++idleSwitches;
+  // Staying with the threads that were woken last, which are mostly one warp,
+  // keeps their stacks in the host's caches.
+  bool strays = kernel.communicates || switchesLeft % 128 == 0;
+  return takeAny(runnable, random, strays ? SIZE_MAX : kLanes);
 }
 
 void Machine::suspend(const Site *site) {
   Thread &thread = *current;
   thread.site = site;
-  // A thread that polls is always runnable, and must not starve the copies.
-  if (thread.polls && !inFlight.empty() && random() % 64 == 0)
-    deliver(takeAny(inFlight, random));
   Thread *next = pickNext();
   if (next == &thread)
     return;
@@ -178,111 +273,28 @@ void Machine::suspend(const Site *site) {
   thread.fiber.switchTo(next ? next->fiber : grid);
 }
 
+void Machine::yield(const Site *site) {
+  wake(*current);
+  switchesLeft = 0;
+  suspend(site);
+}
+
+void Machine::poll(const Site *site) {
+  cluster->polling.push_back(current);
+  suspend(site);
+}
+
 void Machine::wakeAll(std::vector<Thread *> &waiting) {
-  runnable.insert(runnable.end(), waiting.begin(), waiting.end());
+  llvm::append_range(cluster->runnable, waiting);
   waiting.clear();
 }
 
 void Machine::schedule(const Completion &completion) {
   ++completion.mbarrier->copiesInFlight;
-  if (timing == Timing::Early)
+  if (cluster->timing == Cluster::Timing::Early)
     deliver(completion);
   else
-    inFlight.push_back(completion);
-}
-
-//===----------------------------------------------------------------------===//
-// Faults
-//===----------------------------------------------------------------------===//
-
-static const char *getName(FaultKind kind) {
-  switch (kind) {
-  case FaultKind::OutOfBounds:
-    return "access out of bounds";
-  case FaultKind::Misaligned:
-    return "misaligned access";
-  case FaultKind::Uninitialized:
-    return "uninitialised read";
-  case FaultKind::Race:
-    return "race";
-  case FaultKind::Divergence:
-    return "divergence";
-  case FaultKind::Deadlock:
-    return "deadlock";
-  case FaultKind::AbsentBlock:
-    return "access to an absent block";
-  case FaultKind::DependentLaunch:
-    return "race with the previous kernel";
-  case FaultKind::IllegalInstruction:
-    return "illegal instruction";
-  }
-  llvm_unreachable("unknown kind of fault");
-}
-
-std::string Machine::hex(uint64_t value) {
-  return "0x" + llvm::utohexstr(value, /*LowerCase=*/true);
-}
-
-std::string Machine::describe(Agent agent) const {
-  if (agent >= threads.size())
-    return "an asynchronous operation";
-  return ("block " + Twine(threads[agent].block->index) + ", thread " +
-          Twine(threads[agent].index))
-      .str();
-}
-
-std::string Machine::noteAt(const Site *site, const Twine &what) {
-  return ("\n" + site->location + ": note: " + what).str();
-}
-
-void Machine::fail(FaultKind kind, const Thread &thread, const Site *site,
-                   const Twine &what, const Twine &note) {
-  fault = Fault{kind, (site->location + ": error: " + getName(kind) +
-                       " in kernel '" + kernel.name + "', " +
-                       describe(thread.knowledge.now.agent) + ", seed " +
-                       Twine(launch.seed) + ": " + site->op + " " + what + note)
-                          .str()};
-  current->fiber.switchTo(host);
-  llvm_unreachable("a launch was resumed after its fault");
-}
-
-static std::string describeWait(const Thread &thread) {
-  const Mbarrier *mbarrier = thread.awaited;
-  if (!mbarrier)
-    return "";
-  return (" for phase " + Twine(mbarrier->phase) + " of the mbarrier at " +
-          Machine::hex(mbarrier->address) + ", which lacks " +
-          Twine(mbarrier->pendingArrivals) + " of " +
-          Twine(mbarrier->expectedArrivals) + " arrivals and " +
-          Twine(mbarrier->pendingBytes) + " bytes")
-      .str();
-}
-
-void Machine::failOnDeadlock() {
-  // One note for each place at which threads wait, in the order of threads.
-  std::vector<std::pair<const Thread *, uint32_t>> places;
-  for (const Thread &thread : threads) {
-    if (thread.exited)
-      continue;
-    auto place = llvm::find_if(places, [&](auto &entry) {
-      return entry.first->site == thread.site &&
-             entry.first->block == thread.block &&
-             entry.first->awaited == thread.awaited;
-    });
-    if (place == places.end())
-      places.emplace_back(&thread, 1);
-    else
-      ++place->second;
-  }
-  std::string notes;
-  for (auto [thread, count] : places)
-    notes +=
-        noteAt(thread->site, describe(thread->knowledge.now.agent) + " and " +
-                                 Twine(count - 1) + " more wait at " +
-                                 thread->site->op + describeWait(*thread));
-  const Thread &first = *places.front().first;
-  fail(FaultKind::Deadlock, first, first.site, "waits, and no thread can go on",
-       notes);
+    cluster->inFlight.push_back(completion);
 }
 
 //===----------------------------------------------------------------------===//
@@ -329,16 +341,25 @@ void ptx::checkAssumption(const Site *site, uint32_t holds) {
                         "tells the compiler something that is not true");
 }
 
-void ptx::poll(const Site *site) {
-  Machine &machine = Machine::get();
-  Thread &thread = Machine::self();
-  if (++thread.polls > kMaxPolls)
-    machine.fail(FaultKind::Deadlock, thread, site,
-                 "has polled " + Twine(kMaxPolls) +
-                     " times; clusters run one after another, so none can "
-                     "wait for another");
-  machine.wake(thread);
-  machine.suspend(site);
+void ptx::sleep(const Site *site) { Machine::get().yield(site); }
+
+/// Changes with any byte that the run wrote, and with the set of such bytes.
+static uint64_t hashResults(const Machine &machine) {
+  constexpr uint64_t wordBytes = 64;
+  uint64_t sum = 0;
+  for (auto &[address, touched] : machine.footprint->allocations) {
+    const Allocation &allocation = *machine.memory.findNearest(address);
+    llvm::ArrayRef contents(allocation.contents.data(), allocation.bytes);
+    uint64_t offset = 0;
+    for (uint64_t word : touched.written.getWords(0, allocation.bytes)) {
+      if (word)
+        sum += llvm::hash_combine(
+            address + offset, word,
+            xxh3_64bits(contents.drop_front(offset).take_front(wordBytes)));
+      offset += wordBytes;
+    }
+  }
+  return sum;
 }
 
 std::optional<Fault> kiln::sim::runKernel(const HostKernel &kernel,
@@ -349,14 +370,30 @@ std::optional<Fault> kiln::sim::runKernel(const HostKernel &kernel,
   std::scoped_lock lock(mutex);
   if (!launch.dependent)
     running.clear();
-  Machine machine(kernel, launch, memory, running);
-  std::optional<Fault> fault = machine.run();
-  if (machine.separatesNeighbours)
+
+  GlobalHistory history;
+  std::optional<Machine> machine;
+  auto run = [&] {
+    history.rewind();
+    return machine.emplace(kernel, launch, memory, running, history).run();
+  };
+  while (!run() && !machine->fault) {
+    // It has found another allocation to follow.
+  }
+  std::optional<Fault> fault = std::move(machine->fault);
+  if (!fault && history.suspicion) {
+    uint64_t results = hashResults(*machine);
+    history.distorts = true;
+    if (!run() || hashResults(*machine) != results)
+      fault = std::move(history.suspicion);
+  }
+
+  if (machine->separatesNeighbours)
     running.clear();
   // No card holds more grids than this at once.
   constexpr size_t maxResidentGrids = 128;
   if (running.size() == maxResidentGrids)
     running.erase(running.begin());
-  running.push_back(machine.footprint);
+  running.push_back(machine->footprint);
   return fault;
 }

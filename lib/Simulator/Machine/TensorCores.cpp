@@ -129,7 +129,9 @@ static void readOperand(Thread &thread, Event event, Descriptor descriptor,
                          descriptor.locate(kMajor, line, chunk);
       SharedRange range =
           machine.findShared(thread, thread.site, address, 16, 16);
-      machine.accessShared(thread, thread.site, range, Use::AsyncLoad, event);
+      machine.accessShared(
+          thread, makeAccess(thread, thread.site, Use::AsyncLoad, event),
+          range);
       if (kMajor)
         decode(format, range.data(), 16, to + chunk * perChunk * extent + line,
                extent);

@@ -82,7 +82,7 @@ void Machine::wakeLanes(Warp &warp, uint32_t lanes) {
 void Machine::orderLanes(Warp &warp, uint32_t lanes) {
   Release release;
   forEachLane(warp, lanes, [&](Thread &t) { release.add(t.knowledge); });
-  SharedClock clock = std::make_shared<Clock>(release.get());
+  SharedClock clock = std::move(release).share();
   forEachLane(warp, lanes, [&](Thread &t) { t.knowledge.others = clock; });
 }
 
@@ -241,8 +241,8 @@ static bool moveMatrices(Warp &warp, uint32_t lanes) {
       SharedRange range = machine.findShared(
           owner, owner.site, getOperands<MatrixOperands>(owner).address, 16,
           16);
-      machine.accessShared(owner, owner.site, range, Direction,
-                           owner.knowledge.now);
+      machine.accessShared(owner, makeAccess(owner, owner.site, Direction),
+                           range);
       rows[row] = range.data();
     }
     for (uint32_t lane = 0; lane < kLanes; ++lane) {

@@ -1,5 +1,6 @@
 kiln_library(KilnSimulator
   Module.cpp
+  TranslateAtomics.cpp
   TranslateLLVM.cpp
   TranslateNVVM.cpp
   Translator.cpp

@@ -130,9 +130,9 @@ llvm::Expected<const HostKernel &> Module::compile(const Signature &kernel,
   auto module = std::make_unique<llvm::Module>(kernel.name, *context);
   module->setDataLayout(impl->jit->getDataLayout());
   std::string symbol = ("kernel" + Twine(index) + "." + gpu.name).str();
+  Translator translator(*module, gpu, impl->data);
   llvm::Expected<llvm::Function *> function =
-      Translator(*module, gpu, impl->data)
-          .translate(impl->functions[index], kernel, symbol);
+      translator.translate(impl->functions[index], kernel, symbol);
   if (!function)
     return function.takeError();
   std::string complaint;
@@ -149,6 +149,7 @@ llvm::Expected<const HostKernel &> Module::compile(const Signature &kernel,
   llvm::Expected<llvm::orc::ExecutorAddr> address = impl->jit->lookup(symbol);
   if (!address)
     return address.takeError();
-  return impl->compiled[{index, &gpu}] = HostKernel{
-             kernel.name, address->toPtr<void(const uint8_t *)>(), stackBytes};
+  return impl->compiled[{index, &gpu}] =
+             HostKernel{kernel.name, address->toPtr<void(const uint8_t *)>(),
+                        stackBytes, translator.communicates};
 }

@@ -367,34 +367,6 @@ static bool translateAddress(Translator &t, LLVM::GEPOp gep) {
   return t.define(address);
 }
 
-static bool translateAtomic(Translator &t, LLVM::AtomicRMWOp atomic) {
-  using Kind = LLVM::AtomicBinOp;
-  using Host = llvm::AtomicRMWInst;
-  static const llvm::DenseMap<Kind, Host::BinOp> kinds = {
-      {Kind::xchg, Host::Xchg},
-      {Kind::add, Host::Add},
-      {Kind::sub, Host::Sub},
-      {Kind::_and, Host::And},
-      {Kind::_or, Host::Or},
-      {Kind::_xor, Host::Xor},
-      {Kind::max, Host::Max},
-      {Kind::min, Host::Min},
-      {Kind::umax, Host::UMax},
-      {Kind::umin, Host::UMin},
-      {Kind::uinc_wrap, Host::UIncWrap}};
-  if (isShared(atomic.getPtr()) || !atomic.getType().isInteger() ||
-      !kinds.contains(atomic.getBinOp()))
-    return t.refuse("it models only atomics on integers in global memory");
-  Leaves places;
-  for (bool isStore : {false, true})
-    places =
-        locate(t, atomic.getPtr(), atomic.getType(), std::nullopt, isStore);
-  return places.empty() ||
-         t.define(t.builder.CreateAtomicRMW(
-             kinds.at(atomic.getBinOp()), places[0], t.get(atomic.getVal()),
-             llvm::MaybeAlign(), llvm::AtomicOrdering::Monotonic));
-}
-
 bool Translator::translateMemory() {
   return llvm::TypeSwitch<Operation *, bool>(op)
       .Case([&](LLVM::GEPOp gep) { return translateAddress(*this, gep); })
@@ -414,9 +386,6 @@ bool Translator::translateMemory() {
         return define(get(conversion.getArg()));
       })
       .Case([&](LLVM::LoadOp load) {
-        if (load.getVolatile_() ||
-            load.getOrdering() != LLVM::AtomicOrdering::not_atomic)
-          callAtSite(ptx::poll);
         Leaves leaves = locate(*this, load.getAddr(), load.getType(),
                                load.getAlignment(), false, load.getInvariant());
         llvm::Type *type = getLeafTypes(load.getType()).front();
@@ -433,14 +402,6 @@ bool Translator::translateMemory() {
           builder.CreateAlignedStore(leaf, place, llvm::Align(1));
         return true;
       })
-      .Case([&](LLVM::AtomicRMWOp atomic) {
-        return translateAtomic(*this, atomic);
-      })
-      // Memory is sequentially consistent here.
-      .Case<LLVM::FenceOp, NVVM::MembarOp, NVVM::FenceScClusterOp>([&](auto) {
-        call(ptx::fenceAcquire);
-        return true;
-      })
       .Default(false);
 }
 
@@ -452,6 +413,10 @@ bool Translator::translateMemory() {
 static bool translateIntrinsic(Translator &t, StringRef fullName) {
   StringRef name = fullName;
   unsigned count = t.op->getNumOperands();
+  if (name == "llvm.nvvm.discard.global.L2" && count == 2) {
+    t.callAtSite(ptx::discard, t.get(t.op->getOperand(0)));
+    return true;
+  }
   bool isNVVM = name.consume_front("llvm.nvvm.") && t.op->getNumResults();
   auto flush = [&](llvm::Value *x) {
     return name.contains(".ftz") ? t.call(ptx::flushToZero, x) : x;
@@ -525,6 +490,8 @@ static bool translateAssembly(Translator &t, LLVM::InlineAsmOp assembly) {
   llvm::erase_if(text, llvm::isSpace);
   if (text.empty())
     return translateTie(t, assembly);
+  if (translateAtomicAssembly(t, text))
+    return true;
 
   auto &b = t.builder;
   unsigned results = assembly.getNumResults();
@@ -561,6 +528,10 @@ static bool translateAssembly(Translator &t, LLVM::InlineAsmOp assembly) {
       return t.define(result);
   } else if (gives64Bits && policy.match(text)) {
     return t.define(b.getInt64(0));
+  } else if (text == "discard.global.L2[$0],128;" && !results &&
+             assembly.getNumOperands() == 1) {
+    t.callAtSite(ptx::discard, t.get(assembly.getOperand(0)));
+    return true;
   } else if (store.match(text, &parts)) {
     Leaves to = parseList(parts[3]), signal = parseList(parts[5]);
     Leaves words = t.repack(parseList(parts[4]), b.getInt32Ty());

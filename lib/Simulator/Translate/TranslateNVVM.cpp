@@ -219,7 +219,7 @@ static bool translateWarpOp(Translator &t) {
                    op.getSources().size(), isTransposed(op),
                    t.passRegisters(getWords(t, op.getSources())));
       })
-      .Case([&](NVVM::NanosleepOp) { return run(t, ptx::poll); })
+      .Case([&](NVVM::NanosleepOp) { return run(t, ptx::sleep); })
       .Default(false);
 }
 
@@ -260,19 +260,6 @@ static bool translateBarrier(Translator &t) {
         return runUnchecked(t, op.getKind() == NVVM::GridDepActionKind::wait
                                    ? ptx::waitForPreviousGrid
                                    : ptx::launchDependents);
-      })
-      .Case([&](NVVM::FenceSyncRestrictOp op) {
-        requireHopper(t);
-        if (op.getOrder() == NVVM::MemOrderKind::ACQUIRE)
-          t.call(ptx::fenceAcquire);
-        return true;
-      })
-      .Case([&](NVVM::FenceProxyOp op) {
-        requireHopper(t);
-        if (op.getKind() == NVVM::ProxyKind::async ||
-            op.getKind() == NVVM::ProxyKind::async_shared)
-          t.call(ptx::fenceAsyncProxy);
-        return true;
       })
       .Default(false);
 }
@@ -386,7 +373,8 @@ static bool translateBulkCopy(Translator &t) {
             return runUnchecked(t, ptx::bulkCommit);
           })
           .Case([&](NVVM::CpAsyncBulkWaitGroupOp op) {
-            return runUnchecked(t, ptx::bulkWait, op.getGroup());
+            return runUnchecked(t, ptx::bulkWait, op.getGroup(),
+                                op.getRead().value_or(false));
           })
           .Default(false);
   return known && requireHopper(t);

@@ -301,8 +301,9 @@ void Translator::translateOp() {
     refuse("it has no model of the result's type");
     return;
   }
-  if (!translateAggregate() && !translateArithmetic() && !translateMemory() &&
-      !translateControlFlow() && !translateCall() && !translateNVVM())
+  if (!translateAggregate() && !translateArithmetic() && !translateAtomic() &&
+      !translateMemory() && !translateControlFlow() && !translateCall() &&
+      !translateNVVM())
     refuse();
   if (op->getNumResults() == 1 && !values.contains(op->getResult(0)) &&
       !op->use_empty())

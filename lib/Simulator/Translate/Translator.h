@@ -26,6 +26,7 @@ using Leaves = llvm::SmallVector<llvm::Value *, 2>;
 struct KernelData {
   std::deque<Site> sites;
   std::deque<ptx::Wgmma> wgmmas;
+  std::deque<ptx::Strong> strongAccesses;
 };
 
 /// The bytes that a value takes in memory; 0 if it cannot be stored.
@@ -45,6 +46,7 @@ public:
   bool translateControlFlow();
   bool translateAggregate();
   bool translateArithmetic();
+  bool translateAtomic();
   bool translateMemory();
   bool translateCall();
   bool translateNVVM();
@@ -99,6 +101,8 @@ public:
   mlir::Operation *op = nullptr;
   const Gpu &gpu;
   KernelData &data;
+  /// For `HostKernel`.
+  bool communicates = false;
   llvm::IRBuilder<llvm::ConstantFolder, llvm::IRBuilderCallbackInserter>
       builder;
 
@@ -151,6 +155,10 @@ private:
 
 /// Nothing for f32.
 std::optional<Format> getFormat(mlir::Type type);
+
+/// Returns false unless `text`, which has no white space, is one `atom` or
+/// `red`.
+bool translateAtomicAssembly(Translator &t, llvm::StringRef text);
 
 /// Calls `ptx::mma` with the current op's operands.
 bool emitMma(Translator &t, Format formatA, Format formatB);

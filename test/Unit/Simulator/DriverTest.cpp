@@ -31,9 +31,7 @@ std::string getIncrement(const std::string &attributes = "") {
   return "llvm.func @k(%p: !llvm.ptr<1>) attributes {nvvm.kernel" + attributes +
          R"(} {
     %one = llvm.mlir.constant(1 : i32) : i32
-    %old = llvm.load %p : !llvm.ptr<1> -> i32
-    %new = llvm.add %old, %one : i32
-    llvm.store %new, %p : i32, !llvm.ptr<1>
+    %old = llvm.atomicrmw add %p, %one monotonic : !llvm.ptr<1>, i32
     llvm.return
   })";
 }

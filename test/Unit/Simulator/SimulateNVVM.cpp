@@ -1,6 +1,6 @@
 //===- SimulateNVVM.cpp - Runs hand-written kernels in the simulator ------===//
 //
-//   simulate-nvvm FILE [--seed=S] [--target=T] STEP...
+//   simulate-nvvm FILE [--seed=S] [--target=T] [--sms=N] STEP...
 //
 // The steps run in order:
 //
@@ -10,7 +10,8 @@
 //   m=map(x,64,8,32,4,0)  a tensor map of x as words: width, height, the box's
 //                         width and height, and the swizzle's bytes
 //   k<2,64,128>(x,5)      a launch with 2 blocks of 64 threads and 128 bytes of
-//                         shared memory; `+k<...` is a dependent launch
+//                         shared memory; `+k<...` is a dependent launch, and
+//                         `*k<...` a cooperative one
 //   print(x)  hex(x)      the words, eight to a line
 //
 //===----------------------------------------------------------------------===//
@@ -39,8 +40,9 @@ static void require(bool condition, const Twine &message) {
 namespace {
 class Script {
 public:
-  Script(kiln::sim::Module &module, const kiln::Gpu &gpu, uint64_t seed)
-      : module(module), gpu(gpu), seed(seed) {}
+  Script(kiln::sim::Module &module, const kiln::Gpu &gpu, int64_t sms,
+         uint64_t seed)
+      : module(module), gpu(gpu), sms(sms), seed(seed) {}
 
   void run(StringRef step) {
     auto [head, list] = step.rtrim(')').split('(');
@@ -107,6 +109,7 @@ private:
     Launch launch;
     launch.seed = seed;
     launch.dependent = head.consume_front("+");
+    launch.cooperative = head.consume_front("*");
     auto [name, shapeText] = head.rtrim('>').split('<');
     const Signature *kernel = module.findKernel(name);
     require(kernel, "there is no kernel '" + name + "'");
@@ -116,6 +119,7 @@ private:
     launch.threadsPerBlock = shape[1];
     launch.sharedBytes = shape[2];
     launch.blocksPerCluster = std::max(kernel->blocksPerCluster, 1U);
+    launch.placeOn(gpu, sms);
 
     launch.parameters.resize(kernel->parameterBytes);
     for (auto [offset, bytes] : kernel->parameters) {
@@ -135,6 +139,7 @@ private:
 
   kiln::sim::Module &module;
   const kiln::Gpu &gpu;
+  int64_t sms;
   uint64_t seed;
   GlobalMemory memory;
   RunningLaunches running;
@@ -149,12 +154,13 @@ int main(int argc, char **argv) {
   cl::opt<uint64_t> seed("seed", cl::desc("Decides the order of threads"));
   cl::opt<std::string> target("target", cl::init("sm_90a"),
                               cl::desc("The GPU to play"));
+  cl::opt<int64_t> sms("sms", cl::init(4), cl::desc("Its multiprocessors"));
   cl::ParseCommandLineOptions(argc, argv);
 
   auto file =
       exitOnError(errorOrToExpected(MemoryBuffer::getFileOrSTDIN(path)));
   auto module = exitOnError(kiln::sim::Module::parse(file->getBuffer(), path));
-  Script script(*module, exitOnError(kiln::findGpu(target)), seed);
+  Script script(*module, exitOnError(kiln::findGpu(target)), sms, seed);
   for (StringRef group : steps)
     for (StringRef step : split(group, ' '))
       script.run(step);
