@@ -6,6 +6,8 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <limits>
+#include <type_traits>
 
 using namespace kiln::sim;
 
@@ -17,7 +19,7 @@ struct Encoding {
   uint32_t largestFinite;
   bool hasInfinity;
 
-  uint32_t getSign() const { return 1U << (bits - 1); }
+  constexpr uint32_t getSign() const { return 1U << (bits - 1); }
 };
 } // namespace
 
@@ -52,25 +54,42 @@ float ptx::widen(Format format, uint32_t bits) {
   return bits & encoding.getSign() ? -value : value;
 }
 
-static uint32_t roundTo(Format format, double value) {
-  const Encoding &encoding = kEncodings[static_cast<size_t>(format)];
+template <Format To, typename Real>
+static uint32_t roundTo(Real value) {
+  using Bits = std::conditional_t<sizeof(Real) == 4, uint32_t, uint64_t>;
+  constexpr Encoding to = kEncodings[static_cast<size_t>(To)];
+  constexpr int fractionBits = std::numeric_limits<Real>::digits - 1;
+  constexpr int dropped = fractionBits - to.fractionBits;
+  constexpr Bits rebias = std::numeric_limits<Real>::max_exponent - 1 - to.bias;
   if (std::isnan(value))
-    return encoding.getSign() - 1;
-  uint32_t limit = encoding.largestFinite + (encoding.bits == 16);
-  uint32_t sign = std::signbit(value) ? encoding.getSign() : 0;
-  if (std::isinf(value))
-    return sign | limit;
+    return to.getSign() - 1;
 
-  int exponent = (std::bit_cast<uint64_t>(value) >> 52 & 0x7FF) - 1023;
-  exponent = std::max(exponent, 1 - encoding.bias);
-  // In units of the last place. Adding 2^52 rounds to the nearest even integer,
-  // and a carry out of the significand lands in the exponent.
-  double units =
-      std::fabs(value) * getPowerOfTwo(encoding.fractionBits - exponent);
-  auto significand = static_cast<uint32_t>(units + 0x1p52 - 0x1p52);
-  uint32_t magnitude =
-      ((exponent + encoding.bias - 1) << encoding.fractionBits) + significand;
-  return sign | std::min(magnitude, limit);
+  Bits bits = std::bit_cast<Bits>(std::fabs(value)), magnitude;
+  if (bits >> fractionBits > rebias) {
+    // A carry out of the significand lands in the exponent.
+    bits -= rebias << fractionBits;
+    magnitude =
+        (bits + (Bits{1} << (dropped - 1)) - 1 + (bits >> dropped & 1)) >>
+        dropped;
+  } else {
+    // The last place of this power of two is the smallest subnormal number.
+    constexpr Bits shift = (rebias + 1 + dropped) << fractionBits;
+    magnitude =
+        std::bit_cast<Bits>(std::fabs(value) + std::bit_cast<Real>(shift)) -
+        shift;
+  }
+  return std::signbit(value) * to.getSign() |
+         std::min<Bits>(magnitude, to.largestFinite + (to.bits == 16));
+}
+
+template <typename Real>
+static uint32_t roundTo(Format format, Real value) {
+  if (format == Format::BF16)
+    return roundTo<Format::BF16>(value);
+  if (format == Format::F16)
+    return roundTo<Format::F16>(value);
+  return format == Format::E4M3 ? roundTo<Format::E4M3>(value)
+                                : roundTo<Format::E5M2>(value);
 }
 
 uint32_t ptx::narrow(Format format, float value) {
@@ -112,9 +131,11 @@ float ptx::minNumber(float a, float b) {
 }
 
 float ptx::maxMagnitude(float a, float b) {
-  float magnitude = maximum(std::fabs(a), std::fabs(b));
-  return canonicalize(std::signbit(a) != std::signbit(b) ? -magnitude
-                                                         : magnitude);
+  // As integers, magnitudes have the same order, and NaN is above them all.
+  constexpr uint32_t sign = 1U << 31;
+  auto x = std::bit_cast<uint32_t>(a), y = std::bit_cast<uint32_t>(b);
+  return canonicalize(
+      std::bit_cast<float>(std::max(x & ~sign, y & ~sign) | ((x ^ y) & sign)));
 }
 
 float ptx::flushToZero(float value) {
