@@ -3,9 +3,11 @@
 #include "kiln/Simulator/Module.h"
 
 #include "Translator.h"
+#include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/ExecutionEngine/Orc/LLJIT.h"
 #include "llvm/IR/Verifier.h"
@@ -19,8 +21,35 @@ using namespace kiln::sim;
 using namespace mlir;
 
 struct Module::Impl {
+  ~Impl() {
+    if (reader)
+      (void)reader->finalize([](Operation *) { return false; });
+  }
+
+  /// Runs `step`, and gives its first diagnostic if it fails.
+  llvm::Error attempt(function_ref<LogicalResult()> step) {
+    std::string error;
+    ScopedDiagnosticHandler handler(&context, [&](Diagnostic &diagnostic) {
+      if (error.empty())
+        error = printLocation(diagnostic.getLocation()) +
+                ": error: " + diagnostic.str();
+    });
+    return succeeded(step()) ? llvm::Error::success()
+                             : llvm::createStringError(error);
+  }
+
+  bool isUnread(Operation *op) {
+    return reader && reader->isMaterializable(op);
+  }
+
   MLIRContext context{MLIRContext::Threading::DISABLED};
-  OwningOpRef<ModuleOp> source;
+  ParserConfig config{&context, /*verifyAfterParse=*/false};
+  std::shared_ptr<llvm::SourceMgr> sources =
+      std::make_shared<llvm::SourceMgr>();
+  Block topLevel;
+  /// Most kernels of a bundle are for other sizes than those of one run, so
+  /// bytecode gives up a kernel's body only at its first launch.
+  std::optional<BytecodeReader> reader;
   std::vector<Signature> signatures;
   std::vector<LLVM::LLVMFuncOp> functions;
 
@@ -69,21 +98,27 @@ llvm::Expected<std::unique_ptr<Module>> Module::parse(StringRef source,
   // An op of another dialect is refused by name when its kernel is compiled.
   impl.context.allowUnregisteredDialects();
 
-  std::string error;
-  ScopedDiagnosticHandler handler(&impl.context, [&](Diagnostic &diagnostic) {
-    if (error.empty())
-      error = printLocation(diagnostic.getLocation()) +
-              ": error: " + diagnostic.str();
-  });
-  auto sources = std::make_shared<llvm::SourceMgr>();
-  sources->AddNewSourceBuffer(
+  impl.sources->AddNewSourceBuffer(
       llvm::MemoryBuffer::getMemBufferCopy(source, name), SMLoc());
-  impl.source = parseSourceFile<ModuleOp>(sources, &impl.context);
-  if (!impl.source)
-    return llvm::createStringError(error);
+  llvm::MemoryBufferRef buffer = *impl.sources->getMemoryBuffer(1);
+  if (llvm::Error error = impl.attempt([&] {
+        if (!isBytecode(buffer)) {
+          auto text = parseSourceFile<ModuleOp>(impl.sources, &impl.context);
+          if (!text)
+            return failure();
+          impl.topLevel.push_back(text.release());
+          return success();
+        }
+        impl.reader.emplace(buffer, impl.config, /*lazyLoad=*/true,
+                            impl.sources);
+        return impl.reader->readTopLevel(&impl.topLevel, [](Operation *op) {
+          return !isa<LLVM::LLVMFuncOp>(op);
+        });
+      }))
+    return error;
 
-  impl.source->walk<WalkOrder::PreOrder>([&](LLVM::LLVMFuncOp function) {
-    if (!function.isExternal() &&
+  impl.topLevel.walk<WalkOrder::PreOrder>([&](LLVM::LLVMFuncOp function) {
+    if ((impl.isUnread(function) || !function.isExternal()) &&
         function->hasAttr(NVVM::NVVMDialect::getKernelFuncAttrName())) {
       impl.functions.push_back(function);
       impl.signatures.push_back(getSignature(function));
@@ -122,6 +157,14 @@ llvm::Expected<const HostKernel &> Module::compile(const Signature &kernel,
   if (auto found = impl->compiled.find({index, &gpu});
       found != impl->compiled.end())
     return found->second;
+  LLVM::LLVMFuncOp source = impl->functions[index];
+  if (llvm::Error error = impl->attempt([&] {
+        if (impl->isUnread(source) && failed(impl->reader->materialize(source)))
+          return failure();
+        return source.isExternal() ? source.emitOpError("has no body")
+                                   : verify(source);
+      }))
+    return error;
   if (!impl->jit)
     if (llvm::Error error = createJit().moveInto(impl->jit))
       return error;
@@ -132,7 +175,7 @@ llvm::Expected<const HostKernel &> Module::compile(const Signature &kernel,
   std::string symbol = ("kernel" + Twine(index) + "." + gpu.name).str();
   Translator translator(*module, gpu, impl->data);
   llvm::Expected<llvm::Function *> function =
-      translator.translate(impl->functions[index], kernel, symbol);
+      translator.translate(source, kernel, symbol);
   if (!function)
     return function.takeError();
   std::string complaint;
