@@ -17,7 +17,6 @@
 
 using kiln::runtime::ElementType;
 using kiln::runtime::Tensor;
-using llvm::ArrayRef;
 using llvm::formatv;
 using llvm::StringRef;
 using enum ElementType;
