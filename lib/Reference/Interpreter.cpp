@@ -3,6 +3,7 @@
 #include "Interpreter.h"
 
 #include "Ops.h"
+#include "kiln/Dialect/ElementTypes.h"
 #include "kiln/Dialect/Kernel/IR/KernelOps.h"
 #include "kiln/Runtime/Support.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -18,12 +19,9 @@ using llvm::Error;
 namespace kiln::reference {
 
 ElementType getElementType(Type type) {
-  return llvm::TypeSwitch<Type, ElementType>(getElementTypeOrSelf(type))
-      .Case([](BFloat16Type) { return ElementType::BF16; })
-      .Case([](Float16Type) { return ElementType::F16; })
-      .Case([](Float8E4M3FNType) { return ElementType::F8E4M3FN; })
-      .Case([](Float8E5M2Type) { return ElementType::F8E5M2; })
-      .Default(ElementType::F32);
+  // A mask is held as f32.
+  const ElementInfo *info = findElementInfo(type);
+  return info ? info->type : ElementType::F32;
 }
 
 namespace {

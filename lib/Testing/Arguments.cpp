@@ -50,9 +50,7 @@ static RandomOptions suitUse(Operation *op, Value value) {
       .Case([&](QuantizeStaticOp op) { scale(op.getScale(), kCodeScale); })
       .Case<RmsNormBackwardOp, LayerNormBackwardOp>(
           [&](auto op) { scale(op.getRstd(), 1); })
-      .Case([&](MatmulOp op) {
-        weight({op.getRhs(), nullptr, {}});
-      })
+      .Case([&](MatmulOp op) { weight({op.getRhs(), nullptr, {}}); })
       .Case([&](ScaledMatmulOp op) {
         scale(op.getLhsScale(), kCodeScale);
         weight(op.getScaledRhs());

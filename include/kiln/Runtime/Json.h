@@ -50,7 +50,7 @@ private:
 //===----------------------------------------------------------------------===//
 
 template <typename T>
-requires std::is_arithmetic_v<T> || std::is_same_v<T, std::string>
+  requires std::is_arithmetic_v<T> || std::is_same_v<T, std::string>
 bool fromJSON(Json value, T &result, llvm::json::Path path) {
   return llvm::json::fromJSON(value.getScalar(), result, path);
 }

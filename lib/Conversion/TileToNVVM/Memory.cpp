@@ -21,8 +21,8 @@ class Window {
 public:
   template <typename Adaptor>
   Window(ThreadBuilder &b, const Layout &layout, Adaptor operands)
-      : b(b), layout(layout), extents{operands.getRows().front(),
-                                      operands.getColumns().front()},
+      : b(b), layout(layout),
+        extents{operands.getRows().front(), operands.getColumns().front()},
         firsts{b.getIndex(layout.getFactors(0)),
                b.getIndex(layout.getFactors(1))} {}
 

@@ -3,6 +3,7 @@
 #include "kiln/Dialect/Kernel/IR/KernelOps.h"
 
 #include "OptionSyntax.h"
+#include "kiln/Dialect/ElementTypes.h"
 #include "mlir/IR/TypeUtilities.h"
 
 #include <cmath>
@@ -16,9 +17,7 @@ namespace kiln::kernel {
 
 using Shape = SmallVector<int64_t>;
 
-bool isFP8(Type type) {
-  return isa<Float8E4M3FNType, Float8E5M2Type>(getElementTypeOrSelf(type));
-}
+bool isFP8(Type type) { return hasElements(type, &ElementInfo::isFP8); }
 
 bool isProgramOp(OperationName name) { return name.hasTrait<ProgramOp>(); }
 

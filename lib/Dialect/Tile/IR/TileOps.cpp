@@ -1,5 +1,6 @@
 //===- TileOps.cpp - What the tile ops require ----------------------------===//
 
+#include "kiln/Dialect/ElementTypes.h"
 #include "kiln/Dialect/Tile/IR/Tile.h"
 
 #include "kiln/Hardware/Gpu.h"
@@ -141,12 +142,11 @@ LogicalResult ReduceScatterOp::verify() {
 }
 
 LogicalResult SaturateOp::verify() {
-  return require(
-      *this,
-      getLayout(getSource()) == getLayout(getType()) &&
-          getElementTypeOrSelf(getSource()).isF32() &&
-          isa<Float8E4M3FNType, Float8E5M2Type>(getType().getElementType()),
-      "f32 and FP8 tiles of one layout");
+  return require(*this,
+                 getLayout(getSource()) == getLayout(getType()) &&
+                     getElementTypeOrSelf(getSource()).isF32() &&
+                     hasElements(getType(), &ElementInfo::isFP8),
+                 "f32 and FP8 tiles of one layout");
 }
 
 LogicalResult RolesOp::verifyRegions() {
