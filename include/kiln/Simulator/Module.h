@@ -39,7 +39,6 @@ public:
                                                        llvm::StringRef name);
   ~Module();
 
-  llvm::ArrayRef<Signature> getKernels() const;
   /// Null if there is none of that name.
   const Signature *findKernel(llvm::StringRef name) const;
 

@@ -128,8 +128,6 @@ llvm::Expected<std::unique_ptr<Module>> Module::parse(StringRef source,
   return module;
 }
 
-ArrayRef<Signature> Module::getKernels() const { return impl->signatures; }
-
 const Signature *Module::findKernel(StringRef name) const {
   auto found = llvm::find_if(impl->signatures, [&](const Signature &kernel) {
     return kernel.name == name;
