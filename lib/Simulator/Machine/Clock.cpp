@@ -84,12 +84,20 @@ bool Knowledge::coversFenced(ClusterId of, Event event, View view) const {
   return false;
 }
 
-void Knowledge::learn(Event event) {
-  if (covers(event))
+void Knowledge::moveLearntToClock() {
+  if (learnt.epoch == 0 || others->covers(learnt))
     return;
   auto grown = std::make_shared<Clock>(*others);
-  grown->add(event);
+  grown->add(learnt);
   others = std::move(grown);
+}
+
+void Knowledge::learn(Event event) {
+  if (event.epoch == 0 || covers(event))
+    return;
+  if (event.agent != learnt.agent)
+    moveLearntToClock();
+  learnt = event;
 }
 
 void Knowledge::learn(const Message &message, uint32_t ranks) {
@@ -101,6 +109,7 @@ void Knowledge::learn(const Message &message, uint32_t ranks) {
 }
 
 void Knowledge::fenceProxy(View view) {
+  moveLearntToClock();
   auto *fence = std::ranges::find(proxyFences, view, &ProxyFence::view);
   if (fence == proxyFences.end())
     fence = &proxyFences.emplace_back();

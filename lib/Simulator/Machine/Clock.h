@@ -122,7 +122,8 @@ struct Knowledge {
   };
 
   bool covers(Event event) const {
-    return event.agent == now.agent || others->covers(event);
+    return event.agent == now.agent || others->covers(event) ||
+           (event.agent == learnt.agent && event.epoch <= learnt.epoch);
   }
   bool covers(ClusterId of, Event event) const {
     return of == cluster ? covers(event)
@@ -138,8 +139,14 @@ struct Knowledge {
   Event now;
   ClusterId cluster = kGrid;
   SharedClock others;
+  /// One more event, most often of the thread's own copies. While it stays out
+  /// of `others`, that clock remains shared.
+  Event learnt;
   /// The latest of each view.
   llvm::SmallVector<ProxyFence, 1> proxyFences;
+
+private:
+  void moveLearntToClock();
 };
 
 /// Collects what arriving threads know.
@@ -153,6 +160,7 @@ public:
     }
     if (!thread.proxyFences.empty())
       addProxyFences(thread);
+    clock.add(thread.learnt);
     clock.add(thread.now);
     ++thread.now.epoch;
   }

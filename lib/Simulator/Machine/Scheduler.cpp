@@ -236,12 +236,9 @@ void Machine::abandon() {
 // Threads
 //===----------------------------------------------------------------------===//
 
-/// Takes one of the last `choices`.
 template <typename T>
-static T takeAny(std::vector<T> &pool, std::mt19937_64 &random,
-                 size_t choices = SIZE_MAX) {
-  choices = std::min(choices, pool.size());
-  std::swap(pool.rbegin()[(random() >> 32) * choices >> 32], pool.back());
+static T takeAny(std::vector<T> &pool, std::mt19937_64 &random) {
+  std::swap(pool[(random() >> 32) * pool.size() >> 32], pool.back());
   T taken = pool.back();
   pool.pop_back();
   return taken;
@@ -257,10 +254,13 @@ Thread *Machine::pickNext() {
     return nullptr;
   --switchesLeft;
   ++idleSwitches;
-  // Staying with the threads that were woken last, which are mostly one warp,
-  // keeps their stacks in the host's caches.
-  bool strays = kernel.communicates || switchesLeft % 128 == 0;
-  return takeAny(runnable, random, strays ? SIZE_MAX : kLanes);
+  if (kernel.communicates || switchesLeft % 64 == 63)
+    return takeAny(runnable, random);
+  // Races show in any order, and staying with the threads that were woken last,
+  // which are mostly one warp, keeps their stacks in the host's caches.
+  Thread *last = runnable.back();
+  runnable.pop_back();
+  return last;
 }
 
 void Machine::suspend(const Site *site) {
