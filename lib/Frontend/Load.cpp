@@ -32,8 +32,8 @@ static StringRef findSsaName(BlockArgument argument, llvm::SourceMgr &sources) {
   if (!text.starts_with("%"))
     return {};
   SMRange name =
-      AsmParserState::convertIdLocToRange(SMLoc::getFromPointer(text.data()));
-  return text.slice(1, name.End.getPointer() - text.data());
+      AsmParserState::convertIdLocToRange(SMLoc::getFromPointer(text.begin()));
+  return text.slice(1, name.End.getPointer() - text.begin());
 }
 
 void kiln::copyArgumentNames(Operation *root, llvm::SourceMgr &sources) {
