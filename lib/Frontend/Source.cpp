@@ -99,12 +99,14 @@ private:
     bool isAlias = word.front() == '#' || word.front() == '!';
     if (isAlias && !depth &&
         rest.drop_front(word.size()).ltrim().starts_with("=")) {
-      defining = &aliases[word];
+      // Each part of a split file may define it anew.
+      defining = &(aliases[word] = {});
     } else if (auto alias = aliases.find(word); alias != aliases.end()) {
       Extent used = alias->second;
       reach(depth + used.depth);
       grow(used.bytes);
-    } else if (!depth && (word == "func.func" || word == "module")) {
+    } else if (!depth && (word == "module" ||
+                          (isAlpha(word.front()) && word.contains('.')))) {
       defining = nullptr;
     }
     advance(word.size());
