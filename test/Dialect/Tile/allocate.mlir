@@ -73,16 +73,6 @@ tile.kernel @fences attributes {threads = 256 : i64} {
 
 // -----
 
-!row = tensor<1x1024xf32, #tile.layout<[], [thread(128 by 1), reg(8)]>>
-!wrong = tensor<1x8xf32, #tile.layout<[], [reg(8)]>>
-tile.kernel @reduce attributes {threads = 128 : i64} {
-  %x = tile.undefined : !row
-  // expected-error @below {{the source's without its lowest digits}}
-  %sum = tile.reduce add %x : !row to !wrong
-}
-
-// -----
-
 // expected-error @below {{needs 24624 bytes of shared memory, and its schedule planned 24576}}
 tile.kernel @beyond_the_plan attributes {threads = 128 : i64, planned_bytes = 24576 : i64} {
   %ring = tile.ring 3 of [!tile.shared<64, 64, bf16, kmajor>]

@@ -104,11 +104,22 @@ void LayoutAttr::print(AsmPrinter &printer) const {
   printer << "]>";
 }
 
+LogicalResult SharedType::verify(function_ref<InFlightDiagnostic()> emitError,
+                                 int64_t rows, int64_t columns, Type element,
+                                 Arrangement) {
+  if (rows < 1 || columns < 1 || !element.isIntOrFloat() ||
+      columns % 8 * element.getIntOrFloatBitWidth() % 8 != 0)
+    return emitError() << "a shared buffer requires one or more rows of "
+                          "numbers, each of whole bytes";
+  return success();
+}
+
 bool tile::isTile(Type type) {
   auto tensor = dyn_cast<RankedTensorType>(type);
   auto layout = tensor ? dyn_cast_if_present<LayoutAttr>(tensor.getEncoding())
                        : LayoutAttr();
-  return layout && tensor.getShape() == ArrayRef(layout.getValue().getShape());
+  return layout && tensor.getElementType().isIntOrFloat() &&
+         tensor.getShape() == ArrayRef(layout.getValue().getShape());
 }
 
 RankedTensorType tile::getTileType(const Layout &layout, Type element) {

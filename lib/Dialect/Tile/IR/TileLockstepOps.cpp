@@ -16,14 +16,20 @@ static LogicalResult verifyOperand(Operation *op, Value buffer) {
   auto type = cast<SharedType>(buffer.getType());
   bool isValid = (isa<BFloat16Type, Float16Type>(type.getElementType()) ||
                   isFP8(type.getElementType())) &&
-                 type.getRowBytes() == 128 && type.getRows() > 0;
+                 type.getRowBytes() == 128;
   if (type.getArrangement() == Arrangement::MnMajor)
     isValid &= type.getColumns() == 64 && type.getRows() % 64 == 0;
   if (!isValid || type.getArrangement() == Arrangement::Plain)
     return op->emitOpError("requires swizzled buffers with 128 bytes of K, and "
                            "whole boxes of 16-bit floats if mnmajor");
-  if (!op->getParentOfType<KernelOp>() || op->getParentOfType<RolesOp>())
+  if (op->getParentOfType<RolesOp>())
     return op->emitOpError("requires all the threads of a kernel");
+  return success();
+}
+
+LogicalResult PickStageOp::verify() {
+  if (!getStages().getDefiningOp<StagesOp>())
+    return emitOpError("requires the result of a tile.stages");
   return success();
 }
 

@@ -16,10 +16,70 @@ static LogicalResult require(Operation *op, bool condition, const Twine &what) {
   return op->emitOpError("requires ") << what;
 }
 
+LogicalResult KernelOp::verify() {
+  constexpr uint64_t maxPortableCluster = 8;
+  if (getThreads() == 0 || getThreads() > kMaxThreadsPerBlock ||
+      getThreads() % kWarpSize != 0)
+    return emitOpError("requires whole warps, of at most ")
+           << kMaxThreadsPerBlock << " threads";
+  if (getCluster() == 0 || getCluster() > maxPortableCluster)
+    return emitOpError("requires a cluster of 1 to ") << maxPortableCluster;
+  if (getResident() && getResidentAttr().getInt() < 1)
+    return emitOpError("requires one or more resident blocks");
+  auto isParameter =
+      llvm::IsaPred<PointerType, TensorMapType, IntegerType, Float32Type>;
+  return require(*this,
+                 llvm::all_of(getBody()->getArgumentTypes(), isParameter),
+                 "pointers, tensor maps, integers and f32 as its parameters");
+}
+
+/// Whether each element has an owner among `count` threads or blocks: no two
+/// digits may use the same part of the id, nor any reach beyond it.
+static bool fits(const Layout &layout, Owner owner, int64_t count) {
+  Factors digits = layout.getFactors(0);
+  digits.append(layout.getFactors(1));
+  llvm::sort(digits, [](Factor a, Factor b) { return a.stride < b.stride; });
+  int64_t span = 1;
+  for (Factor digit : digits) {
+    if (digit.owner != owner)
+      continue;
+    if (digit.stride % span != 0)
+      return false;
+    span = digit.stride * digit.size;
+  }
+  return span <= count;
+}
+
+LogicalResult KernelOp::verifyRegions() {
+  DenseSet<std::pair<Type, Region *>> seen;
+  WalkResult result = getBody()->walk([&](Operation *op) -> WalkResult {
+    for (Type type : op->getResultTypes()) {
+      if (!isa<RankedTensorType>(type) ||
+          !seen.insert({type, op->getParentRegion()}).second)
+        continue;
+      if (!isTile(type))
+        return op->emitOpError("requires a #tile.layout of its result's shape");
+      if (!fits(getLayout(type), Owner::Thread, getNumThreads(op)) ||
+          !fits(getLayout(type), Owner::Block, getCluster()))
+        return op->emitOpError("requires a layout whose digits are distinct "
+                               "parts of ")
+               << getNumThreads(op) << " threads and " << getCluster()
+               << " blocks";
+    }
+    return WalkResult::advance();
+  });
+  return failure(result.wasInterrupted());
+}
+
+template <typename Op>
+static LogicalResult verifyContiguous(Op op) {
+  return require(op, op.getContiguous() <= 1, "`contiguous` to be 0 or 1");
+}
+
 template <typename Op>
 static LogicalResult verifyAccess(Op op) {
-  if (op.getContiguous() > 1)
-    return op.emitOpError("requires `contiguous` to be 0 or 1");
+  if (failed(verifyContiguous(op)))
+    return failure();
   int64_t vector = op.getVector();
   int64_t run = getLayout(op.getTile()).getRun(op.getContiguous());
   int64_t bits = op.getTile().getType().getElementTypeBitWidth();
@@ -31,7 +91,14 @@ static LogicalResult verifyAccess(Op op) {
                      Twine(run));
 }
 
-LogicalResult LoadOp::verify() { return verifyAccess(*this); }
+LogicalResult LoadOp::verify() {
+  if (getPeriod() && (getPeriodAttr().getInt() < 1 ||
+                      !llvm::is_contained(getType().getShape(), 1)))
+    return emitOpError("requires a positive period, of one row or one column");
+  return verifyAccess(*this);
+}
+
+LogicalResult PrefetchOp::verify() { return verifyContiguous(*this); }
 LogicalResult StoreOp::verify() { return verifyAccess(*this); }
 
 static bool isReductionOf(Type small, Type large) {
@@ -135,7 +202,7 @@ LogicalResult ReduceScatterOp::verify() {
   auto kernel = (*this)->getParentOfType<KernelOp>();
   return require(
       *this,
-      kernel && getType().getElementType().isF32() && keepsElementType(*this) &&
+      getType().getElementType().isF32() && keepsElementType(*this) &&
           getLayout(getSource()).scatter(kernel.getCluster()) ==
               getLayout(getType()),
       "f32, with the highest registers given to the cluster's ranks");
@@ -147,6 +214,11 @@ LogicalResult SaturateOp::verify() {
                      getElementTypeOrSelf(getSource()).isF32() &&
                      hasElements(getType(), &ElementInfo::isFP8),
                  "f32 and FP8 tiles of one layout");
+}
+
+LogicalResult PinOp::verify() {
+  return require(*this, getType().getElementTypeBitWidth() <= 32,
+                 "elements that fit a register");
 }
 
 LogicalResult RolesOp::verifyRegions() {
@@ -176,21 +248,42 @@ LogicalResult RoleOp::verify() {
                  "whole warpgroups");
 }
 
+LogicalResult RingOp::verify() {
+  if (getStagesAttr().getInt() < 1 || getBuffers().empty() ||
+      !llvm::all_of(getBuffers().getAsValueRange<TypeAttr>(),
+                    llvm::IsaPred<SharedType>))
+    return emitOpError("requires one or more stages of shared buffers");
+  return require(*this,
+                 !getOffsets() || getOffsets()->size() == getBuffers().size(),
+                 "an offset for each buffer");
+}
+
+LogicalResult ReleaseOp::verify() {
+  return require(*this, getNumThreads(*this) >= kWarpSize, "whole warps");
+}
+
 LogicalResult BufferOp::verify() {
   ArrayAttr buffers = getRing().getDefiningOp<RingOp>().getBuffers();
-  SharedType whole;
+  SharedType part = getType(), whole;
   if (getIndex() < buffers.size())
     whole =
         dyn_cast<SharedType>(cast<TypeAttr>(buffers[getIndex()]).getValue());
+  int64_t first = getFirstRowAttr().getInt();
+  if (!whole || first < 0 || first > whole.getRows() - part.getRows())
+    return emitOpError(
+        "requires rows that lie within one of the ring's buffers");
   return require(*this,
-                 whole && whole.getRowBytes() == getType().getRowBytes() &&
-                     static_cast<int64_t>(getFirstRow()) +
-                             getType().getRows() <=
-                         whole.getRows(),
-                 "rows that lie within one of the ring's buffers");
+                 part.getColumns() == whole.getColumns() &&
+                     part.getElementType() == whole.getElementType() &&
+                     part.getArrangement() == whole.getArrangement(),
+                 "the columns, elements and arrangement of the ring's buffer");
 }
 
 LogicalResult CopyOp::verify() {
+  if (getNumThreads(*this) != 1)
+    return emitOpError("requires a role of single threads");
+  if (getMulticast() && (*this)->getParentOfType<KernelOp>().getCluster() == 1)
+    return emitOpError("requires a cluster for its multicast");
   auto buffer = getBuffer().getDefiningOp<BufferOp>();
   return require(*this,
                  buffer && buffer.getRing() == getRing() &&
@@ -200,6 +293,8 @@ LogicalResult CopyOp::verify() {
 
 template <typename Op>
 static LogicalResult verifyPlainAccess(Op op) {
+  if (!op.getBuffer().template getDefiningOp<BufferOp>())
+    return op.emitOpError("requires the result of a tile.buffer");
   SharedType buffer = op.getBuffer().getType();
   return require(op,
                  buffer.getArrangement() == Arrangement::Plain &&
@@ -227,12 +322,38 @@ LogicalResult MmaOp::verify() {
     if (operand.getArrangement() == Arrangement::Plain ||
         operand.getRowBytes() != 128)
       return emitOpError("requires swizzled operands with 128 bytes of K");
+  Type a = tall.getElementType(), b = wide.getElementType();
+  auto isKMajorFP8 = [](SharedType operand) {
+    return hasElements(operand.getElementType(), &ElementInfo::isFP8) &&
+           operand.getArrangement() == Arrangement::KMajor;
+  };
+  if (!getType().getElementType().isF32() ||
+      !((isKMajorFP8(tall) && isKMajorFP8(wide)) ||
+        (a == b && isa<BFloat16Type, Float16Type>(a))))
+    return emitOpError("requires f32 sums, and operands that are both kmajor "
+                       "FP8, both bf16 or both f16");
   Pair shape = {tall.getRows(), wide.getRows()};
   return require(*this,
                  warpgroups > 0 && shape[0] % (64 * warpgroups) == 0 &&
                      shape[1] % 8 == 0 && shape[1] <= 256 &&
                      layout == Layout::accumulator(shape, warpgroups),
                  "sums in the accumulator layout of its operands' shape");
+}
+
+LogicalResult MmaWaitOp::verify() {
+  return require(*this, getSums().getTypes() == getResultTypes(),
+                 "results of its operands' types");
+}
+
+LogicalResult InitBarriersOp::verify() {
+  return require(
+      *this,
+      getOffsets().size() == getArrivals().size() &&
+          llvm::all_of(
+              getOffsets(),
+              [](int64_t x) { return x >= 0 && x % kBarrierBytes == 0; }) &&
+          llvm::all_of(getArrivals(), [](int64_t x) { return x > 0; }),
+      "an aligned offset and one or more arrivals for each barrier");
 }
 
 LogicalResult CopyOutOp::verify() {

@@ -60,6 +60,7 @@ def Tile_RingOp : Tile_Op<"ring", [HasParent<"KernelOp">]> {
                        UnitAttr:$multicast);
   let results = (outs Tile_RingType:$result);
   let assemblyFormat = "$stages `of` $buffers attr-dict";
+  let hasVerifier = 1;
 }
 
 def Tile_FirstOp : Tile_Op<"first", [Pure]> {
@@ -95,6 +96,7 @@ def Tile_WaitOp : Tile_StageOp<"wait"> {
 
 def Tile_ReleaseOp : Tile_StageOp<"release"> {
   let summary = "Says that this role no longer reads the stage";
+  let hasVerifier = 1;
 }
 
 def Tile_BufferOp : Tile_StageOp<"buffer", [Pure]> {
@@ -181,6 +183,7 @@ def Tile_MmaWaitOp : Tile_Op<"mma_wait"> {
   let results = (outs Variadic<Tile_Tile>:$results);
   let assemblyFormat =
       "`(` $sums `)` attr-dict `:` functional-type($sums, $results)";
+  let hasVerifier = 1;
 }
 
 def Tile_CopyOutOp : Tile_Op<"copy_out"> {
@@ -218,6 +221,7 @@ def Tile_InitBarriersOp : Tile_Op<"init_barriers"> {
   let summary = "Has one thread set up the transaction barriers";
   let arguments = (ins DenseI64ArrayAttr:$offsets, DenseI64ArrayAttr:$arrivals);
   let assemblyFormat = "attr-dict";
+  let hasVerifier = 1;
 }
 
 def Tile_FenceReadsOp : Tile_Op<"fence_reads"> {

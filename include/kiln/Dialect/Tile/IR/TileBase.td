@@ -83,6 +83,7 @@ def Tile_SharedType : Tile_Type<"Shared", "shared"> {
                         EnumParameter<Tile_Arrangement>:$arrangement);
   let assemblyFormat =
       "`<` $rows `,` $columns `,` $elementType `,` $arrangement `>`";
+  let genVerifyDecl = 1;
   let extraClassDeclaration = [{
     SharedBuffer getBuffer() const {
       return {getRows(), getColumns(), getElementType().getIntOrFloatBitWidth(),
@@ -94,10 +95,15 @@ def Tile_SharedType : Tile_Type<"Shared", "shared"> {
 }
 
 def Tile_Tile : Type<CPred<"::kiln::tile::isTile($_self)">,
-                     "tensor of rank 2 with a #tile.layout of its shape",
+                     "tensor of numbers with a #tile.layout of its shape",
                      "::mlir::RankedTensorType">;
 
+def Tile_F32Tile : ConfinedType<Tile_Tile,
+    [CPred<"::mlir::cast<::mlir::ShapedType>($_self).getElementType().isF32()">],
+    "tile of f32", "::mlir::RankedTensorType">;
+
 class Tile_Op<string mnemonic, list<Trait> traits = []>
-    : Op<Tile_Dialect, mnemonic, traits>;
+    : Op<Tile_Dialect, mnemonic, traits # [PredOpTrait<"it is in a tile.kernel",
+          CPred<"$_op.getParentOfType<KernelOp>()">>]>;
 
 #endif // KILN_DIALECT_TILE_IR_TILEBASE_TD

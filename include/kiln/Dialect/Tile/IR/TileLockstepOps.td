@@ -26,6 +26,7 @@ def Tile_PickStageOp
   let results = (outs Tile_SharedType:$result);
   let assemblyFormat =
       "$stages `[` $index `]` attr-dict `:` qualified(type($result))";
+  let hasVerifier = 1;
 }
 
 def Tile_FreeStagesOp : Tile_Op<"free_stages", [HasParent<"KernelOp">]> {
@@ -65,7 +66,7 @@ def Tile_FillWaitOp : Tile_Op<"fill_wait"> {
   let description = [{
     It is also a barrier, so what was read before it may be filled after it.
   }];
-  let arguments = (ins I64Attr:$pending);
+  let arguments = (ins ConfinedAttr<I64Attr, [IntNonNegative]>:$pending);
   let assemblyFormat = "$pending attr-dict";
 }
 

@@ -12,7 +12,7 @@ include "mlir/Interfaces/SideEffectInterfaces.td"
 // Kernels
 //===----------------------------------------------------------------------===//
 
-def Tile_KernelOp : Tile_Op<"kernel",
+def Tile_KernelOp : Op<Tile_Dialect, "kernel",
     [IsolatedFromAbove, NoTerminator, SingleBlock, Symbol]> {
   let summary = "A kernel; the arguments of its block are its parameters";
   let description = [{
@@ -34,6 +34,8 @@ def Tile_KernelOp : Tile_Op<"kernel",
           /*shared_bytes=*/{}, /*empty_maps=*/false, /*planned_bytes=*/{});
   }]>];
   let assemblyFormat = "$sym_name attr-dict-with-keyword $bodyRegion";
+  let hasVerifier = 1;
+  let hasRegionVerifier = 1;
 }
 
 def Tile_IdOp : Tile_Op<"id", [Pure]> {
@@ -120,6 +122,7 @@ def Tile_PrefetchOp : Tile_Op<"prefetch"> {
     $pointer `[` $row `,` $column `]` `stride` $stride
     `within` `[` $rows `,` $columns `]` attr-dict `:` $tile
   }];
+  let hasVerifier = 1;
 }
 
 //===----------------------------------------------------------------------===//
@@ -232,7 +235,7 @@ def Tile_ApproximateOp
     : Tile_Op<"approximate", [Pure, SameOperandsAndResultType]> {
   let summary = "The special function unit's result, within 2 ulp";
   let description = [{ `exp2` and `reciprocal` flush subnormals to zero. }];
-  let arguments = (ins Tile_Function:$function, Tile_Tile:$source);
+  let arguments = (ins Tile_Function:$function, Tile_F32Tile:$source);
   let results = (outs Tile_Tile:$result);
   let assemblyFormat = "$function $source attr-dict `:` type($source)";
 }
@@ -247,7 +250,7 @@ def Tile_QuotientOp : Tile_Op<"quotient", [Pure, SameOperandsAndResultType]> {
     With `exact`, the IEEE quotient. Otherwise one that `tile.saturate` turns
     into the same code; `bounded` then promises that none exceeds 2^17.
   }];
-  let arguments = (ins Tile_Tile:$dividend, Tile_Tile:$divisor,
+  let arguments = (ins Tile_F32Tile:$dividend, Tile_F32Tile:$divisor,
                        UnitAttr:$exact, UnitAttr:$bounded);
   let results = (outs Tile_Tile:$result);
   let assemblyFormat = "$dividend `,` $divisor attr-dict `:` type($result)";
@@ -262,6 +265,7 @@ def Tile_PinOp : Tile_Op<"pin", [SameOperandsAndResultType]> {
   let arguments = (ins Tile_Tile:$source);
   let results = (outs Res<Tile_Tile, "", [MemAlloc]>:$result);
   let assemblyFormat = "$source attr-dict `:` type($source)";
+  let hasVerifier = 1;
 }
 
 def Tile_SplatOp : Tile_Op<"splat", [Pure, TypesMatchWith<

@@ -1,0 +1,165 @@
+// Every op prints as it is written here, and survives text, the generic form and bytecode.
+// RUN: kernel-opt %s | kernel-opt | FileCheck %s
+// RUN: kernel-opt %s --mlir-print-op-generic | kernel-opt | FileCheck %s
+// RUN: kernel-opt %s --emit-bytecode | kernel-opt | FileCheck %s
+
+// No op of the dialect is left out.
+// RUN: grep -oh 'Tile_[A-Za-z]*Op<"[a-z_]*"' %S/../../../include/kiln/Dialect/Tile/IR/*.td | sed 's/.*<"/tile./; s/"//' | sort -u > %t.defined
+// RUN: kernel-opt %s --mlir-print-op-generic | grep -o '"tile\.[a-z_]*"' | tr -d '"' | grep -vx tile.kernel | sort -u | diff - %t.defined
+
+!row = tensor<1x1024xf32, #tile.layout<[], [thread(128 by 1), reg(8)]>>
+!one = tensor<1x1xf32, #tile.layout<[], []>>
+!lanes = tensor<1x128xf32, #tile.layout<[], [thread(128 by 1)]>>
+!halves = tensor<1x1024xbf16, #tile.layout<[], [thread(128 by 1), reg(8)]>>
+!codes = tensor<1x1024xf8E4M3FN, #tile.layout<[], [thread(128 by 1), reg(8)]>>
+!twice = tensor<1x2048xf32, #tile.layout<[], [reg(2), thread(128 by 1), reg(8)]>>
+!share = tensor<1x2048xf32, #tile.layout<[], [block(2 by 1), thread(128 by 1), reg(8)]>>
+!pairs = tensor<1x32xf32, #tile.layout<[], [reg(4), thread(4 by 1), reg(2)]>>
+!runs = tensor<1x32xf32, #tile.layout<[], [thread(4 by 1), reg(8)]>>
+!sums = tensor<64x64xf32, #tile.layout<[thread(4 by 32), reg(2), thread(8 by 4)], [reg(8), thread(4 by 1), reg(2)]>>
+!rounded = tensor<64x64xbf16, #tile.layout<[thread(4 by 32), reg(2), thread(8 by 4)], [reg(8), thread(4 by 1), reg(2)]>>
+!lhs = tensor<64x8xi32, #tile.layout<[thread(4 by 32), reg(2), thread(8 by 4)], [reg(2), thread(4 by 1)]>>
+!rhs = tensor<64x8xi32, #tile.layout<[reg(8), thread(8 by 4)], [reg(2), thread(4 by 1)]>>
+!stage = !tile.shared<64, 64, bf16, kmajor>
+!scales = !tile.shared<1, 32, f32, plain>
+
+// CHECK-LABEL: tile.kernel @registers attributes {cluster = 2 : i64, empty_maps, planned_bytes = 8192 : i64, resident = 3 : i64, threads = 128 : i64}
+tile.kernel @registers attributes {cluster = 2 : i64, empty_maps, planned_bytes = 8192 : i64, resident = 3 : i64, threads = 128 : i64} {
+^bb0(%p: !tile.pointer, %n: i64, %i: i32, %s: f32):
+  // CHECK: tile.id rank
+  %rank = tile.id rank
+  // CHECK: tile.await_predecessor
+  tile.await_predecessor
+  // CHECK: tile.admit_successor
+  tile.admit_successor
+  // CHECK: tile.is_aligned %{{.+}} to 16
+  %aligned = tile.is_aligned %p to 16
+  // CHECK: tile.prefetch %{{.+}}[%{{.+}}, %{{.+}}] stride %{{.+}} within[%{{.+}}, %{{.+}}] {contiguous = 1 : i64}
+  tile.prefetch %p[%n, %n] stride %n within[%i, %i] {contiguous = 1 : i64} : !row
+  // CHECK: tile.load %{{.+}}[%{{.+}}, %{{.+}}] stride %{{.+}} within[%{{.+}}, %{{.+}}] {contiguous = 1 : i64, period = 64 : i64, streaming, vector = 4 : i64}
+  %x = tile.load %p[%n, %n] stride %n within[%i, %i] {contiguous = 1 : i64, period = 64 : i64, streaming, vector = 4 : i64} : !row
+  // CHECK: tile.issue_loads
+  tile.issue_loads
+  // CHECK: tile.mask %{{.+}} within[%{{.+}}, %{{.+}}]
+  %masked = tile.mask %x within[%i, %i] : !row
+  // CHECK: tile.fold absmax %{{.+}}
+  %folded = tile.fold absmax %masked : !row to !lanes
+  // CHECK: tile.reduce add %{{.+}} times %{{.+}} {scratch = 0 : i64}
+  %sum = tile.reduce add %x times %x {scratch = 0 : i64} : !row to !one
+  // CHECK: tile.approximate rsqrt %{{.+}}
+  %root = tile.approximate rsqrt %sum : !one
+  // CHECK: tile.broadcast %{{.+}}
+  %spread = tile.broadcast %root : !one to !row
+  // CHECK: tile.splat %{{.+}}
+  %splat = tile.splat %s : !row
+  // CHECK: tile.quotient %{{.+}}, %{{.+}} {exact}
+  %ratio = tile.quotient %spread, %splat {exact} : !row
+  // CHECK: tile.pin %{{.+}}
+  %pinned = tile.pin %ratio : !row
+  // CHECK: tile.concatenate %{{.+}}, %{{.+}}
+  %both = tile.concatenate %x, %pinned : !row, !row to !twice
+  // CHECK: tile.extract %{{.+}} {index = 1 : i64}
+  %second = tile.extract %both {index = 1 : i64} : !twice to !row
+  // CHECK: tile.reduce_scatter %{{.+}} {barrier = 0 : i64, drained, scratch = 16 : i64}
+  %share = tile.reduce_scatter %both {barrier = 0 : i64, drained, scratch = 16 : i64} : !twice to !share
+  // CHECK: tile.undefined
+  %pairs = tile.undefined : !pairs
+  // CHECK: tile.convert_layout %{{.+}}
+  %runs = tile.convert_layout %pairs : !pairs to !runs
+  // CHECK: tile.saturate %{{.+}}
+  %codes = tile.saturate %second : !row to !codes
+  // CHECK: tile.store %{{.+}}, %{{.+}}[%{{.+}}, %{{.+}}] stride %{{.+}} within[%{{.+}}, %{{.+}}] {contiguous = 1 : i64, vector = 8 : i64}
+  tile.store %codes, %p[%n, %n] stride %n within[%i, %i] {contiguous = 1 : i64, vector = 8 : i64} : !codes
+}
+
+// CHECK-LABEL: tile.kernel @rings attributes {cluster = 2 : i64, shared_bytes = 32768 : i64, threads = 256 : i64}
+tile.kernel @rings attributes {cluster = 2 : i64, shared_bytes = 32768 : i64, threads = 256 : i64} {
+^bb0(%map: !tile.tensor_map, %i: i32):
+  // CHECK: tile.init_barriers {arrivals = array<i64: 2, 8>, offsets = array<i64: 8320, 8328>}
+  tile.init_barriers {arrivals = array<i64: 2, 8>, offsets = array<i64: 8320, 8328>}
+  // CHECK: tile.arrive
+  tile.arrive
+  // CHECK: tile.join cluster
+  tile.join cluster
+  // CHECK: tile.ring 1 of [!tile.shared<64, 64, bf16, kmajor>, !tile.shared<1, 32, f32, plain>] {barriers = 8320 : i64, copied_bytes = 8192 : i64, multicast, offsets = array<i64: 0, 8192>}
+  %ring = tile.ring 1 of [!stage, !scales] {barriers = 8320 : i64, copied_bytes = 8192 : i64, multicast, offsets = array<i64: 0, 8192>}
+  // CHECK: tile.first
+  %first = tile.first
+  // CHECK: tile.next %{{.+}}[%{{.+}}]
+  %at = tile.next %ring[%first]
+  // CHECK: tile.buffer %{{.+}}[%{{.+}}] [0] from 0
+  %stage = tile.buffer %ring[%at] [0] from 0 : !stage
+  // CHECK: tile.buffer %{{.+}}[%{{.+}}] [1] from 0
+  %scales = tile.buffer %ring[%at] [1] from 0 : !scales
+  // CHECK: tile.roles
+  tile.roles {
+    // CHECK: tile.role warpgroups 4
+    tile.role warpgroups 4 {
+    ^bb0(%group: i32):
+      // CHECK: tile.wait %{{.+}}[%{{.+}}]
+      tile.wait %ring[%at]
+      // CHECK: tile.undefined
+      %none = tile.undefined : !sums
+      // CHECK: tile.mma %{{.+}}, %{{.+}}, %{{.+}} in %{{.+}} {overwrite}
+      %started = tile.mma %none, %stage, %stage in %group {overwrite} : !sums, !stage, !stage
+      // CHECK: tile.read %{{.+}}
+      %read = tile.read %scales : !scales to !runs
+      // CHECK: tile.fence_reads
+      tile.fence_reads
+      // CHECK: tile.mma_wait(%{{.+}})
+      %sums = tile.mma_wait(%started) : (!sums) -> !sums
+      // CHECK: tile.release %{{.+}}[%{{.+}}]
+      tile.release %ring[%at]
+      %rounded = arith.truncf %sums : !sums to !rounded
+      // CHECK: tile.copy_out %{{.+}}, %{{.+}}[%{{.+}}, %{{.+}}] {buffer = 0 : i64, pending = 1 : i64, scratch = 9216 : i64, streaming}
+      tile.copy_out %rounded, %map[%i, %i] {buffer = 0 : i64, pending = 1 : i64, scratch = 9216 : i64, streaming} : !rounded
+      // CHECK: tile.flush
+      tile.flush
+    }
+    // CHECK: tile.role thread 1
+    tile.role thread 1 {
+    ^bb0(%warp: i32):
+      // CHECK: tile.prefetch_box %{{.+}}[%{{.+}}, %{{.+}}]
+      tile.prefetch_box %map[%i, %i]
+      // CHECK: tile.acquire %{{.+}}[%{{.+}}]
+      tile.acquire %ring[%at]
+      // CHECK: tile.copy %{{.+}}[%{{.+}}, %{{.+}}] to %{{.+}} of %{{.+}}[%{{.+}}] {multicast, streaming}
+      tile.copy %map[%i, %i] to %stage of %ring[%at] {multicast, streaming} : !stage
+      // CHECK: tile.commit %{{.+}}[%{{.+}}]
+      tile.commit %ring[%at]
+    }
+    // CHECK: tile.role warps 3
+    tile.role warps 3 {
+    ^bb0(%warp: i32):
+      // CHECK: tile.undefined
+      %runs = tile.undefined : !runs
+      // CHECK: tile.write %{{.+}}, %{{.+}}
+      tile.write %runs, %scales : !runs, !scales
+    }
+  }
+}
+
+// CHECK-LABEL: tile.kernel @lockstep attributes {threads = 128 : i64}
+tile.kernel @lockstep attributes {threads = 128 : i64} {
+^bb0(%p: !tile.pointer, %n: i64, %i: i32):
+  // CHECK: tile.stages 3 {offset = 0 : i64}
+  %stages = tile.stages 3 {offset = 0 : i64} : !stage
+  // CHECK: tile.pick_stage %{{.+}}[%{{.+}}]
+  %stage = tile.pick_stage %stages[%i] : !stage
+  // CHECK: tile.fill %{{.+}} from %{{.+}}[%{{.+}}, %{{.+}}] stride %{{.+}} within[%{{.+}}, %{{.+}}]
+  tile.fill %stage from %p[%n, %n] stride %n within[%i, %i] : !stage
+  // CHECK: tile.fill_commit
+  tile.fill_commit
+  // CHECK: tile.fill_wait 1
+  tile.fill_wait 1
+  // CHECK: tile.read_quarter %{{.+}} {quarter = 3 : i64, side = 0 : i64}
+  %lhs = tile.read_quarter %stage {quarter = 3 : i64, side = 0 : i64} : !stage to !lhs
+  // CHECK: tile.read_quarter %{{.+}} {quarter = 3 : i64, side = 1 : i64}
+  %rhs = tile.read_quarter %stage {quarter = 3 : i64, side = 1 : i64} : !stage to !rhs
+  // CHECK: tile.undefined
+  %none = tile.undefined : !sums
+  // CHECK: tile.warp_mma %{{.+}}, %{{.+}}, %{{.+}} {lhs_element = bf16, rhs_element = bf16}
+  %sums = tile.warp_mma %none, %lhs, %rhs {lhs_element = bf16, rhs_element = bf16} : !sums, !lhs, !rhs
+  // CHECK: tile.free_stages
+  tile.free_stages
+}
