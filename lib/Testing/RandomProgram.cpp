@@ -180,7 +180,7 @@ private:
   /// A vector as a sum over rows, or as a norm's statistic.
   Variable *reduce(const ValueType &type) {
     ValueType matrix = type.with(floatType());
-    if (options.training && dice.chance(40)) {
+    if (options.training && type.columns() <= 400 && dice.chance(40)) {
       matrix.shape.insert(matrix.shape.begin(), 3);
       return writer.addOp("kernel.sum_rows $0", writer.addArgument(matrix),
                           type)[0];
@@ -358,6 +358,10 @@ private:
     if (roll < 87)
       return x->type.shape.size() == 2 && keep(transpose(x));
     if (!options.training)
+      return false;
+    // A sum over rows has hundreds of parts at any m, so one over long rows
+    // takes as long to simulate as dozens of other programs.
+    if ((roll < 92 || roll >= 96) && x->type.columns() > 400 && dice.chance(80))
       return false;
     if (roll < 92)
       return staticColumns && addNorm(x, /*backward=*/true);
