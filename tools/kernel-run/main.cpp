@@ -157,8 +157,8 @@ private:
     if (flags.backend == "gpu" && flags.target.empty())
       if (Error error = backend->getTarget().moveInto(options.targets[0]))
         return error;
-    if (failed(fused =
-                   testing::FusedProgram::get(program, getLowering(options))))
+    fused = testing::FusedProgram::get(program, getLowering(options));
+    if (failed(fused))
       return llvm::make_error<testing::AlreadyReported>();
     return backend->compile(*fused->module, options).moveInto(bundle);
   }
