@@ -2,11 +2,11 @@
 
 #include "Subject.h"
 
+#include "kiln/Dialect/Kernel/Analysis/Choice.h"
 #include "kiln/Dialect/Kernel/Transforms/Passes.h"
 #include "kiln/Frontend/Load.h"
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/Pass/PassManager.h"
-#include "llvm/ADT/StringSet.h"
 
 using namespace mlir;
 using namespace kiln;
@@ -22,20 +22,20 @@ std::optional<double> Point::findTime(const Schedule &schedule) const {
 }
 
 std::vector<Schedule> Launch::choose(const CostConstants &k) const {
-  auto getName = [&](const Schedule &schedule) {
-    return kernel::nameChoice(fusion, schedule, /*aligned=*/true);
+  auto getChoice = [&](const Schedule &schedule) {
+    return kernel::getChoice(fusion, schedule, /*aligned=*/true);
   };
-  llvm::StringSet<> avoided;
+  DenseSet<Attribute> avoided;
   Variants variants;
   for (bool spills = true; std::exchange(spills, false);) {
     variants = chooseVariants(problem, getGpu(), k,
                               [&](const Schedule &schedule, bool aligned) {
                                 return !avoided.empty() && aligned &&
-                                       avoided.contains(getName(schedule));
+                                       avoided.contains(getChoice(schedule));
                               });
     for (const Variant &variant : variants.list)
       if (llvm::is_contained(spilling, variant.schedule))
-        spills |= avoided.insert(getName(variant.schedule)).second;
+        spills |= avoided.insert(getChoice(variant.schedule)).second;
   }
   std::vector<Schedule> choices;
   for (const Point &point : points)

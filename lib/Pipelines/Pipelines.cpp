@@ -34,9 +34,7 @@ void kiln::buildLoweringPipeline(OpPassManager &pm,
     pm.addPass(tuning::createApplyTuningPass(options.tuning, options.target,
                                              options.explain));
   pm.addPass(kernel::createKernelSchedule(
-      {.target = options.target,
-       .explain = options.explain,
-       .avoid = {options.avoid.begin(), options.avoid.end()}}));
+      {.target = options.target, .explain = options.explain}, options.avoid));
   pm.addPass(createConvertKernelToTile({.target = options.target}));
 
   OpPassManager &device = pm.nest<gpu::GPUModuleOp>();

@@ -34,7 +34,7 @@ static LogicalResult report(MLIRContext *context, llvm::Error error) {
 // Entries
 //===----------------------------------------------------------------------===//
 
-/// The most that any path through `region` plans.
+/// The most that any path through `region` plans, without its routines.
 static PlanSize measurePlan(Region &region) {
   PlanSize size;
   for (Operation &op : region.getOps()) {
@@ -49,6 +49,22 @@ static PlanSize measurePlan(Region &region) {
   return size;
 }
 
+/// All of a body but its workspace.
+static Body measureBody(launch::EntryOp entry, const SymbolTable &symbols) {
+  PlanSize batch = measurePlan(entry.getBodyRegion());
+  Body body = {{}, batch.launches, batch};
+  for (auto [index, call] : llvm::enumerate(entry.getOps<launch::CallOp>())) {
+    if (index % limits::kBatchRoutines == 0)
+      batch = {};
+    PlanSize own = measurePlan(
+        symbols.lookup<launch::RoutineOp>(call.getCallee()).getBodyRegion());
+    batch += own;
+    body.launches += own.launches;
+    body.batch = PlanSize::max(body.batch, batch);
+  }
+  return body;
+}
+
 static bool fitsInMemory(const launch::Buffer &buffer) {
   std::optional<int64_t> bytes = buffer.getElementBytes();
   for (int64_t size : buffer.type.getShape())
@@ -59,7 +75,7 @@ static bool fitsInMemory(const launch::Buffer &buffer) {
   return bytes && *bytes <= kMaxBufferBytes;
 }
 
-static LogicalResult checkLimits(launch::EntryOp op, const PlanSize &size) {
+static LogicalResult checkLimits(launch::EntryOp op, const Body &body) {
   auto refuse = [&] {
     return emitError(op.getLoc()) << "'" << op.getName() << "' ";
   };
@@ -70,9 +86,9 @@ static LogicalResult checkLimits(launch::EntryOp op, const PlanSize &size) {
   for (auto [count, limit, noun] :
        {std::tuple{int64_t(op.getBuffers().size()), limits::kPlanBuffers,
                    "buffers"},
-        {size.launches, limits::kPlanLaunches, "launches"},
-        {size.parameters, limits::kPlanParameters, "kernel parameters"},
-        {size.tensorMaps, limits::kPlanTensorMaps, "tensor maps"}})
+        {body.launches, limits::kPlanLaunches, "launches"},
+        {body.batch.parameters, limits::kBatchParameters, "kernel parameters"},
+        {body.batch.tensorMaps, limits::kBatchTensorMaps, "tensor maps"}})
     if (count > limit)
       return refuse() << "needs " << count << " " << noun
                       << " in one call, but the limit is " << limit
@@ -88,8 +104,7 @@ static bool isSameToCaller(const launch::Buffer &a, launch::Buffer b) {
 }
 
 /// Adds one target's lowering of an entry.
-static LogicalResult addBody(launch::EntryOp op, Entry &entry) {
-  Body body = {{}, measurePlan(op.getBodyRegion())};
+static LogicalResult addBody(launch::EntryOp op, Body body, Entry &entry) {
   std::vector<launch::Buffer> buffers;
   for (const launch::Buffer &buffer : op.getBufferList())
     (buffer.role == launch::Role::Workspace ? body.workspace : buffers)
@@ -123,8 +138,9 @@ static LogicalResult addBodies(ModuleOp module, Contents &contents) {
     contents.entries.resize(ops.size());
   if (contents.entries.size() != ops.size())
     return emitError(module.getLoc(), "the targets have different entries");
+  SymbolTable symbols(module);
   for (auto [op, entry] : llvm::zip_equal(ops, contents.entries))
-    if (failed(addBody(op, entry)))
+    if (failed(addBody(op, measureBody(op, symbols), entry)))
       return failure();
   return success();
 }
@@ -164,8 +180,9 @@ static LogicalResult lower(ModuleOp module, const LoweringOptions &options) {
   buildLoweringPipeline(pm, options);
   if (!isLowered(module) && failed(pm.run(module)))
     return failure();
+  SymbolTable symbols(module);
   for (auto op : module.getOps<launch::EntryOp>())
-    if (failed(checkLimits(op, measurePlan(op.getBodyRegion()))))
+    if (failed(checkLimits(op, measureBody(op, symbols))))
       return failure();
   return success();
 }
@@ -175,7 +192,7 @@ static LogicalResult compileTarget(ModuleOp program,
                                    const Ptxas *ptxas, Contents &contents,
                                    Target &target) {
   Assembled assembled;
-  auto compile = [&](ArrayRef<std::string> avoid, Attempt &attempt) {
+  auto compile = [&](ArrayRef<Attribute> avoid, Attempt &attempt) {
     LoweringOptions lowering = options.lowering;
     lowering.target = target.gpu->name;
     lowering.avoid = avoid;

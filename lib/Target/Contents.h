@@ -29,7 +29,7 @@ struct Kernel {
   Assembly assembly;
 };
 
-/// The most of each that one call plans.
+/// The most of each that is planned.
 struct PlanSize {
   int64_t launches = 0;
   int64_t parameters = 0;
@@ -50,7 +50,10 @@ struct PlanSize {
 /// An entry as it was lowered for one target.
 struct Body {
   std::vector<launch::Buffer> workspace;
-  PlanSize size;
+  /// The most that one call makes.
+  int64_t launches = 0;
+  /// What the stub holds at one time.
+  PlanSize batch;
 };
 
 struct Entry {
@@ -81,7 +84,7 @@ struct Entry {
   int64_t getMaxLaunches() const {
     int64_t most = 0;
     for (const Body &body : bodies)
-      most = std::max(most, body.size.launches);
+      most = std::max(most, body.launches);
     return most;
   }
 };

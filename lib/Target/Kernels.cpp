@@ -33,12 +33,15 @@ static void renameKernels(ModuleOp module, ArrayRef<LLVM::LLVMFuncOp> kernels,
     renamed[kernel.getSymNameAttr()] = symbol;
     kernel.setSymNameAttr(symbol.getAttr());
   }
-  for (auto entry : module.getOps<launch::EntryOp>())
-    entry.walk([&](launch::KernelOp op) {
+  for (Operation &host : module.getOps()) {
+    if (!isa<launch::EntryOp, launch::RoutineOp>(host))
+      continue;
+    host.walk([&](launch::KernelOp op) {
       SymbolRefAttr callee = op.getCallee();
       if (FlatSymbolRefAttr symbol = renamed.lookup(callee.getLeafReference()))
         op.setCalleeAttr(SymbolRefAttr::get(callee.getRootReference(), symbol));
     });
+  }
 }
 
 /// The x of a launch bound, if its y and z are 1; else 0.

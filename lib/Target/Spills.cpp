@@ -22,30 +22,31 @@ struct Outcome {
 
 /// Adds the choices that spill to `avoid`.
 static Outcome tryOnce(MLIRContext &context, Compile compile,
-                       std::vector<std::string> &avoid) {
+                       SetVector<Attribute> &avoid) {
   Outcome outcome;
   {
     ScopedDiagnosticHandler hold(&context, [&](Diagnostic &diagnostic) {
       outcome.diagnostics.push_back(std::move(diagnostic));
     });
-    outcome.succeeded = succeeded(compile(avoid, outcome.attempt));
+    outcome.succeeded =
+        succeeded(compile(avoid.getArrayRef(), outcome.attempt));
   }
   for (auto [function, kernel] :
        llvm::zip(collectKernels(*outcome.attempt.module),
                  outcome.attempt.target.kernels)) {
-    auto choice = function->getAttrOfType<StringAttr>("launch.choice");
-    if (!choice || kernel.assembly.spillBytes == 0)
+    auto choices = function->getAttrOfType<ArrayAttr>(
+        launch::LaunchDialect::kChoicesAttrName);
+    if (!choices || kernel.assembly.spillBytes == 0)
       continue;
     outcome.spillBytes += kernel.assembly.spillBytes;
-    if (!llvm::is_contained(avoid, choice.getValue()))
-      avoid.push_back(choice.str());
+    avoid.insert_range(choices);
   }
   return outcome;
 }
 
 FailureOr<Attempt> target::avoidSpills(MLIRContext &context, bool mayRetry,
                                        Compile compile) {
-  std::vector<std::string> avoid;
+  SetVector<Attribute> avoid;
   Outcome best = tryOnce(context, compile, avoid);
   size_t avoided = 0;
   for (int i = 1; mayRetry && i < kMostAttempts && avoided < avoid.size();

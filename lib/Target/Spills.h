@@ -14,9 +14,9 @@ struct Attempt {
   Target target;
 };
 
-/// Fills in an attempt, without the named choices of the cost model.
+/// Fills in an attempt, without these choices of the cost model.
 using Compile = llvm::function_ref<mlir::LogicalResult(
-    llvm::ArrayRef<std::string> avoid, Attempt &)>;
+    llvm::ArrayRef<mlir::Attribute> avoid, Attempt &)>;
 
 /// Only ptxas knows how many registers a kernel takes. If `mayRetry`, this
 /// compiles a few times, until no choice of the model's spills, and keeps the

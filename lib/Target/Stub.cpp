@@ -8,6 +8,7 @@
 #include "Contents.h"
 #include "Names.h"
 #include "StubText.h"
+#include "kiln/Support/PlanLimits.h"
 #include "llvm/Support/CheckedArithmetic.h"
 #include "llvm/Support/Endian.h"
 #include "llvm/Support/Format.h"
@@ -41,7 +42,7 @@ static void writeLimits(raw_ostream &os, const Contents &contents) {
     for (const Body &body : entry.bodies) {
       buffers = std::max<int64_t>(buffers,
                                   entry.buffers.size() + body.workspace.size());
-      most = PlanSize::max(most, body.size);
+      most = PlanSize::max(most, body.batch);
     }
   }
   os << formatv(R"(
@@ -49,11 +50,14 @@ static void writeLimits(raw_ostream &os, const Contents &contents) {
 
 /* The most that one call of this bundle needs. */
 #define KSTUB_MAX_BUFFERS {0}
+/* The most that one batch of its launches needs. */
+#define KSTUB_MAX_ROUTINES {4}
 #define KSTUB_MAX_LAUNCHES {1}
 #define KSTUB_MAX_PARAMETERS {2}
 #define KSTUB_MAX_TENSOR_MAPS {3}
 )",
-                buffers, most.launches, most.parameters, most.tensorMaps);
+                buffers, most.launches, most.parameters, most.tensorMaps,
+                limits::kBatchRoutines);
 }
 
 /// As 64-bit words, which align the image and compile faster than bytes. CUDA

@@ -12,12 +12,12 @@
 #include "kiln/Tuner/Prepare.h"
 
 #include "kiln/Conversion/LaunchToEmitC.h"
+#include "kiln/Dialect/Kernel/Analysis/Choice.h"
 #include "kiln/Dialect/Kernel/Transforms/Passes.h"
 #include "kiln/Dialect/Launch/IR/LaunchDialect.h"
 #include "kiln/Runtime/Support.h"
 #include "kiln/Tuning/ApplyTuning.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/IR/IRMapping.h"
 #include "mlir/Pass/PassManager.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
@@ -25,8 +25,6 @@
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
 #include "llvm/Support/xxhash.h"
-
-#include <set>
 
 using namespace mlir;
 using namespace kiln;
@@ -237,18 +235,6 @@ static LogicalResult analyze(func::FuncOp op, Function &function) {
 // Building
 //===----------------------------------------------------------------------===//
 
-/// A launch's location says through the lowering which fusion it came from.
-static Location tagLaunch(Location loc, size_t index) {
-  return NameLoc::get(StringAttr::get(loc.getContext(), Twine(index)), loc);
-}
-
-static size_t getLaunchTag(Operation *op) {
-  size_t index = SIZE_MAX;
-  if (auto tag = op->getLoc()->findInstanceOf<NameLoc>())
-    llvm::to_integer(tag.getName().getValue(), index, 10);
-  return index;
-}
-
 /// A kernel may depend on the largest m that it serves, so a column's variants
 /// end where their points do.
 static ArrayAttr getVariants(const Launch &launch, size_t column) {
@@ -275,8 +261,6 @@ static ArrayAttr getVariants(const Launch &launch, size_t column) {
 
 static void addCopies(func::FuncOp op, const Function &function) {
   op.setName(function.name);
-  for (auto [index, launch] : llvm::enumerate(function.launches))
-    launch.fusion->setLoc(tagLaunch(launch.fusion->getLoc(), index));
   OpBuilder builder(op);
   for (size_t column = 0; column < function.countColumns(); ++column) {
     auto copy = cast<func::FuncOp>(builder.clone(*op));
@@ -289,43 +273,22 @@ static void addCopies(func::FuncOp op, const Function &function) {
   }
 }
 
-/// Appends `from`'s body to `to`'s, with only the launches from `first` to
-/// before `end`.
-static void appendLaunches(launch::EntryOp from, size_t first, size_t end,
-                           launch::EntryOp to) {
-  IRMapping mapping;
-  mapping.map(from.getBody()->getArguments(), to.getBody()->getArguments());
-  auto builder = OpBuilder::atBlockEnd(to.getBody());
-  for (Operation &op : *from.getBody())
-    builder.clone(op, mapping)->walk([&](launch::KernelOp kernel) {
-      if (getLaunchTag(kernel) < first || getLaunchTag(kernel) >= end)
-        kernel.erase();
-    });
-}
-
+/// An entry calls one routine for each fusion.
 static LogicalResult splice(SymbolTable &symbols, const Function &function) {
   auto baseline = symbols.lookup<launch::EntryOp>(function.name);
-  size_t count = function.launches.size();
-  auto isUntagged = [&](launch::KernelOp op) {
-    return getLaunchTag(op) < count ? WalkResult::advance()
-                                    : WalkResult::interrupt();
-  };
   for (size_t column = 0; column < function.countColumns(); ++column) {
     auto copy = symbols.lookup<launch::EntryOp>(function.getCopyName(column));
-    if (copy.getBuffers() != baseline.getBuffers() ||
-        copy.walk(isUntagged).wasInterrupted())
-      return emitError(copy.getLoc(), "this entry's launches cannot be told "
-                                      "apart, so it cannot be tuned");
-    for (auto [index, launch] : llvm::enumerate(function.launches)) {
+    if (copy.getBuffers() != baseline.getBuffers())
+      return emitError(copy.getLoc(), "this entry's buffers depend on its "
+                                      "schedules, so it cannot be tuned");
+    for (auto [index, launch, call] :
+         llvm::enumerate(function.launches, copy.getOps<launch::CallOp>())) {
       if (column >= launch.columns.size())
         continue;
-      OpBuilder builder(baseline);
-      auto entry = launch::EntryOp::create(builder, baseline.getLoc(),
-                                           function.getEntryName(index, column),
-                                           baseline.getBufferList());
-      appendLaunches(baseline, 0, index, entry);
-      appendLaunches(copy, index, index + 1, entry);
-      appendLaunches(baseline, index + 1, count, entry);
+      auto entry = cast<launch::EntryOp>(OpBuilder(baseline).clone(*baseline));
+      entry.setName(function.getEntryName(index, column));
+      cast<launch::CallOp>(*std::next(entry.getBody()->begin(), index))
+          .setCallee(call.getCallee());
     }
     symbols.erase(copy);
   }
@@ -333,11 +296,20 @@ static LogicalResult splice(SymbolTable &symbols, const Function &function) {
 }
 
 static void eraseUnlaunchedKernels(ModuleOp module) {
-  DenseSet<StringAttr> launched;
+  DenseSet<StringAttr> called, launched;
   for (auto entry : module.getOps<launch::EntryOp>())
-    entry.walk([&](launch::KernelOp op) {
+    for (auto call : entry.getOps<launch::CallOp>())
+      called.insert(call.getCalleeAttr().getAttr());
+  for (auto routine :
+       llvm::make_early_inc_range(module.getOps<launch::RoutineOp>())) {
+    if (!called.contains(routine.getSymNameAttr())) {
+      routine.erase();
+      continue;
+    }
+    routine.walk([&](launch::KernelOp op) {
       launched.insert(op.getCallee().getLeafReference());
     });
+  }
   for (LLVM::LLVMFuncOp kernel : collectKernels(module))
     if (!launched.contains(kernel.getSymNameAttr()))
       kernel.erase();
@@ -393,8 +365,7 @@ scheduleByModel(ModuleOp module, const PrepareOptions &options) {
   PassManager fuse(module.getContext()), schedule(module.getContext());
   fuse.addPass(kernel::createKernelFuse(
       {.target = options.target, .merge = options.fuse}));
-  schedule.addPass(
-      kernel::createKernelSchedule({.target = options.target, .avoid = {}}));
+  schedule.addPass(kernel::createKernelSchedule({.target = options.target}));
   if (failed(fuse.run(module)))
     return failure();
   DenseSet<Operation *> written;
@@ -487,11 +458,11 @@ LogicalResult tuning::prepare(ModuleOp program, const PrepareOptions &options,
   return success();
 }
 
-/// A kernel's choice, and its cluster's size, which that name leaves out.
-using KernelKind = std::pair<std::string, int64_t>;
+/// A kernel's choice, and its cluster's size, which a choice leaves out.
+using KernelKind = std::pair<Attribute, int64_t>;
 
 /// Those of `module`'s kernels that spill, by its bundle's manifest.
-static llvm::Expected<std::set<KernelKind>> findSpills(ModuleOp module,
+static llvm::Expected<DenseSet<KernelKind>> findSpills(ModuleOp module,
                                                        StringRef manifest) {
   auto file = runtime::mapFile(manifest);
   if (!file)
@@ -499,15 +470,17 @@ static llvm::Expected<std::set<KernelKind>> findSpills(ModuleOp module,
   auto json = runtime::parseJsonObject((*file)->getBuffer());
   if (!json)
     return json.takeError();
-  std::set<KernelKind> spills;
+  DenseSet<KernelKind> spills;
   const llvm::json::Object &target =
       *json->getArray("targets")->front().getAsObject();
   for (auto [function, kernel] :
        llvm::zip_equal(collectKernels(module), *target.getArray("kernels"))) {
-    auto choice = function->getAttrOfType<StringAttr>("launch.choice");
+    auto choices = function->getAttrOfType<ArrayAttr>(
+        launch::LaunchDialect::kChoicesAttrName);
     const llvm::json::Object &facts = *kernel.getAsObject();
-    if (choice && facts.getInteger("spill_bytes") > 0)
-      spills.emplace(choice.str(), *facts.getInteger("cluster_size"));
+    if (choices && facts.getInteger("spill_bytes") > 0)
+      for (Attribute choice : choices)
+        spills.insert({choice, *facts.getInteger("cluster_size")});
   }
   return spills;
 }
@@ -533,7 +506,7 @@ FailureOr<Search> tuning::prepareLineups(ModuleOp module,
     kinds.emplace_back();
     for (const Schedule &one : addCandidates(function, index, lineup, contest))
       kinds.back().emplace_back(
-          kernel::nameChoice(launch.fusion, one, /*aligned=*/true),
+          kernel::getChoice(launch.fusion, one, /*aligned=*/true),
           std::visit([](auto &s) { return s.getClusterSize(); }, one));
   }
   addCopies(op, function);
@@ -541,7 +514,7 @@ FailureOr<Search> tuning::prepareLineups(ModuleOp module,
   if (failed(files))
     return failure();
 
-  llvm::Expected<std::set<KernelKind>> spills =
+  llvm::Expected<DenseSet<KernelKind>> spills =
       findSpills(module, files->manifest);
   if (!spills)
     return emitError(module.getLoc(), toString(spills.takeError()));

@@ -11,7 +11,7 @@
 // CHECK-NOT:  remark
 
 // RUN: kernel-opt %s --kernel-fuse --kernel-schedule --convert-kernel-to-tile | FileCheck %s --check-prefix=HOST
-// HOST:     launch.entry
+// HOST:     launch.routine
 // HOST-DAG: %[[TO12:.*]] = arith.cmpi ule, %[[M:.*]], %c12_i64
 // HOST-DAG: %[[A:.*]] = arith.select %[[TO12]], %c0_i64{{.*}}, %c1_i64
 // HOST-DAG: %[[TO8:.*]] = arith.cmpi ule, %[[M]], %c8_i64

@@ -12,8 +12,8 @@ namespace kiln {
 llvm::SmallVector<mlir::LLVM::LLVMFuncOp> collectKernels(mlir::ModuleOp module);
 
 /// Replaces the module's i-th `launch.entry` with an `emitc.func` named
-/// `prefix` + i, which plans the launches through the stub's support code, and
-/// drops everything else.
+/// `prefix` + i, which plans the launches through the stub's support code. Each
+/// `launch.routine` becomes a function too, and everything else is dropped.
 mlir::LogicalResult convertLaunchToEmitC(mlir::ModuleOp module,
                                          llvm::StringRef prefix);
 

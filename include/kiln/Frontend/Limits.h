@@ -20,7 +20,7 @@ constexpr int64_t kWordBytes = 4096;
 /// In a program, once its calls are inlined.
 constexpr int64_t kOps = 100'000;
 /// Arguments and results of one entry.
-constexpr int64_t kBuffers = 256;
+constexpr int64_t kBuffers = 4096;
 constexpr int64_t kRank = 8;
 constexpr int64_t kDimension = INT32_MAX;
 /// The product of a tensor's static sizes.

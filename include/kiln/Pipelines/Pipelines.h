@@ -3,6 +3,8 @@
 #ifndef KILN_PIPELINES_PIPELINES_H
 #define KILN_PIPELINES_PIPELINES_H
 
+#include "mlir/IR/Attributes.h"
+
 #include <string>
 #include <vector>
 
@@ -21,9 +23,9 @@ struct LoweringOptions {
   bool explain = false;
   /// The path of a tuning file, if there is one.
   std::string tuning = {};
-  /// Choices that the cost model must not make, as kernels name them in their
-  /// `launch.choice`.
-  std::vector<std::string> avoid = {};
+  /// Choices that the cost model must not make, as kernels list them in their
+  /// `launch.choices`.
+  std::vector<mlir::Attribute> avoid = {};
 };
 
 /// From a program to one `launch.entry` per public function, beside a

@@ -39,6 +39,8 @@ struct Widths {
   int64_t always = 1;
   /// For scales, when their address happens to allow it.
   int64_t lucky = 1;
+
+  bool operator==(const Widths &) const = default;
 };
 
 /// A tensor that a kernel reads or writes.
@@ -51,6 +53,8 @@ struct Access {
   Widths widths;
   /// Whether other tiles, or a later launch, read the same elements.
   bool isReadAgain = false;
+
+  bool operator==(const Access &) const = default;
 };
 
 /// Which accesses go first when a cache needs room. What is read again is never
@@ -69,6 +73,8 @@ struct Reduction {
   Pair block;
   /// Unlike a maximum, a sum rounds differently in another order.
   bool isSum;
+
+  bool operator==(const Reduction &) const = default;
 };
 
 /// One side of a product.
@@ -102,6 +108,7 @@ struct Products {
       return weights.format.getScaling() == Scaling::ByLine;
     });
   }
+  bool operator==(const Products &) const = default;
 };
 
 struct Problem {
@@ -134,6 +141,7 @@ struct Problem {
     return extents[0].isDynamic() || extents[1].isDynamic() ||
            (products && products->k.isDynamic());
   }
+  bool operator==(const Problem &) const = default;
 };
 
 /// The bytes of the products' operands, and their multiplications and

@@ -13,12 +13,15 @@
 namespace kiln::limits {
 
 /// With those in the workspace.
-constexpr int64_t kPlanBuffers = 4096;
+constexpr int64_t kPlanBuffers = 8192;
 constexpr int64_t kPlanLaunches = 4096;
-constexpr int64_t kPlanParameters = 16384;
-constexpr int64_t kPlanTensorMaps = 4096;
-/// Such a launch may take four tensor maps.
-constexpr int64_t kPlanLaunchesWithProducts = kPlanTensorMaps / 4;
+constexpr int64_t kPlanLaunchesWithProducts = kPlanLaunches;
+
+/// A call plans and launches this many routines at a time.
+constexpr int64_t kBatchRoutines = 16;
+/// In one batch, or in all of an entry that has no routines.
+constexpr int64_t kBatchParameters = 16384;
+constexpr int64_t kBatchTensorMaps = 1024;
 
 } // namespace kiln::limits
 

@@ -14,6 +14,7 @@ kiln_library(KilnKernelToTile
   Gemm/Work.cpp
   KernelBuilder.cpp
   KernelToTile.cpp
+  Routines.cpp
   Tile.cpp
   TiledSkeleton.cpp
   HEADERS core

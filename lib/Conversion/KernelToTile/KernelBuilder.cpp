@@ -148,7 +148,7 @@ Alignment KernelBuilder::getFallbackAlignment() const {
                                                     : Alignment::Elements;
 }
 
-void KernelBuilder::launch(Host &host, bool dependent) {
+void KernelBuilder::launch(Host &host) {
   auto module = cast<SymbolOpInterface>(kernel->getParentOp());
   auto callee = SymbolRefAttr::get(
       module.getNameAttr(), FlatSymbolRefAttr::get(kernel.getNameAttr()));
@@ -156,5 +156,5 @@ void KernelBuilder::launch(Host &host, bool dependent) {
   Values values = llvm::map_to_vector(
       arguments, [&](const HostValue &value) { return value(host); });
   launch::KernelOp::create(host.b, callee, blocks, values,
-                           dependent && gpu.hasDependentLaunch);
+                           /*dependent=*/gpu.hasDependentLaunch);
 }

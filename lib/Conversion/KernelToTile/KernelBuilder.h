@@ -13,15 +13,15 @@
 
 namespace kiln::lowering {
 
-/// The body of a `launch.entry`, in the making.
+/// The body of a `launch.routine`, in the making.
 struct Host {
   Builder b;
-  launch::EntryOp entry;
-  /// The number of each argument and each fusion's result among its buffers.
+  launch::RoutineOp routine;
+  /// The number of each operand and result of the fusion among its buffers.
   llvm::DenseMap<mlir::Value, unsigned> buffers;
 
-  Index getM() { return {b, entry.getM()}; }
-  Index getSms() { return {b, entry.getSms()}; }
+  Index getM() { return {b, routine.getM()}; }
+  Index getSms() { return {b, routine.getSms()}; }
   Index getExtent(Extent extent);
   mlir::Value getAddress(mlir::Value buffer) {
     return launch::AddressOp::create(b, buffers.at(buffer));
@@ -87,7 +87,7 @@ public:
   Index accepts(Host &host) const;
   /// That of the kernel for the calls which this one does not accept.
   Alignment getFallbackAlignment() const;
-  void launch(Host &host, bool dependent);
+  void launch(Host &host);
 
 private:
   HostValue grid;

@@ -2,15 +2,11 @@
 
 #include "kiln/Conversion/Passes.h"
 
-#include "KernelBuilder.h"
+#include "Routines.h"
 #include "kiln/Dialect/Kernel/IR/Signature.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/IR/Iterators.h"
 #include "llvm/ADT/StringSet.h"
-
-#include <list>
-#include <numeric>
 
 namespace kiln {
 #define GEN_PASS_DEF_CONVERTKERNELTOTILE
@@ -26,14 +22,12 @@ using kernel::Port;
 
 namespace {
 
-/// Turns one function into a `launch.entry` and its kernels.
+/// Turns one function into a `launch.entry` that calls a routine for each
+/// fusion.
 class EntryBuilder {
 public:
-  EntryBuilder(func::FuncOp function, SymbolTable &kernels, const Gpu &gpu)
-      : function(function), kernels(kernels),
-        gpu(gpu), host{lowering::Builder(function.getLoc(), function),
-                       {},
-                       DenseMap<Value, unsigned>()} {}
+  EntryBuilder(func::FuncOp function, Routines &routines, const Gpu &gpu)
+      : function(function), routines(routines), gpu(gpu), b(function) {}
 
   LogicalResult build() {
     for (Operation &op : function.front().without_terminator()) {
@@ -52,16 +46,12 @@ public:
         return failure();
     describeAccesses();
 
-    host.entry = launch::EntryOp::create(host.b, function.getName(), buffers);
-    host.b.setInsertionPointToStart(host.entry.getBody());
+    entry = launch::EntryOp::create(b, function.getLoc(), function.getName(),
+                                    buffers);
+    b.setInsertionPointToStart(entry.getBody());
     countFlops();
     for (size_t i = 0; i < plans.size(); ++i)
-      buildLaunch(i);
-    host.entry.getBody()->walk<WalkOrder::PostOrder, ReverseIterator>(
-        [](Operation *op) {
-          if (isOpTriviallyDead(op))
-            op->erase();
-        });
+      buildCall(i);
     return success();
   }
 
@@ -73,10 +63,10 @@ private:
   launch::Buffer &declare(Value value, launch::Role role, StringRef name) {
     kernel::BufferLayout layout = kernel::getBufferLayout(value);
     names.insert(name);
-    host.buffers[value] = buffers.size();
+    numbers[value] = buffers.size();
     return buffers.emplace_back(
         launch::Buffer{.role = role,
-                       .name = host.b.getStringAttr(name),
+                       .name = b.getStringAttr(name),
                        .type = cast<RankedTensorType>(value.getType()),
                        .colMajor = layout.columnMajor,
                        .pad = layout.pad,
@@ -85,7 +75,7 @@ private:
 
   /// Declares the rows in whole groups.
   void padRows(Value value) {
-    launch::Buffer &buffer = buffers[host.buffers[value]];
+    launch::Buffer &buffer = buffers[numbers[value]];
     int64_t line =
         llvm::alignTo(buffer.type.getDimSize(1), std::exchange(buffer.pad, 1));
     buffer.type =
@@ -106,7 +96,7 @@ private:
     Operation *terminator = function.front().getTerminator();
     for (auto [i, value] : llvm::enumerate(terminator->getOperands())) {
       kernel::BufferInfo info = kernel::getResultInfo(function, i);
-      if (host.buffers.contains(value) ||
+      if (numbers.contains(value) ||
           kernel::getBufferLayout(value) != info.layout)
         return terminator->emitError(
             "each result must be written by a fusion, "
@@ -119,14 +109,14 @@ private:
     unsigned temporaries = 0;
     for (const Plan &plan : plans) {
       for (const Port &port : plan.getStores()) {
-        while (!host.buffers.contains(port.buffer))
+        while (!numbers.contains(port.buffer))
           if (std::string name = "t" + std::to_string(temporaries++);
               !names.contains(name))
             declare(port.buffer, launch::Role::Workspace, name);
         for (auto [extent, side] :
              llvm::zip(plan.getProblem().extents, port.placement.block))
           if (extent.isDynamic() && side != kAll)
-            buffers[host.buffers[port.buffer]].divisor = extent.divisor * side;
+            buffers[numbers[port.buffer]].divisor = extent.divisor * side;
         if (kernel::hasPaddedRows(port.buffer))
           padRows(port.buffer);
       }
@@ -140,7 +130,7 @@ private:
     for (launch::Buffer &buffer : buffers)
       buffer.align = buffer.getElementBytes();
     auto require = [&](Value value, int64_t elements) -> launch::Buffer & {
-      launch::Buffer &buffer = buffers[host.buffers[value]];
+      launch::Buffer &buffer = buffers[numbers[value]];
       buffer.align = std::clamp(elements * buffer.getElementBytes(),
                                 buffer.align, kMaxAccessBytes);
       return buffer;
@@ -193,8 +183,8 @@ private:
                 kiln::countFlops(plan.getProblem(), 0);
     }
     if (fixed + perRow > 0 && fixed + perRow < 0x1p62) {
-      host.entry.setFlops(static_cast<int64_t>(fixed));
-      host.entry.setFlopsPerRow(static_cast<int64_t>(perRow));
+      entry.setFlops(static_cast<int64_t>(fixed));
+      entry.setFlopsPerRow(static_cast<int64_t>(perRow));
     }
   }
 
@@ -207,7 +197,7 @@ private:
   /// that launch was made: it is, whenever this one has rows to compute.
   bool areWeightsReady(size_t i) const {
     const Plan &plan = plans[i];
-    if (i == 0 || !gpu.hasDependentLaunch ||
+    if (i == 0 || !plan.getProblem().products || !gpu.hasDependentLaunch ||
         (plans[i - 1].getProblem().isDynamic() &&
          !plan.getProblem().isDynamic()))
       return false;
@@ -219,101 +209,27 @@ private:
         });
   }
 
-  KernelBuilder &buildKernel(size_t i, const Variant &variant,
-                             Alignment alignment, const Twine &suffix) {
-    KernelBuilder &builder = built.emplace_back(plans[i], gpu, alignment);
-    builder.eviction =
-        std::visit([](const auto &schedule) { return schedule.eviction; },
-                   variant.schedule);
-    if (const auto *tiling = std::get_if<Tiling>(&variant.schedule))
-      lowering::buildKernel(builder, *tiling);
-    else
-      lowering::buildKernel(builder, std::get<Pipeline>(variant.schedule),
-                            {areWeightsReady(i), variant.maxM});
-    builder.removeDeadCode();
-    if (alignment == Alignment::Elements)
-      builder.kernel->setAttr(launch::LaunchDialect::kLastResortAttrName,
-                              host.b.getUnitAttr());
-    else if (std::string choice =
-                 kernel::nameChoice(plans[i].getFusion(), variant.schedule,
-                                    alignment == Alignment::Full);
-             !choice.empty())
-      builder.kernel->setAttr("launch.choice", host.b.getStringAttr(choice));
-    builder.kernel.setName(
-        (function.getName() + "_" + Twine(i) + "_" + suffix).str());
-    kernels.insert(builder.kernel);
-    return builder;
-  }
-
-  void buildLaunch(size_t i) {
+  void buildCall(size_t i) {
     FusionOp fusion = plans[i].getFusion();
-    host.b.setLoc(fusion.getLoc());
-    auto variants =
-        llvm::map_to_vector(fusion.getSchedulesAttr(), kernel::getVariant);
-
-    auto groups = groupBySchedule(variants);
-    SmallVector<size_t> kernelOf(variants.size());
-    SmallVector<KernelBuilder *> builders;
-    for (ArrayRef<size_t> group : groups) {
-      for (size_t v : group)
-        kernelOf[v] = builders.size();
-      builders.push_back(&buildKernel(i, variants[group.back()],
-                                      Alignment::Full, Twine(group.front())));
-    }
-    // Ranges are many, so they only choose a kernel's number.
-    Index chosen = host.getM().like(kernelOf.back());
-    for (size_t v = variants.size() - 1; v-- > 0;)
-      chosen = (host.getM() <= variants[v].maxM)
-                   .select(chosen.like(kernelOf[v]), chosen);
-
-    // Partial sums round as their tiles fall, so each schedule keeps its bits
-    // through fallbacks of its own. Otherwise one schedule serves all.
-    const Problem &problem = plans[i].getProblem();
-    bool hasPartialSums =
-        problem.parts && problem.partialBlock[0] != problem.partialBlock[1];
-    Schedule shared = fusion.getFallback()
-                          ? kernel::getVariant(*fusion.getFallback()).schedule
-                          : variants.back().schedule;
-    std::map<std::pair<size_t, Alignment>, KernelBuilder *> fallbacks;
-    auto getFallback = [&](size_t v, Alignment alignment) -> KernelBuilder & {
-      KernelBuilder *&known = fallbacks[{hasPartialSums ? v : 0, alignment}];
-      if (!known)
-        known = &buildKernel(
-            i, {hasPartialSums ? variants[v].schedule : shared}, alignment,
-            (hasPartialSums ? std::to_string(v) + "_" : "") +
-                (alignment == Alignment::Elements ? "shifted" : "any"));
-      return *known;
-    };
-    std::function<void(KernelBuilder &, size_t)> launchOrFallBack =
-        [&](KernelBuilder &builder, size_t v) {
-          builder.accepts(host).branch(
-              [&] { builder.launch(host, i > 0); },
-              [&] {
-                launchOrFallBack(getFallback(v, builder.getFallbackAlignment()),
-                                 v);
-              });
-        };
-    std::function<void(int64_t, int64_t)> bisect = [&](int64_t first,
-                                                       int64_t end) {
-      int64_t middle = std::midpoint(first, end);
-      if (middle > first)
-        (chosen < middle)
-            .branch([&] { bisect(first, middle); },
-                    [&] { bisect(middle, end); });
-      else
-        launchOrFallBack(*builders[first], groups[first].front());
-    };
-    bisect(0, std::ssize(builders));
+    launch::RoutineOp routine = routines.get(
+        plans[i], areWeightsReady(i), function.getName() + "_" + Twine(i));
+    auto passed =
+        llvm::map_to_vector(getRoutineBuffers(fusion), [&](Value buffer) {
+          return static_cast<int32_t>(numbers.at(buffer));
+        });
+    launch::CallOp::create(b, fusion.getLoc(), routine.getName(), passed);
   }
 
   func::FuncOp function;
-  SymbolTable &kernels;
+  Routines &routines;
   const Gpu &gpu;
-  Host host;
+  OpBuilder b;
+  launch::EntryOp entry;
   std::vector<Plan> plans;
   SmallVector<launch::Buffer> buffers;
+  /// Of each argument and each fusion's result, among the buffers.
+  DenseMap<Value, unsigned> numbers;
   llvm::StringSet<> names;
-  std::list<KernelBuilder> built;
 };
 
 struct ConvertKernelToTilePass
@@ -334,12 +250,12 @@ struct ConvertKernelToTilePass
     OpBuilder builder(&getContext());
     auto device = gpu::GPUModuleOp::create(builder, module.getLoc(), "kernels");
     SymbolTable(module).insert(device, module.getBody()->begin());
-    SymbolTable kernels(device);
-    for (func::FuncOp function : functions) {
-      if (failed(EntryBuilder(function, kernels, *gpu).build()))
+    Routines routines(device, *gpu);
+    for (func::FuncOp function : functions)
+      if (failed(EntryBuilder(function, routines, *gpu).build()))
         return signalPassFailure();
+    for (func::FuncOp function : functions)
       function.erase();
-    }
   }
 };
 

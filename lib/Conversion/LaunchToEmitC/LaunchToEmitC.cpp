@@ -33,15 +33,19 @@ struct NumberedKernel {
 };
 using KernelTable = DenseMap<SymbolRefAttr, NumberedKernel>;
 
-/// Builds the C function of one entry, op by op.
+/// The C function of each routine, by the routine's name.
+using RoutineTable = DenseMap<StringAttr, emitc::FuncOp>;
+
+/// Builds the C function of one entry or routine, op by op.
 class EntryConverter {
 public:
-  EntryConverter(launch::EntryOp entry, const KernelTable &kernels)
-      : entry(entry), kernels(kernels), builder(entry.getLoc(), entry),
-        i64(builder.getI64Type()),
+  EntryConverter(Operation *source, const KernelTable &kernels,
+                 const RoutineTable &routines)
+      : source(source), kernels(kernels), routines(routines),
+        builder(source->getLoc(), source), i64(builder.getI64Type()),
         u64(builder.getIntegerType(64, /*isSigned=*/false)) {}
 
-  LogicalResult run(const Twine &name);
+  FailureOr<emitc::FuncOp> run(const Twine &name);
 
 private:
   Type getPointerTo(StringRef name) {
@@ -51,6 +55,12 @@ private:
   Type convertType(Type type);
   Value getLiteral(int64_t value) {
     return emitc::LiteralOp::create(builder, i64, std::to_string(value));
+  }
+  /// A routine receives the numbers that its buffers have in the entry.
+  Value getBuffer(uint32_t number) {
+    if (isa<launch::RoutineOp>(source))
+      return parameters[kFirstBuffer + number];
+    return getLiteral(number);
   }
   Value cast(Value value, Type type) {
     if (value.getType() == type)
@@ -80,6 +90,7 @@ private:
   LogicalResult convertBlock(Block &block, ValueRange resultVariables);
   LogicalResult convertIf(scf::IfOp op);
   LogicalResult convertLaunch(launch::KernelOp op);
+  void convertCall(launch::CallOp op);
   /// These return null for an op that they do not know.
   Value convertValue(Operation *op);
   Value convertArithmetic(Operation *op);
@@ -88,10 +99,15 @@ private:
   Value convertComparison(arith::CmpIOp op);
   Value convertTensorMap(launch::TensorMapOp op);
 
-  launch::EntryOp entry;
+  /// The call, m and the SMs come first.
+  static constexpr size_t kFirstBuffer = 3;
+
+  Operation *source;
   const KernelTable &kernels;
+  const RoutineTable &routines;
   ImplicitLocOpBuilder builder;
   Type i64, u64;
+  Block::BlockArgListType parameters;
   Value call;
   IRMapping mapping;
 };
@@ -241,7 +257,7 @@ Value EntryConverter::convertValue(Operation *op) {
     return {};
   auto operand = [&](unsigned i) { return mapping.lookup(op->getOperand(i)); };
   auto query = [&](StringRef helper, uint32_t buffer) -> Value {
-    return callHelper(helper, type, {call, getLiteral(buffer)})->getResult(0);
+    return callHelper(helper, type, {call, getBuffer(buffer)})->getResult(0);
   };
   return TypeSwitch<Operation *, Value>(op)
       .Case([&](launch::AddressOp address) {
@@ -251,7 +267,7 @@ Value EntryConverter::convertValue(Operation *op) {
         return query("leading", leading.getBuffer());
       })
       .Case([&](launch::IsAlignedOp test) {
-        SmallVector<Value> values = {call, getLiteral(test.getBuffer()),
+        SmallVector<Value> values = {call, getBuffer(test.getBuffer()),
                                      getLiteral(test.getBytes())};
         return callHelper("is_aligned", type, values)->getResult(0);
       })
@@ -315,6 +331,16 @@ LogicalResult EntryConverter::convertLaunch(launch::KernelOp op) {
   return success();
 }
 
+void EntryConverter::convertCall(launch::CallOp op) {
+  SmallVector<Value> values(parameters.take_front(kFirstBuffer));
+  for (int32_t number : op.getBuffers())
+    values.push_back(emitc::LiteralOp::create(builder, builder.getI32Type(),
+                                              std::to_string(number)));
+  callHelper("make_room", {}, call);
+  emitc::CallOp::create(builder, routines.at(op.getCalleeAttr().getAttr()),
+                        values);
+}
+
 LogicalResult EntryConverter::convertIf(scf::IfOp op) {
   SmallVector<Value> variables;
   for (Type from : op.getResultTypes()) {
@@ -353,6 +379,8 @@ LogicalResult EntryConverter::convertBlock(Block &block,
     if (auto kernel = dyn_cast<launch::KernelOp>(op)) {
       if (failed(convertLaunch(kernel)))
         return failure();
+    } else if (auto routine = dyn_cast<launch::CallOp>(op)) {
+      convertCall(routine);
     } else if (auto branch = dyn_cast<scf::IfOp>(op)) {
       if (failed(convertIf(branch)))
         return failure();
@@ -371,27 +399,30 @@ LogicalResult EntryConverter::convertBlock(Block &block,
   return success();
 }
 
-LogicalResult EntryConverter::run(const Twine &name) {
+FailureOr<emitc::FuncOp> EntryConverter::run(const Twine &name) {
   // C compilers warn of values that nothing uses.
   IRRewriter rewriter(builder);
-  (void)runRegionDCE(rewriter, entry.getBodyRegion());
+  Region &region = source->getRegion(0);
+  (void)runRegionDCE(rewriter, region);
 
-  auto function = emitc::FuncOp::create(
-      builder, name.str(),
-      builder.getFunctionType({getPointerTo("kstub_call"), i64, i64}, {}));
+  SmallVector<Type> types = {getPointerTo("kstub_call"), i64, i64};
+  if (auto routine = dyn_cast<launch::RoutineOp>(source))
+    types.append(routine.getBufferCount(), builder.getI32Type());
+  auto function = emitc::FuncOp::create(builder, name.str(),
+                                        builder.getFunctionType(types, {}));
   function.setSpecifiersAttr(builder.getStrArrayAttr({"static"}));
   Block *body = function.addEntryBlock();
   builder.setInsertionPointToEnd(body);
-  call = body->getArgument(0);
-  mapping.map(entry.getM(), body->getArgument(1));
-  mapping.map(entry.getSms(), body->getArgument(2));
-  if (failed(convertBlock(*entry.getBody(), {})))
+  parameters = body->getArguments();
+  call = parameters.front();
+  mapping.map(region.getArguments(), parameters.drop_front());
+  if (failed(convertBlock(region.front(), {})))
     return failure();
-  for (Value argument : body->getArguments())
-    if (argument.use_empty())
-      emitc::VerbatimOp::create(builder, "(void){};", argument);
+  for (Value parameter : parameters)
+    if (parameter.use_empty())
+      emitc::VerbatimOp::create(builder, "(void){};", parameter);
   emitc::ReturnOp::create(builder, Value());
-  return success();
+  return function;
 }
 
 SmallVector<LLVM::LLVMFuncOp> kiln::collectKernels(ModuleOp module) {
@@ -415,11 +446,23 @@ LogicalResult kiln::convertLaunchToEmitC(ModuleOp module, StringRef prefix) {
   }
 
   auto original = llvm::to_vector(llvm::make_pointer_range(module.getOps()));
+  RoutineTable routines;
+  for (auto routine : llvm::to_vector(module.getOps<launch::RoutineOp>())) {
+    FailureOr<emitc::FuncOp> function =
+        EntryConverter(routine, kernels, routines)
+            .run(prefix + "routine_" + Twine(routines.size()));
+    if (failed(function))
+      return failure();
+    routines[routine.getSymNameAttr()] = *function;
+  }
   number = 0;
-  for (Operation *op : original)
-    if (auto entry = dyn_cast<launch::EntryOp>(op))
-      if (failed(EntryConverter(entry, kernels).run(prefix + Twine(number++))))
-        return failure();
+  for (auto entry : llvm::to_vector(module.getOps<launch::EntryOp>())) {
+    // In C, a function comes after those that it calls.
+    entry->moveBefore(module.getBody(), module.getBody()->end());
+    if (failed(EntryConverter(entry, kernels, routines)
+                   .run(prefix + Twine(number++))))
+      return failure();
+  }
   for (Operation *op : llvm::reverse(original))
     op->erase();
   return success();

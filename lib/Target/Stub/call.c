@@ -67,26 +67,70 @@ static kiln_status kstub_check_buffers(const kstub_entry *entry,
   return KILN_SUCCESS;
 }
 
-/* Arguments may overlap each other, since they are only read. */
+/* Buffer r is a result, and buffer i comes before it. */
+static kiln_status kstub_check_pair(const kstub_entry *entry,
+                                    const kstub_view *views, int r, int i) {
+  const kstub_buffer *result = &entry->buffers[r];
+  if (!kstub_overlap(&views[r], &views[i]))
+    return KILN_SUCCESS;
+  if (result->overwrites != i)
+    return kstub_fail(
+        KILN_ERROR_ARGUMENT, entry->name,
+        "'%s' overlaps '%s'; give it a buffer of its own%s", result->name,
+        entry->buffers[i].name,
+        i < entry->argument_count ? ", or declare kernel.overwrites" : "");
+  if (!kstub_coincide(&views[r], &views[i]))
+    return kstub_fail(KILN_ERROR_ARGUMENT, entry->name,
+                      "'%s' overlaps '%s' in part; in place they need the "
+                      "same address and stride",
+                      result->name, entry->buffers[i].name);
+  return KILN_SUCCESS;
+}
+
+/* Shell's sort, since qsort may allocate. */
+static void kstub_sort_by_address(const kstub_view *views, int *order,
+                                  int count) {
+  int gap = count, i, j;
+  while (gap > 1) {
+    gap = gap / 3 | 1;
+    for (i = gap; i < count; ++i) {
+      int moved = order[i];
+      for (j = i;
+           j >= gap && views[order[j - gap]].address > views[moved].address;
+           j -= gap)
+        order[j] = order[j - gap];
+      order[j] = moved;
+    }
+  }
+}
+
+/* Arguments may overlap each other, since they are only read. An entry may have
+   thousands of results, so each buffer meets only those near its address. */
 static kiln_status kstub_check_results(const kstub_entry *entry,
                                        const kstub_view *views) {
-  int first = entry->argument_count, r, i;
-  for (r = first; r < first + entry->result_count; ++r) {
-    const kstub_buffer *result = &entry->buffers[r];
-    for (i = 0; i < r; ++i) {
-      if (!kstub_overlap(&views[r], &views[i]))
-        continue;
-      if (result->overwrites != i)
-        return kstub_fail(KILN_ERROR_ARGUMENT, entry->name,
-                          "'%s' overlaps '%s'; give it a buffer of its own%s",
-                          result->name, entry->buffers[i].name,
-                          i < first ? ", or declare kernel.overwrites" : "");
-      if (!kstub_coincide(&views[r], &views[i]))
-        return kstub_fail(KILN_ERROR_ARGUMENT, entry->name,
-                          "'%s' overlaps '%s' in part; in place they need the "
-                          "same address and stride",
-                          result->name, entry->buffers[i].name);
+  int order[KSTUB_MAX_BUFFERS];
+  int first = entry->argument_count, count = 0, i;
+  uint64_t longest = 0;
+  for (i = first; i < first + entry->result_count; ++i) {
+    order[count++] = i;
+    longest = kstub_max_unsigned(longest, views[i].span);
+  }
+  kstub_sort_by_address(views, order, count);
+  for (i = 0; i < first + count; ++i) {
+    uint64_t begin = views[i].address, end = begin + views[i].span;
+    /* Finds the first result that begins past this buffer. */
+    int low = 0, high = count;
+    while (low < high) {
+      int middle = (low + high) / 2;
+      if (views[order[middle]].address < end)
+        low = middle + 1;
+      else
+        high = middle;
     }
+    while (low-- > 0 && begin - kstub_min_unsigned(begin, longest) <=
+                            views[order[low]].address)
+      if (order[low] > i)
+        KSTUB_TRY(kstub_check_pair(entry, views, order[low], i));
   }
   return KILN_SUCCESS;
 }
@@ -149,8 +193,8 @@ uint64_t kstub_locate(const void *call, int buffer, int64_t *leading) {
 }
 #endif
 
-static kiln_status kstub_launch_steps(kstub_call *call,
-                                      const kiln_launch *launch) {
+static kiln_status kstub_launch_steps(kstub_call *call) {
+  const kiln_launch *launch = call->launch;
   kstub_cu_attribute early = {KSTUB_CU_PROGRAMMATIC_SERIALIZATION, 0, {1}};
   kstub_cu_config config = {{1, 1, 1}, {1, 1, 1}, 0, NULL, NULL, 0};
   int i;
@@ -160,8 +204,8 @@ static kiln_status kstub_launch_steps(kstub_call *call,
     const kstub_step *step = &call->steps[i];
     const kstub_kernel *kernel = &call->target->kernels[step->kernel];
     /* What comes before the first launch is the caller's to vouch for. */
-    int dependent =
-        (launch->flags & KILN_DEPENDENT_LAUNCH) || (i > 0 && step->dependent);
+    int dependent = (launch->flags & KILN_DEPENDENT_LAUNCH) ||
+                    (call->made_count > 0 && step->dependent);
 #ifdef KSTUB_OBSERVABLE
     if (kstub_observer)
       kstub_observer(kstub_observer_user, call, step->number);
@@ -174,8 +218,34 @@ static kiln_status kstub_launch_steps(kstub_call *call,
     KSTUB_CU(call->who, cuLaunchKernelEx,
              (&config, call->target->handles[step->kernel].kernel,
               call->parameters + step->first_parameter, NULL));
+    ++call->made_count;
   }
   return KILN_SUCCESS;
+}
+
+static void kstub_begin_batch(kstub_call *call) {
+  call->routine_count = call->map_count = call->step_count = 0;
+  call->parameter_count = call->first_parameter = 0;
+}
+
+/* Comes before each routine. */
+__attribute__((noinline, unused)) static void
+kstub_make_room(kstub_call *call) {
+  if (call->routine_count == KSTUB_MAX_ROUTINES) {
+    call->is_long = 1;
+    if (call->is_checked && call->status == KILN_SUCCESS)
+      call->status = kstub_launch_steps(call);
+    kstub_begin_batch(call);
+  }
+  ++call->routine_count;
+}
+
+static kiln_status kstub_plan(const kstub_body *body, kstub_call *call,
+                              int64_t m, int64_t sms) {
+  kstub_begin_batch(call);
+  call->launch_count = 0;
+  body->plan(call, m, sms);
+  return call->status;
 }
 
 /* `context` must be current. */
@@ -185,21 +255,24 @@ static kiln_status kstub_plan_and_launch(const kstub_bundle *bundle,
                                          void *context, kstub_call *call) {
   const kstub_body *body;
   kstub_device device;
+  int64_t sms;
   KSTUB_TRY(kstub_load_context(entry->name, bundle, context, &device));
   body = &entry->bodies[device.target];
   kstub_lay_out(body->workspace, body->workspace_count, m,
                 (uintptr_t)launch->workspace,
                 call->views + entry->argument_count + entry->result_count);
-  call->map_count = call->launch_count = call->step_count = 0;
-  call->parameter_count = call->first_parameter = 0;
+  call->made_count = call->is_long = call->is_checked = 0;
+  call->launch = launch;
   call->status = KILN_SUCCESS;
   call->who = entry->name;
   call->target = &bundle->targets[device.target];
-  body->plan(call, m,
-             launch->max_sms ? kstub_min(launch->max_sms, device.sms)
-                             : device.sms);
-  KSTUB_TRY(call->status);
-  return kstub_launch_steps(call, launch);
+  sms = launch->max_sms ? kstub_min(launch->max_sms, device.sms) : device.sms;
+  KSTUB_TRY(kstub_plan(body, call, m, sms));
+  if (call->is_long) {
+    call->is_checked = 1;
+    KSTUB_TRY(kstub_plan(body, call, m, sms));
+  }
+  return kstub_launch_steps(call);
 }
 
 /* Not inlined, since every entry calls it twice. */

@@ -10,7 +10,8 @@ typedef struct {
 } kstub_step;
 
 /* One call. Its launches are all planned before the first is made, so that a
-   refusal never leaves part of the work on the stream. */
+   refusal never leaves part of the work on the stream. They need not all fit
+   here: a long call is planned once to check it, and again batch by batch. */
 typedef struct {
   kstub_tensor_map maps[KSTUB_MAX_TENSOR_MAPS];
   kstub_view views[KSTUB_MAX_BUFFERS];
@@ -20,13 +21,19 @@ typedef struct {
     uint64_t wide;
     int32_t narrow;
   } values[KSTUB_MAX_PARAMETERS];
-  int map_count, launch_count, step_count, parameter_count;
+  /* In this batch. */
+  int routine_count, map_count, step_count, parameter_count;
+  /* In the whole call: planned, with or without blocks, and made. */
+  int launch_count, made_count;
+  /* Whether a batch has been dropped, and whether this is the second pass. */
+  int is_long, is_checked;
   /* Where the parameters of the next launch begin. */
   int first_parameter;
   /* The first failure. The body runs on after it, but nothing is launched. */
   kiln_status status;
   const char *who;
   const kstub_target *target;
+  const kiln_launch *launch;
 } kstub_call;
 
 KSTUB_OPTIONAL int64_t kstub_min(int64_t a, int64_t b) { return a < b ? a : b; }
@@ -93,7 +100,7 @@ kstub_encode(kstub_call *call, uint64_t address, int64_t inner, int64_t outer,
   if (stride > max_stride)
     kstub_too_large(call, "a tensor map with a byte stride", stride,
                     max_stride);
-  if (call->status != KILN_SUCCESS)
+  if (call->status != KILN_SUCCESS || (call->is_long && !call->is_checked))
     return map;
   result = kstub_driver.cuTensorMapEncodeTiled(
       map, type, 2, (void *)(uintptr_t)address, extents, strides, box, steps, 0,

@@ -67,7 +67,7 @@ launch.entry @f [] {
 }
 
 // -----
-// expected-error @below {{must be inside a 'launch.entry'}}
+// expected-error @below {{must be inside a 'launch.entry' or a 'launch.routine'}}
 %x = launch.leading_dimension 0
 
 // -----
@@ -99,4 +99,48 @@ launch.entry @f [#launch.buffer<argument "x" : tensor<?x64xf32>>] {
   %x = launch.address 0
   // expected-error @below {{needs a box whose sides are from 1 to 256}}
   %map = launch.tensor_map %x extents(%m, %m) stride(%m) {box = array<i32: 4, 257>, element_type = f32}
+}
+
+// -----
+
+launch.routine @r buffers(1) {
+^bb0(%m: i64, %sms: i64):
+  // expected-error @below {{names buffer 1, but the routine has only 1}}
+  %x = launch.address 1
+}
+
+// -----
+
+launch.entry @f [] {
+^bb0(%m: i64, %sms: i64):
+  // expected-error @below {{calls @f, which is not a 'launch.routine'}}
+  launch.call @f []
+}
+
+// -----
+
+launch.routine @r buffers(1) {
+^bb0(%m: i64, %sms: i64):
+}
+launch.entry @f [] {
+^bb0(%m: i64, %sms: i64):
+  // expected-error @below {{passes 0 buffers to a routine that takes 1}}
+  launch.call @r []
+}
+
+// -----
+
+launch.entry @f [] {
+^bb0(%m: i64, %sms: i64):
+  // expected-error @below {{names buffer 0, but the entry has only 0}}
+  launch.call @r [0]
+}
+
+// -----
+
+// expected-error @below {{calls routines, so it can hold no other ops}}
+launch.entry @f [] {
+^bb0(%m: i64, %sms: i64):
+  %zero = arith.constant 0 : i64
+  launch.call @r []
 }

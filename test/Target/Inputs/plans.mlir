@@ -83,3 +83,71 @@ launch.entry @when_aligned [
     launch.kernel @kernels::@plain grid(%sms) ()
   }
 }
+
+launch.routine @map_one buffers(1) {
+^bb0(%m: i64, %sms: i64):
+  %c64 = arith.constant 64 : i64
+  %c128 = arith.constant 128 : i64
+  %a = launch.address 0
+  %map = launch.tensor_map %a extents(%c64, %c64) stride(%c128) {box = array<i32: 32, 8>, element_type = bf16}
+  launch.kernel @kernels::@mapped dependent grid(%sms) (%map : !launch.tensor_map)
+}
+
+launch.routine @m_blocks buffers(0) {
+^bb0(%m: i64, %sms: i64):
+  launch.kernel @kernels::@plain grid(%m) ()
+}
+
+// Three batches. Only the last launch can be refused.
+launch.entry @batches [
+    #launch.buffer<argument "a" : tensor<?xf32>>,
+    #launch.buffer<result "b" : tensor<?xf32>>] {
+^bb0(%m: i64, %sms: i64):
+  launch.call @map_one [0]
+  launch.call @map_one [1]
+  launch.call @map_one [0]
+  launch.call @map_one [1]
+  launch.call @map_one [0]
+  launch.call @map_one [1]
+  launch.call @map_one [0]
+  launch.call @map_one [1]
+  launch.call @map_one [0]
+  launch.call @map_one [1]
+  launch.call @map_one [0]
+  launch.call @map_one [1]
+  launch.call @map_one [0]
+  launch.call @map_one [1]
+  launch.call @map_one [0]
+  launch.call @map_one [1]
+  launch.call @map_one [0]
+  launch.call @map_one [1]
+  launch.call @map_one [0]
+  launch.call @map_one [1]
+  launch.call @map_one [0]
+  launch.call @map_one [1]
+  launch.call @map_one [0]
+  launch.call @map_one [1]
+  launch.call @map_one [0]
+  launch.call @map_one [1]
+  launch.call @map_one [0]
+  launch.call @map_one [1]
+  launch.call @map_one [0]
+  launch.call @map_one [1]
+  launch.call @map_one [0]
+  launch.call @map_one [1]
+  launch.call @map_one [0]
+  launch.call @map_one [1]
+  launch.call @map_one [0]
+  launch.call @m_blocks []
+}
+
+launch.entry @results [
+    #launch.buffer<argument "a" : tensor<8xf32>, align = 4>,
+    #launch.buffer<result "r0" : tensor<1xf32>, align = 4>,
+    #launch.buffer<result "r1" : tensor<16xf32>, align = 4>,
+    #launch.buffer<result "r2" : tensor<2xf32>, align = 4>,
+    #launch.buffer<result "r3" : tensor<4xf32>, align = 4>,
+    #launch.buffer<result "r4" : tensor<1xf32>, align = 4>,
+    #launch.buffer<result "r5" : tensor<3xf32>, align = 4>] {
+^bb0(%m: i64, %sms: i64):
+}

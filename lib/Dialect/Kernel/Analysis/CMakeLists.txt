@@ -1,4 +1,5 @@
 kiln_library(KilnKernelAnalysis
+  Choice.cpp
   Domain.cpp
   Footprint.cpp
   Plan.cpp

@@ -1,6 +1,6 @@
 //===- Schedule.cpp - Giving each fusion its schedules --------------------===//
 
-#include "kiln/Dialect/Kernel/Analysis/Plan.h"
+#include "kiln/Dialect/Kernel/Analysis/Choice.h"
 #include "kiln/Dialect/Kernel/Transforms/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Threading.h"
@@ -90,42 +90,59 @@ static void explainSchedules(FusionOp fusion, const Problem &problem,
   }
 }
 
-static LogicalResult schedule(FusionOp fusion, int64_t number, const Gpu &gpu,
-                              ArrayRef<std::string> avoid, bool explain) {
-  FailureOr<Plan> plan = Plan::analyze(fusion);
-  if (failed(plan))
-    return failure();
-  const Problem &problem = plan->getProblem();
-  MLIRContext *context = fusion.getContext();
+namespace {
+/// Fusions that have no schedules yet, and equal problems.
+struct Twins {
+  const Problem *problem;
+  SmallVector<FusionOp> fusions = {};
+};
+} // namespace
 
-  if (!fusion.getSchedules()) {
-    fusion->setAttr(kModelledAttrName,
-                    Builder(context).getI64IntegerAttr(number));
-    auto own = llvm::filter_to_vector(avoid, [&](StringRef name) {
-      return name.split(' ').first == std::to_string(number);
-    });
-    Variants variants =
-        chooseVariants(problem, gpu, [&](const Schedule &one, bool aligned) {
-          return !own.empty() &&
-                 llvm::is_contained(own, nameChoice(fusion, one, aligned));
-        });
-    if (variants.list.empty())
-      return emitError(fusion.getLoc())
-             << "no schedule fits these ops on " << gpu.name
-             << "; compile with --no-fuse";
-    fusion.setSchedulesAttr(ArrayAttr::get(
-        context,
-        llvm::map_to_vector(variants.list, [&](const Variant &variant) {
-          return getScheduleAttr(context, variant);
-        })));
+/// Asks the cost model once for all.
+static LogicalResult schedule(const Twins &twins, const Gpu &gpu,
+                              const DenseSet<Attribute> &avoid) {
+  FusionOp first = twins.fusions.front();
+  MLIRContext *context = first.getContext();
+  Variants variants = chooseVariants(
+      *twins.problem, gpu, [&](const Schedule &one, bool aligned) {
+        return !avoid.empty() && avoid.contains(getChoice(first, one, aligned));
+      });
+  if (variants.list.empty())
+    return emitError(first.getLoc()) << "no schedule fits these ops on "
+                                     << gpu.name << "; compile with --no-fuse";
+  auto schedules = ArrayAttr::get(
+      context, llvm::map_to_vector(variants.list, [&](const Variant &variant) {
+        return getScheduleAttr(context, variant);
+      }));
+  for (FusionOp fusion : twins.fusions) {
+    fusion.setSchedulesAttr(schedules);
     if (variants.fallback)
       fusion.setFallbackAttr(getScheduleAttr(context, {*variants.fallback}));
   }
-  if (failed(checkSchedules(fusion, problem, gpu)))
-    return failure();
-  if (explain)
-    explainSchedules(fusion, problem, gpu);
   return success();
+}
+
+static LogicalResult schedule(ArrayRef<Plan> plans, const Gpu &gpu,
+                              const DenseSet<Attribute> &avoid) {
+  std::vector<Twins> all;
+  for (const Plan &plan : plans) {
+    FusionOp fusion = plan.getFusion();
+    if (fusion.getSchedules())
+      continue;
+    auto twins = llvm::find_if(all, [&](const Twins &known) {
+      return *known.problem == plan.getProblem();
+    });
+    if (twins == all.end())
+      twins = all.insert(twins, {&plan.getProblem()});
+    twins->fusions.push_back(fusion);
+    fusion->setAttr(kModelledAttrName,
+                    Builder(fusion).getI64IntegerAttr(twins - all.begin()));
+  }
+  if (all.empty())
+    return success();
+  return failableParallelForEach(
+      plans.front().getFusion().getContext(), all,
+      [&](const Twins &twins) { return schedule(twins, gpu, avoid); });
 }
 
 namespace {
@@ -139,13 +156,31 @@ struct KernelSchedulePass
       emitError(getOperation().getLoc(), llvm::toString(gpu.takeError()));
       return signalPassFailure();
     }
-    SmallVector<FusionOp> fusions;
-    getOperation().walk([&](FusionOp fusion) { fusions.push_back(fusion); });
-    if (failed(failableParallelForEachN(
-            &getContext(), 0, fusions.size(), [&](size_t i) {
-              return schedule(fusions[i], i, *gpu, *avoid, explain);
-            })))
-      signalPassFailure();
+    std::vector<Plan> plans;
+    WalkResult analyzed = getOperation().walk([&](FusionOp fusion) {
+      FailureOr<Plan> plan = Plan::analyze(fusion);
+      if (succeeded(plan))
+        plans.push_back(std::move(*plan));
+      return WalkResult(LogicalResult(plan));
+    });
+    if (analyzed.wasInterrupted() || failed(schedule(plans, *gpu, avoid)))
+      return signalPassFailure();
+    for (const Plan &plan : plans) {
+      if (failed(checkSchedules(plan.getFusion(), plan.getProblem(), *gpu)))
+        return signalPassFailure();
+      if (explain)
+        explainSchedules(plan.getFusion(), plan.getProblem(), *gpu);
+    }
   }
+
+  DenseSet<Attribute> avoid;
 };
 } // namespace
+
+std::unique_ptr<Pass>
+kernel::createKernelSchedule(KernelScheduleOptions options,
+                             ArrayRef<Attribute> avoid) {
+  auto pass = std::make_unique<KernelSchedulePass>(std::move(options));
+  pass->avoid.insert_range(avoid);
+  return pass;
+}

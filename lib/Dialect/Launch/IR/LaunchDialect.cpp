@@ -2,6 +2,7 @@
 
 #include "kiln/Dialect/Launch/IR/LaunchDialect.h"
 
+#include "kiln/Support/PlanLimits.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -146,8 +147,27 @@ LogicalResult BufferAttr::verify(function_ref<InFlightDiagnostic()> emitError,
 }
 
 //===----------------------------------------------------------------------===//
-// EntryOp
+// EntryOp and RoutineOp
 //===----------------------------------------------------------------------===//
+
+static void addBody(OpBuilder &builder, OperationState &state) {
+  Block &body = state.addRegion()->emplaceBlock();
+  body.addArgument(builder.getI64Type(), state.location);
+  body.addArgument(builder.getI64Type(), state.location);
+}
+
+static void nameArguments(Region &region, OpAsmSetValueNameFn setName) {
+  for (auto [argument, name] :
+       llvm::zip(region.getArguments(), std::array{"m", "sms"}))
+    setName(argument, name);
+}
+
+static LogicalResult verifyArguments(Operation *op) {
+  Type i64 = IntegerType::get(op->getContext(), 64);
+  if (!llvm::equal(op->getRegion(0).getArgumentTypes(), std::array{i64, i64}))
+    return op->emitOpError("needs the block arguments (%m: i64, %sms: i64)");
+  return success();
+}
 
 void EntryOp::build(OpBuilder &builder, OperationState &state, StringRef name,
                     ArrayRef<Buffer> buffers) {
@@ -157,9 +177,7 @@ void EntryOp::build(OpBuilder &builder, OperationState &state, StringRef name,
       llvm::map_to_vector(buffers, [&](const Buffer &buffer) -> Attribute {
         return BufferAttr::get(builder.getContext(), buffer);
       }));
-  Block &body = state.addRegion()->emplaceBlock();
-  body.addArgument(builder.getI64Type(), state.location);
-  body.addArgument(builder.getI64Type(), state.location);
+  addBody(builder, state);
 }
 
 SmallVector<Buffer> EntryOp::getBufferList() {
@@ -169,15 +187,16 @@ SmallVector<Buffer> EntryOp::getBufferList() {
 
 void EntryOp::getAsmBlockArgumentNames(Region &region,
                                        OpAsmSetValueNameFn setName) {
-  for (auto [argument, name] :
-       llvm::zip(region.getArguments(), std::array{"m", "sms"}))
-    setName(argument, name);
+  nameArguments(region, setName);
 }
 
 LogicalResult EntryOp::verify() {
-  Type i64 = IntegerType::get(getContext(), 64);
-  if (!llvm::equal(getBody()->getArgumentTypes(), std::array{i64, i64}))
-    return emitOpError("needs the block arguments (%m: i64, %sms: i64)");
+  if (failed(verifyArguments(*this)))
+    return failure();
+  // The stub may launch and forget what it has planned between two calls.
+  if (!getOps<CallOp>().empty() &&
+      !llvm::all_of(*getBody(), llvm::IsaPred<CallOp>))
+    return emitOpError("calls routines, so it can hold no other ops");
 
   llvm::DenseSet<StringAttr> arguments;
   Role previous = Role::Argument;
@@ -197,23 +216,67 @@ LogicalResult EntryOp::verify() {
   return success();
 }
 
+void RoutineOp::build(OpBuilder &builder, OperationState &state, StringRef name,
+                      unsigned bufferCount) {
+  Properties &properties = state.getOrAddProperties<Properties>();
+  properties.sym_name = builder.getStringAttr(name);
+  properties.buffer_count =
+      builder.getI32IntegerAttr(static_cast<int32_t>(bufferCount));
+  addBody(builder, state);
+}
+
+void RoutineOp::getAsmBlockArgumentNames(Region &region,
+                                         OpAsmSetValueNameFn setName) {
+  nameArguments(region, setName);
+}
+
+LogicalResult RoutineOp::verify() {
+  if (getBufferCount() > limits::kPlanBuffers)
+    return emitOpError("can take at most ")
+           << limits::kPlanBuffers << " buffers";
+  return verifyArguments(*this);
+}
+
 //===----------------------------------------------------------------------===//
-// The ops of an entry's body
+// The ops of a body
 //===----------------------------------------------------------------------===//
 
 static LogicalResult verifyInsideEntry(Operation *op) {
-  if (!op->getParentOfType<EntryOp>())
-    return op->emitOpError("must be inside a 'launch.entry'");
+  if (!op->getParentOfType<EntryOp>() && !op->getParentOfType<RoutineOp>())
+    return op->emitOpError(
+        "must be inside a 'launch.entry' or a 'launch.routine'");
   return success();
 }
 
 static LogicalResult verifyBufferNumber(Operation *op, uint32_t number) {
   if (failed(verifyInsideEntry(op)))
     return failure();
-  size_t count = op->getParentOfType<EntryOp>().getBuffers().size();
+  auto routine = op->getParentOfType<RoutineOp>();
+  size_t count = routine ? routine.getBufferCount()
+                         : op->getParentOfType<EntryOp>().getBuffers().size();
   if (number >= count)
     return op->emitOpError("names buffer ")
-           << number << ", but the entry has only " << count;
+           << number << ", but the " << (routine ? "routine" : "entry")
+           << " has only " << count;
+  return success();
+}
+
+LogicalResult CallOp::verify() {
+  return success(llvm::all_of(getBuffers(), [&](int32_t number) {
+    return succeeded(verifyBufferNumber(*this, number));
+  }));
+}
+
+LogicalResult CallOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  auto routine =
+      symbols.lookupNearestSymbolFrom<RoutineOp>(*this, getCalleeAttr());
+  if (!routine)
+    return emitOpError("calls ")
+           << getCalleeAttr() << ", which is not a 'launch.routine'";
+  if (getBuffers().size() != routine.getBufferCount())
+    return emitOpError("passes ")
+           << getBuffers().size() << " buffers to a routine that takes "
+           << routine.getBufferCount();
   return success();
 }
 

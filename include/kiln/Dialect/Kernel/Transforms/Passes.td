@@ -27,11 +27,9 @@ def KernelSchedule : Pass<"kernel-schedule", "::mlir::ModuleOp"> {
   let summary = "Internal: give each fusion its schedules";
   let description = [{
     Written and tuned schedules are checked and kept. Other fusions get the cost
-    model's.
+    model's, which is asked once for equal problems.
   }];
-  let options = [targetOption, explainOption,
-                 ListOption<"avoid", "avoid", "std::string",
-                            "Choices that the model must not make again">];
+  let options = [targetOption, explainOption];
 }
 
 #endif // KILN_DIALECT_KERNEL_TRANSFORMS_PASSES_TD

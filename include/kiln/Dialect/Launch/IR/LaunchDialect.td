@@ -22,6 +22,8 @@ def Launch_Dialect : Dialect {
     per cluster in `nvvm.cluster_dim`, and dynamic shared memory in
     `launch.shared_bytes`. `launch.last_resort` marks a kernel that is there to
     be right and not to be fast, so that its spills draw no warning.
+    `launch.choices` lists the decisions of the cost model that led to a kernel,
+    which can be taken back if it spills.
   }];
   let useDefaultAttributePrinterParser = 1;
   let useDefaultTypePrinterParser = 1;
@@ -30,6 +32,7 @@ def Launch_Dialect : Dialect {
         "launch.shared_bytes";
     static constexpr ::llvm::StringLiteral kLastResortAttrName =
         "launch.last_resort";
+    static constexpr ::llvm::StringLiteral kChoicesAttrName = "launch.choices";
   }];
 }
 

@@ -20,7 +20,8 @@ def Launch_EntryOp : Launch_Op<"entry", [
     Arguments come first, then results, then workspace. The body receives m
     (0 if no argument or result has a `?`) and the number of SMs that the call
     may use. It holds integer `arith` ops, `scf.if` and the ops of this
-    dialect, and does not run when every result is empty.
+    dialect, or else nothing but `launch.call` ops. It does not run when every
+    result is empty.
 
     Its products take `flops` + m * `flops_per_row` operations. That goes into
     the manifest, for benchmarks.
@@ -54,8 +55,51 @@ def Launch_EntryOp : Launch_Op<"entry", [
   let hasVerifier = 1;
 }
 
+def Launch_RoutineOp : Launch_Op<"routine", [
+    IsolatedFromAbove, NoTerminator, SingleBlock, Symbol,
+    DeclareOpInterfaceMethods<OpAsmOpInterface, ["getAsmBlockArgumentNames"]>]> {
+  let summary = "Host code that entries share";
+  let description = [{
+    Its body is like an entry's, but numbers the buffers that a call passes.
+
+    ```mlir
+    launch.routine @copy buffers(2) {
+    ^bb0(%m: i64, %sms: i64):
+      %x = launch.address 0
+      %y = launch.address 1
+      launch.kernel @kernels::@copy grid(%m) (%x, %y : !launch.address, !launch.address)
+    }
+    ```
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name, I32Attr:$buffer_count);
+  let regions = (region SizedRegion<1>:$bodyRegion);
+  let assemblyFormat = [{
+    $sym_name `buffers` `(` $buffer_count `)` attr-dict-with-keyword $bodyRegion
+  }];
+  let skipDefaultBuilders = 1;
+  let builders = [OpBuilder<(ins "::llvm::StringRef":$name, "unsigned":$bufferCount)>];
+  let extraClassDeclaration = [{
+    ::mlir::Value getM() { return getBody()->getArgument(0); }
+    ::mlir::Value getSms() { return getBody()->getArgument(1); }
+  }];
+  let hasVerifier = 1;
+}
+
+def Launch_CallOp : Launch_Op<"call",
+    [HasParent<"EntryOp">, DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "Runs a routine on some of the entry's buffers";
+  let description = [{
+    ```mlir
+    launch.call @copy [0, 3]
+    ```
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$callee, DenseI32ArrayAttr:$buffers);
+  let assemblyFormat = "$callee $buffers attr-dict";
+  let hasVerifier = 1;
+}
+
 def Launch_AddressOp : Launch_Op<"address", [Pure]> {
-  let summary = "The address of a buffer of the entry";
+  let summary = "The address of a buffer of the entry or the routine";
   let arguments = (ins I32Attr:$buffer);
   let results = (outs Launch_AddressType:$result);
   let assemblyFormat = "$buffer attr-dict";

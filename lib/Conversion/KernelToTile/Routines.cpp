@@ -1,0 +1,241 @@
+//===- Routines.cpp - A fusion's kernels, and the host's choice among them ===//
+
+#include "Routines.h"
+
+#include "kiln/Dialect/Kernel/Analysis/Choice.h"
+#include "mlir/IR/Iterators.h"
+
+#include <list>
+#include <numeric>
+
+using namespace mlir;
+using namespace kiln;
+using namespace kiln::lowering;
+using kernel::FusionOp;
+using kernel::Plan;
+using launch::LaunchDialect;
+
+Values lowering::getRoutineBuffers(FusionOp fusion) {
+  Values buffers(fusion.getInputs());
+  llvm::append_range(buffers, fusion.getOutputs());
+  return buffers;
+}
+
+//===----------------------------------------------------------------------===//
+// Equality
+//===----------------------------------------------------------------------===//
+
+static size_t hashBody(Operation *holder) {
+  using Equivalence = OperationEquivalence;
+  llvm::hash_code hash(0);
+  holder->getRegion(0).walk([&](Operation *op) {
+    hash = llvm::hash_combine(
+        hash, Equivalence::computeHash(op, Equivalence::ignoreHashValue,
+                                       Equivalence::ignoreHashValue,
+                                       Equivalence::IgnoreLocations));
+  });
+  return hash;
+}
+
+/// Whether two ops that are isolated from above have equal regions, and equal
+/// attributes but for those named.
+static bool isSameCode(Operation *a, Operation *b,
+                       ArrayRef<StringRef> ignored = {}) {
+  auto getAttributes = [&](Operation *op) {
+    NamedAttrList attributes(op->getAttrDictionary());
+    for (StringRef name : ignored)
+      attributes.erase(name);
+    return attributes;
+  };
+  return getAttributes(a) == getAttributes(b) &&
+         OperationEquivalence::isRegionEquivalentTo(
+             &a->getRegion(0), &b->getRegion(0),
+             OperationEquivalence::IgnoreLocations);
+}
+
+/// Compares all that a skeleton can learn of a fusion and of its buffers.
+static bool lowerAlike(const Plan &a, const Plan &b) {
+  auto describeBuffers = [](const Plan &plan) {
+    Values all = getRoutineBuffers(plan.getFusion());
+    return llvm::map_to_vector<4>(all, [&](Value buffer) {
+      return std::tuple(buffer.getType(), kernel::getBufferLayout(buffer),
+                        kernel::isWorkspace(buffer),
+                        kernel::hasPaddedRows(buffer),
+                        llvm::find(all, buffer) - all.begin());
+    });
+  };
+  return a.getProblem() == b.getProblem() &&
+         isSameCode(a.getFusion(), b.getFusion()) &&
+         describeBuffers(a) == describeBuffers(b);
+}
+
+//===----------------------------------------------------------------------===//
+// Building
+//===----------------------------------------------------------------------===//
+
+namespace kiln::lowering {
+
+/// Fills in one routine, and builds the kernels that it may launch.
+class RoutineBuilder {
+public:
+  RoutineBuilder(Routines &routines, const Routines::Known &known)
+      : routines(routines), plan(known.plan), fusion(plan.getFusion()),
+        routine(known.routine), weightsAreReady(known.weightsAreReady),
+        variants(
+            llvm::map_to_vector(fusion.getSchedulesAttr(), kernel::getVariant)),
+        host{Builder::atBlockBegin(fusion.getLoc(), routine.getBody()), routine,
+             DenseMap<Value, unsigned>()} {
+    for (auto [number, buffer] : llvm::enumerate(getRoutineBuffers(fusion)))
+      host.buffers.try_emplace(buffer, number);
+  }
+
+  void build() {
+    auto groups = groupBySchedule(variants);
+    SmallVector<size_t> kernelOf(variants.size());
+    SmallVector<KernelBuilder *> builders;
+    for (ArrayRef<size_t> group : groups) {
+      for (size_t v : group)
+        kernelOf[v] = builders.size();
+      builders.push_back(&buildKernel(variants[group.back()], Alignment::Full,
+                                      Twine(group.front())));
+    }
+    // Ranges are many, so they only choose a kernel's number.
+    Index chosen = host.getM().like(kernelOf.back());
+    for (size_t v = variants.size() - 1; v-- > 0;)
+      chosen = (host.getM() <= variants[v].maxM)
+                   .select(chosen.like(kernelOf[v]), chosen);
+
+    std::function<void(int64_t, int64_t)> bisect = [&](int64_t first,
+                                                       int64_t end) {
+      int64_t middle = std::midpoint(first, end);
+      if (middle > first)
+        (chosen < middle)
+            .branch([&] { bisect(first, middle); },
+                    [&] { bisect(middle, end); });
+      else
+        launchOrFallBack(*builders[first], groups[first].front());
+    };
+    bisect(0, std::ssize(builders));
+    routine.getBody()->walk<WalkOrder::PostOrder, ReverseIterator>(
+        [](Operation *op) {
+          if (isOpTriviallyDead(op))
+            op->erase();
+        });
+  }
+
+private:
+  KernelBuilder &buildKernel(const Variant &variant, Alignment alignment,
+                             const Twine &suffix) {
+    KernelBuilder &builder = built.emplace_back(plan, routines.gpu, alignment);
+    builder.eviction =
+        std::visit([](const auto &schedule) { return schedule.eviction; },
+                   variant.schedule);
+    if (const auto *tiling = std::get_if<Tiling>(&variant.schedule))
+      lowering::buildKernel(builder, *tiling);
+    else
+      lowering::buildKernel(builder, std::get<Pipeline>(variant.schedule),
+                            {weightsAreReady, variant.maxM});
+    builder.removeDeadCode();
+
+    bool isLastResort = alignment == Alignment::Elements;
+    if (isLastResort)
+      builder.kernel->setAttr(LaunchDialect::kLastResortAttrName,
+                              host.b.getUnitAttr());
+    builder.kernel =
+        routines.intern(builder.kernel, routine.getName() + "_" + suffix);
+    if (Attribute choice = kernel::getChoice(fusion, variant.schedule,
+                                             alignment == Alignment::Full);
+        choice && !isLastResort)
+      addChoice(builder.kernel, choice);
+    return builder;
+  }
+
+  void addChoice(Operation *kernel, Attribute choice) {
+    SmallVector<Attribute> choices;
+    if (auto known =
+            kernel->getAttrOfType<ArrayAttr>(LaunchDialect::kChoicesAttrName))
+      choices.assign(known.begin(), known.end());
+    if (!llvm::is_contained(choices, choice))
+      choices.push_back(choice);
+    kernel->setAttr(LaunchDialect::kChoicesAttrName,
+                    host.b.getArrayAttr(choices));
+  }
+
+  /// Partial sums round as their tiles fall, so each variant keeps its bits
+  /// through fallbacks of its own. Otherwise one schedule serves all.
+  KernelBuilder &getFallback(size_t variant, Alignment alignment) {
+    const Problem &problem = plan.getProblem();
+    bool hasOwn =
+        problem.parts && problem.partialBlock[0] != problem.partialBlock[1];
+    KernelBuilder *&known = fallbacks[{hasOwn ? variant : 0, alignment}];
+    if (known)
+      return *known;
+    StringRef kind = alignment == Alignment::Elements ? "shifted" : "any";
+    if (hasOwn)
+      known = &buildKernel({variants[variant].schedule}, alignment,
+                           Twine(variant) + "_" + kind);
+    else if (std::optional<Attribute> written = fusion.getFallback())
+      known = &buildKernel({kernel::getVariant(*written).schedule}, alignment,
+                           kind);
+    else
+      known = &buildKernel({variants.back().schedule}, alignment, kind);
+    return *known;
+  }
+
+  void launchOrFallBack(KernelBuilder &builder, size_t variant) {
+    builder.accepts(host).branch(
+        [&] { builder.launch(host); },
+        [&] {
+          launchOrFallBack(getFallback(variant, builder.getFallbackAlignment()),
+                           variant);
+        });
+  }
+
+  Routines &routines;
+  const Plan &plan;
+  FusionOp fusion;
+  launch::RoutineOp routine;
+  bool weightsAreReady;
+  SmallVector<Variant> variants;
+  Host host;
+  std::list<KernelBuilder> built;
+  std::map<std::pair<size_t, Alignment>, KernelBuilder *> fallbacks;
+};
+
+} // namespace kiln::lowering
+
+tile::KernelOp Routines::intern(tile::KernelOp kernel, const Twine &name) {
+  size_t hash = hashBody(kernel);
+  for (auto [_, known] : llvm::make_range(kernels.equal_range(hash))) {
+    if (isSameCode(known, kernel,
+                   {SymbolTable::getSymbolAttrName(),
+                    LaunchDialect::kChoicesAttrName})) {
+      kernel.erase();
+      return known;
+    }
+  }
+  kernel.setName(name.str());
+  deviceSymbols.insert(kernel);
+  kernels.emplace(hash, kernel);
+  return kernel;
+}
+
+launch::RoutineOp Routines::get(const Plan &plan, bool weightsAreReady,
+                                const Twine &name) {
+  FusionOp fusion = plan.getFusion();
+  size_t hash = hashBody(fusion);
+  for (auto &[_, known] : llvm::make_range(routines.equal_range(hash)))
+    if (known.weightsAreReady == weightsAreReady &&
+        lowerAlike(known.plan, plan))
+      return known.routine;
+
+  OpBuilder builder(fusion->getParentOp());
+  auto routine = launch::RoutineOp::create(builder, fusion.getLoc(), name.str(),
+                                           getRoutineBuffers(fusion).size());
+  auto added = routines.emplace(hash, Known{plan, weightsAreReady, routine});
+  RoutineBuilder(*this, added->second).build();
+  // Only now may a clash with an entry change the name: the kernels have
+  // theirs.
+  hostSymbols.insert(routine);
+  return routine;
+}

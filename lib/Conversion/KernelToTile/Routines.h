@@ -1,0 +1,52 @@
+//===- Routines.h - A fusion's kernels, and the host's choice among them --===//
+//
+// The layers of a model repeat a few fusions on other buffers. Each is lowered
+// once, for all entries, into a routine that takes the buffers' numbers.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef KILN_CONVERSION_KERNELTOTILE_ROUTINES_H
+#define KILN_CONVERSION_KERNELTOTILE_ROUTINES_H
+
+#include "KernelBuilder.h"
+
+#include <unordered_map>
+
+namespace kiln::lowering {
+
+/// The buffers of a fusion, in the order in which its routine takes them.
+Values getRoutineBuffers(kernel::FusionOp fusion);
+
+/// The routines and kernels of one module. The fusions must outlive it.
+class Routines {
+public:
+  /// Kernels go into `device`, and routines beside it.
+  Routines(mlir::Operation *device, const Gpu &gpu)
+      : gpu(gpu), hostSymbols(device->getParentOp()), deviceSymbols(device) {}
+
+  /// Builds it under `name`, unless an equal fusion has one already.
+  launch::RoutineOp get(const kernel::Plan &plan, bool weightsAreReady,
+                        const llvm::Twine &name);
+
+private:
+  friend class RoutineBuilder;
+  struct Known {
+    kernel::Plan plan;
+    bool weightsAreReady;
+    launch::RoutineOp routine;
+  };
+
+  /// Takes `kernel` over, and returns it or an earlier one with the same code.
+  /// Fusions that differ only in where their buffers lie share most kernels.
+  tile::KernelOp intern(tile::KernelOp kernel, const llvm::Twine &name);
+
+  const Gpu &gpu;
+  mlir::SymbolTable hostSymbols, deviceSymbols;
+  /// By the hashes of their ops.
+  std::unordered_multimap<size_t, Known> routines;
+  std::unordered_multimap<size_t, tile::KernelOp> kernels;
+};
+
+} // namespace kiln::lowering
+
+#endif // KILN_CONVERSION_KERNELTOTILE_ROUTINES_H
