@@ -189,18 +189,22 @@ static LogicalResult lower(ModuleOp module, const LoweringOptions &options) {
 
 static LogicalResult compileTarget(ModuleOp program,
                                    const BundleOptions &options,
-                                   const Ptxas *ptxas, Contents &contents,
-                                   Target &target) {
+                                   const Ptxas *ptxas, Progress &progress,
+                                   Contents &contents, Target &target) {
   Assembled assembled;
   auto compile = [&](ArrayRef<Attribute> avoid, Attempt &attempt) {
     LoweringOptions lowering = options.lowering;
     lowering.target = target.gpu->name;
     lowering.avoid = avoid;
+    progress.begin(target.gpu->name + (avoid.empty()
+                                           ? ": scheduling and lowering"
+                                           : ": replacing kernels that spill"));
     attempt.module = program.clone();
     attempt.target = target;
-    return success(succeeded(lower(*attempt.module, lowering)) &&
-                   succeeded(compileKernels(*attempt.module, options, ptxas,
-                                            assembled, attempt.target)));
+    return success(
+        succeeded(lower(*attempt.module, lowering)) &&
+        succeeded(compileKernels(*attempt.module, options, ptxas, progress,
+                                 assembled, attempt.target)));
   };
   // A lowered program has made its choices.
   FailureOr<Attempt> kept =
@@ -306,14 +310,17 @@ static llvm::Expected<BundleFiles> writeFiles(const Contents &contents,
     return error;
 
   // An earlier bundle's cubins or library would pass for part of this one.
-  std::vector<std::string> earlier =
-      readManifestFiles(files->getFinalPath(manifest));
-  llvm::erase_if(earlier, [&](StringRef name) {
-    return !name.starts_with(stem + ".") || name.contains('/') ||
-           !(name.ends_with(".cubin") || name.ends_with(".ptx") ||
-             name == stem + ".so");
-  });
-  if (llvm::Error error = files->commit(options.inputs, earlier))
+  auto listEarlier = [&] {
+    std::vector<std::string> earlier =
+        readManifestFiles(files->getFinalPath(manifest));
+    llvm::erase_if(earlier, [&](StringRef name) {
+      return !name.starts_with(stem + ".") || name.contains('/') ||
+             !(name.ends_with(".cubin") || name.ends_with(".ptx") ||
+               name == stem + ".so");
+    });
+    return earlier;
+  };
+  if (llvm::Error error = files->commit(options.inputs, listEarlier))
     return error;
   return BundleFiles{files->getFinalPath(header), files->getFinalPath(source),
                      files->getFinalPath(manifest),
@@ -337,12 +344,15 @@ FailureOr<BundleFiles> kiln::compileBundle(ModuleOp program,
       return failure();
     contents.cudaMajor = ptxas->getCudaMajor();
   }
+  Progress progress(*context);
   for (Target &target : contents.targets)
     if (failed(compileTarget(program, options, ptxas ? &*ptxas : nullptr,
-                             contents, target)))
+                             progress, contents, target)))
       return failure();
   nameFunctions(contents, options.prefix);
 
+  progress.begin(options.emitShared ? "building the shared library"
+                                    : "writing the files");
   BundleFiles files;
   if (failed(report(context, writeFiles(contents, options).moveInto(files))))
     return failure();

@@ -21,12 +21,13 @@ file(CONFIGURE OUTPUT Config.h CONTENT [[
 
 # The part that has no IR in it.
 kiln_library(KilnTargetSupport
-  Files.cpp Names.cpp Toolkit.cpp ${CMAKE_CURRENT_BINARY_DIR}/StubText.cpp
-  LINK KilnMLIR ${CMAKE_DL_LIBS})
+  Files.cpp Names.cpp Scratch.cpp Toolkit.cpp ${CMAKE_CURRENT_BINARY_DIR}/StubText.cpp
+  LINK KilnMLIR)
 target_include_directories(KilnTargetSupport PRIVATE . ${CMAKE_CURRENT_BINARY_DIR})
 
 kiln_library(KilnTarget
-  Bundle.cpp Header.cpp Kernels.cpp Manifest.cpp Ptx.cpp Spills.cpp Streaming.cpp Stub.cpp ToolDiagnostics.cpp
+  Bundle.cpp Header.cpp Kernels.cpp Manifest.cpp Progress.cpp Ptx.cpp Spills.cpp Streaming.cpp Stub.cpp
+  ToolDiagnostics.cpp
   HEADERS gpu
   LINK KilnHardware KilnLaunchToEmitC KilnPipelines KilnTargetSupport)
 target_include_directories(KilnTarget PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

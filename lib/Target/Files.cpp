@@ -1,14 +1,15 @@
-//===- Files.cpp - Scratch folders, and output that is all or nothing -----===//
+//===- Files.cpp - Output that is all or nothing --------------------------===//
 
 #include "Files.h"
 
-#include "llvm/ADT/StringSet.h"
+#include "llvm/ADT/SetVector.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/raw_ostream.h"
 
 using namespace llvm;
+using namespace kiln;
 using namespace kiln::target;
 
 static Error cannot(const Twine &verb, StringRef path, std::error_code code) {
@@ -41,38 +42,12 @@ Error kiln::target::writeFile(StringRef path, StringRef bytes) {
   return Error::success();
 }
 
-Expected<ScratchFolder> ScratchFolder::create(StringRef parent) {
-  SmallString<128> base(parent), path;
-  if (parent.empty())
-    sys::path::system_temp_directory(/*ErasedOnReboot=*/true, base);
-  std::error_code code = sys::fs::make_absolute(base);
-  // Not createUniqueDirectory, which takes a '%' in the parent for a pattern.
-  for (int tries = 0; tries < 100; ++tries) {
-    SmallString<32> name;
-    sys::fs::createUniquePath(".kiln-%%%%%%%%%%", name, /*MakeAbsolute=*/false);
-    path = base;
-    sys::path::append(path, name);
-    code = sys::fs::create_directory(path, /*IgnoreExisting=*/false,
-                                     sys::fs::owner_all);
-    if (code != std::errc::file_exists)
-      break;
-  }
-  if (code)
-    return cannot(parent.empty() ? "write to the temporary folder (TMPDIR)"
-                                 : "write to",
-                  base, code);
-  return ScratchFolder(path.str().str());
-}
-
-ScratchFolder::~ScratchFolder() {
-  if (!path.empty())
-    std::ignore = sys::fs::remove_directories(path);
-}
-
 Expected<StagedFiles> StagedFiles::create(StringRef directory) {
   if (std::error_code code = sys::fs::create_directories(
           directory, /*IgnoreExisting=*/true, sys::fs::all_all))
     return cannot("make the folder", directory, code);
+  FolderLock lock(directory.str(), /*wait=*/true);
+  ScratchFolder::removeAbandoned(directory);
   Expected<ScratchFolder> scratch = ScratchFolder::create(directory);
   if (!scratch)
     return scratch.takeError();
@@ -96,8 +71,35 @@ Error StagedFiles::add(StringRef name, StringRef bytes) {
   return Error::success();
 }
 
-Error StagedFiles::commit(ArrayRef<std::string> inputs,
-                          ArrayRef<std::string> earlier) {
+static bool haveSameBytes(StringRef a, StringRef b) {
+  auto first = MemoryBuffer::getFile(a), second = MemoryBuffer::getFile(b);
+  return first && second && (*first)->getBuffer() == (*second)->getBuffer();
+}
+
+namespace {
+struct Move {
+  std::string from, to;
+  /// The one of the two that the user knows.
+  std::string shown;
+};
+} // namespace
+
+static Error moveAllOrNone(ArrayRef<Move> moves) {
+  for (auto [count, move] : enumerate(moves)) {
+    std::error_code code = sys::fs::rename(move.from, move.to);
+    if (!code)
+      continue;
+    for (const Move &made : reverse(moves.take_front(count)))
+      std::ignore = sys::fs::rename(made.to, made.from);
+    return cannot("write", move.shown, code);
+  }
+  return Error::success();
+}
+
+Error StagedFiles::commit(
+    ArrayRef<std::string> inputs,
+    function_ref<std::vector<std::string>()> listEarlier) {
+  FolderLock lock(directory, /*wait=*/true);
   auto isInput = [&](const std::string &path) {
     return any_of(inputs, [&](const std::string &input) {
       return sys::fs::equivalent(input, path);
@@ -113,15 +115,34 @@ Error StagedFiles::commit(ArrayRef<std::string> inputs,
                                "folder, or a prefix");
   }
 
-  StringSet<> written;
-  for (const std::string &name : names) {
+  // Whoever is loading the same bundle from here must not find a file gone.
+  if (all_of(names, [&](StringRef name) {
+        return sys::fs::is_regular_file(getFinalPath(name)) &&
+               haveSameBytes(getStagedPath(name), getFinalPath(name));
+      }))
+    return runUninterrupted([&]() -> Error {
+      // Build tools go by the files' times, so they are still replaced.
+      for (StringRef name : names)
+        if (std::error_code code =
+                sys::fs::rename(getStagedPath(name), getFinalPath(name)))
+          return cannot("write", getFinalPath(name), code);
+      return Error::success();
+    });
+
+  std::vector<std::string> earlier = listEarlier();
+  SetVector<StringRef> leaving(from_range, reverse(names));
+  leaving.insert_range(earlier);
+  std::vector<Move> moves;
+  for (StringRef name : leaving) {
     std::string path = getFinalPath(name);
-    if (std::error_code code = sys::fs::rename(getStagedPath(name), path))
-      return cannot("write", path, code);
-    written.insert(name);
+    sys::fs::file_status status;
+    if (!sys::fs::status(path, status, /*follow=*/false) &&
+        !sys::fs::is_directory(status) && !isInput(path))
+      moves.push_back(
+          {path, getStagedPath(std::to_string(moves.size()) + ".old"), path});
   }
-  for (const std::string &name : earlier)
-    if (!written.contains(name) && !isInput(getFinalPath(name)))
-      std::ignore = sys::fs::remove(getFinalPath(name));
-  return Error::success();
+  for (StringRef name : names)
+    moves.push_back(
+        {getStagedPath(name), getFinalPath(name), getFinalPath(name)});
+  return runUninterrupted([&] { return moveAllOrNone(moves); });
 }

@@ -1,11 +1,9 @@
-//===- Files.h - Scratch folders, and output that is all or nothing -------===//
+//===- Files.h - Output that is all or nothing ----------------------------===//
 
 #ifndef KILN_LIB_TARGET_FILES_H
 #define KILN_LIB_TARGET_FILES_H
 
-#include "llvm/ADT/ArrayRef.h"
-#include "llvm/ADT/StringRef.h"
-#include "llvm/Support/Error.h"
+#include "kiln/Target/Scratch.h"
 
 #include <string>
 #include <utility>
@@ -15,25 +13,6 @@ namespace kiln::target {
 
 llvm::Expected<std::string> readFile(llvm::StringRef path);
 llvm::Error writeFile(llvm::StringRef path, llvm::StringRef bytes);
-
-/// A new folder that is removed, with all in it, when this object goes.
-class ScratchFolder {
-public:
-  /// In `parent`, or else among the system's temporary files.
-  static llvm::Expected<ScratchFolder> create(llvm::StringRef parent = {});
-  ScratchFolder(ScratchFolder &&other) noexcept
-      : path(std::exchange(other.path, {})) {}
-  ~ScratchFolder();
-
-  /// The absolute path of a file in it.
-  std::string getPath(llvm::StringRef name) const {
-    return path + "/" + name.str();
-  }
-
-private:
-  explicit ScratchFolder(std::string path) : path(std::move(path)) {}
-  std::string path;
-};
 
 /// Files that enter a folder together. Each is written in full to a scratch
 /// folder on the same file system before the first is moved into place.
@@ -52,11 +31,16 @@ public:
   }
   std::string getFinalPath(llvm::StringRef name) const;
 
-  /// Moves the files into place in the order in which they were added, unless
-  /// one would replace a folder or one of `inputs`. Then removes those of
-  /// `earlier` that were not replaced.
-  llvm::Error commit(llvm::ArrayRef<std::string> inputs,
-                     llvm::ArrayRef<std::string> earlier);
+  /// Puts the files in the place of their namesakes and of those that
+  /// `listEarlier` names, unless that would replace a folder or one of
+  /// `inputs`. A failure leaves the folder as it was. Other processes that
+  /// commit to the folder wait their turn.
+  ///
+  /// Old and new files never stand side by side, and the file that was added
+  /// last is there only while all of its companions are.
+  llvm::Error
+  commit(llvm::ArrayRef<std::string> inputs,
+         llvm::function_ref<std::vector<std::string>()> listEarlier);
 
 private:
   StagedFiles(llvm::StringRef directory, ScratchFolder scratch)

@@ -9,6 +9,7 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/IR/Threading.h"
+#include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/EndianStream.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -121,11 +122,14 @@ static LogicalResult reportLostPerformance(const Kernel &kernel, const Gpu &gpu,
                                            bool strict) {
   const Assembly &assembly = kernel.assembly;
   std::vector<std::string> findings;
-  if (assembly.spillBytes || assembly.stackBytes)
+  if (assembly.spillBytes)
     findings.push_back(llvm::formatv(
         "it spills {0} bytes of registers and has a stack of {1} bytes, which "
         "is slow; use a smaller tile or more threads",
         assembly.spillBytes, assembly.stackBytes));
+  else if (assembly.stackBytes)
+    findings.push_back(llvm::formatv(
+        "it keeps {0} bytes of each thread on a stack", assembly.stackBytes));
   for (const std::string &message : assembly.messages)
     findings.push_back("ptxas says: " + message);
   for (const std::string &finding : findings)
@@ -163,14 +167,16 @@ static llvm::Error assembleKernel(const Ptxas &ptxas, const Gpu &gpu,
 /// on its neighbours nor on the number of threads.
 static LogicalResult assembleKernels(ArrayRef<LLVM::LLVMFuncOp> functions,
                                      const BundleOptions &options,
-                                     const Ptxas &ptxas, Assembled &assembled,
-                                     Target &target) {
+                                     const Ptxas &ptxas, Progress &progress,
+                                     Assembled &assembled, Target &target) {
   MLIRContext *context = functions.front()->getContext();
   const Gpu &gpu = *target.gpu;
   preparePtxTranslation(*context);
   SymbolTable symbols(functions.front()->getParentOp());
   std::vector<std::string> digests(functions.size());
+  progress.begin(gpu.name + ": assembling kernels", functions.size());
   auto assemble = [&](size_t index) -> LogicalResult {
+    llvm::scope_exit count([&] { progress.advance(); });
     Kernel &kernel = target.kernels[index];
     digests[index] = digestKernel(functions[index], symbols);
     if (auto same = assembled.find(digests[index]); same != assembled.end()) {
@@ -206,8 +212,8 @@ static LogicalResult assembleKernels(ArrayRef<LLVM::LLVMFuncOp> functions,
 
 LogicalResult target::compileKernels(ModuleOp module,
                                      const BundleOptions &options,
-                                     const Ptxas *ptxas, Assembled &assembled,
-                                     Target &target) {
+                                     const Ptxas *ptxas, Progress &progress,
+                                     Assembled &assembled, Target &target) {
   SmallVector<LLVM::LLVMFuncOp> functions = collectKernels(module);
   if (functions.empty())
     return success();
@@ -221,7 +227,8 @@ LogicalResult target::compileKernels(ModuleOp module,
                               target.kernels.emplace_back())))
       return failure();
   if (ptxas)
-    return assembleKernels(functions, options, *ptxas, assembled, target);
+    return assembleKernels(functions, options, *ptxas, progress, assembled,
+                           target);
 
   FailureOr<std::string> image = makeSimulatorImage(kernelModule);
   if (failed(image))

@@ -4,6 +4,7 @@
 #define KILN_LIB_TARGET_KERNELS_H
 
 #include "Contents.h"
+#include "Progress.h"
 #include "kiln/Target/Bundle.h"
 #include "llvm/ADT/StringMap.h"
 
@@ -18,8 +19,8 @@ using Assembled = llvm::StringMap<Kernel>;
 /// and adds the rest to it.
 mlir::LogicalResult compileKernels(mlir::ModuleOp module,
                                    const BundleOptions &options,
-                                   const Ptxas *ptxas, Assembled &assembled,
-                                   Target &target);
+                                   const Ptxas *ptxas, Progress &progress,
+                                   Assembled &assembled, Target &target);
 
 } // namespace kiln::target
 

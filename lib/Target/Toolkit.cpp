@@ -16,6 +16,7 @@
 #include <cstring>
 
 using namespace llvm;
+using namespace kiln;
 using namespace kiln::target;
 
 /// The first that reads PTX 8.8.
@@ -30,16 +31,12 @@ static Expected<std::string> run(ArrayRef<StringRef> command) {
   Expected<ScratchFolder> scratch = ScratchFolder::create();
   if (!scratch)
     return scratch.takeError();
-  std::string log = scratch->getPath("log"), reason;
-  int status = sys::ExecuteAndWait(
-      command.front(), command, /*Env=*/std::nullopt,
-      {StringRef(), StringRef(log), StringRef(log)}, 0, 0, &reason);
-  Expected<std::string> output = readFile(log);
-  if (status == 0)
-    return output;
-  std::string text = expectedToOptional(std::move(output)).value_or("");
-  if (reason.empty())
-    reason = "exit status " + std::to_string(status);
+  std::string log = scratch->getPath("log");
+  Error error = runChild(command, log);
+  if (!error)
+    return readFile(log);
+  std::string reason = toString(std::move(error));
+  std::string text = expectedToOptional(readFile(log)).value_or("");
   return createStringError("'" + command.front() + "' failed (" + reason + ")" +
                            (text.empty() ? "" : ":\n") +
                            StringRef(text).take_front(4000).rtrim());
@@ -211,9 +208,19 @@ Error kiln::target::buildSharedLibrary(StringRef source, StringRef library,
     if (!compiler)
       continue;
     command.front() = *compiler;
-    command.append({optimize ? "-O2" : "-O0", "-shared", "-fPIC", "-o", library,
-                    source, "-ldl", "-lpthread"});
-    return run(command).takeError();
+    auto runWith = [&](ArrayRef<StringRef> flags) {
+      SmallVector<StringRef> whole = command;
+      append_range(whole, flags);
+      return run(whole).takeError();
+    };
+    // In two steps, since Clang cannot keep its own object in a TMPDIR with
+    // '%'.
+    std::string object = library.str() + ".o";
+    if (Error error =
+            runWith({optimize ? "-O2" : "-O0", "-fPIC", "-fvisibility=default",
+                     "-c", "-o", object, source}))
+      return error;
+    return runWith({"-shared", "-o", library, object, "-ldl", "-lpthread"});
   }
   return createStringError("a shared library needs a C compiler, but PATH has "
                            "no " +

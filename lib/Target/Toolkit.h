@@ -45,7 +45,8 @@ private:
   int major = 0;
 };
 
-/// Builds a stub with $CC, or else the system's C compiler.
+/// Builds a stub with $CC, or else the system's C compiler. Leaves an object
+/// file beside `library`.
 llvm::Error buildSharedLibrary(llvm::StringRef source, llvm::StringRef library,
                                bool optimize);
 
