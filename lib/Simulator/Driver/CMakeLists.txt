@@ -2,6 +2,7 @@
 add_library(KilnStandInDriver SHARED
   Contexts.cpp
   Driver.cpp
+  GreenContexts.cpp
   Kernels.cpp
   Streams.cpp)
 target_link_libraries(KilnStandInDriver PRIVATE KilnSimulator KilnMLIR)

@@ -29,26 +29,26 @@ Status Driver::findCurrent(Context *&context) {
 
 /// As with the real driver, a new context may get the handle of a destroyed
 /// one. Only the id tells them apart.
-static Context &createContext(Driver &driver, int device) {
+Context &Driver::createContext(int device) {
   Handle handle = 4096;
-  while (driver.contexts.contains(handle))
+  while (contexts.contains(handle))
     handle += 16;
-  Context &context = driver.contexts[handle];
+  Context &context = contexts[handle];
   context.handle = handle;
-  context.id = ++driver.lastContextId;
-  context.device = driver.devices[device];
+  context.id = ++lastContextId;
+  context.device = devices[device];
   context.defaultStream.context = &context;
   return context;
 }
 
-static void destroyContext(Driver &driver, Context &context) {
-  std::erase_if(driver.allocations, [&](auto &entry) {
-    return entry.second == &context && driver.memory.free(entry.first);
+void Driver::destroyContext(Context &context) {
+  std::erase_if(allocations, [&](auto &entry) {
+    return entry.second == &context && memory.free(entry.first);
   });
   auto isOwned = [&](auto &entry) { return entry.second.context == &context; };
-  std::erase_if(driver.streams, isOwned);
-  std::erase_if(driver.events, isOwned);
-  driver.contexts.erase(Handle{context.handle});
+  std::erase_if(streams, isOwned);
+  std::erase_if(events, isOwned);
+  contexts.erase(Handle{context.handle});
 }
 
 static Context *findPrimary(Driver &driver, int device) {
@@ -56,6 +56,23 @@ static Context *findPrimary(Driver &driver, int device) {
     if (context.retains && context.device.ordinal == device)
       return &context;
   return nullptr;
+}
+
+Context &Driver::retainPrimary(int device) {
+  Context *context = findPrimary(*this, device);
+  if (!context)
+    context = &createContext(device);
+  ++context->retains;
+  return *context;
+}
+
+Status Driver::releasePrimary(int device) {
+  Context *context = findPrimary(*this, device);
+  if (!context)
+    return Status::InvalidContext;
+  if (--context->retains == 0)
+    destroyContext(*context);
+  return Status::Success;
 }
 
 static Status
@@ -150,22 +167,13 @@ Status cuDevicePrimaryCtxRetain(Handle *out, int device) {
   return callOnDevice(__func__, device, [&](Driver &driver, Device &) {
     if (!out)
       return Status::InvalidValue;
-    Context *context = findPrimary(driver, device);
-    if (!context)
-      context = &createContext(driver, device);
-    ++context->retains;
-    return give(out, context->handle);
+    return give(out, driver.retainPrimary(device).handle);
   });
 }
 
 Status cuDevicePrimaryCtxRelease_v2(int device) {
   return callOnDevice(__func__, device, [&](Driver &driver, Device &) {
-    Context *context = findPrimary(driver, device);
-    if (!context)
-      return Status::InvalidContext;
-    if (--context->retains == 0)
-      destroyContext(driver, *context);
-    return Status::Success;
+    return driver.releasePrimary(device);
   });
 }
 
@@ -173,7 +181,7 @@ Status cuCtxCreate_v2(Handle *out, unsigned flags, int device) {
   return callOnDevice(__func__, device, [&](Driver &driver, Device &) {
     if (!out)
       return Status::InvalidValue;
-    *out = createContext(driver, device).handle;
+    *out = driver.createContext(device).handle;
     Driver::getContextStack().push_back(*out);
     return Status::Success;
   });
@@ -182,12 +190,12 @@ Status cuCtxCreate_v2(Handle *out, unsigned flags, int device) {
 Status cuCtxDestroy_v2(Handle handle) {
   return Driver::call(__func__, [&](Driver &driver) {
     Context *context = lookup(driver.contexts, handle);
-    if (!context || context->retains)
+    if (!context || context->retains || context->green)
       return Status::InvalidContext;
     std::vector<Handle> &stack = Driver::getContextStack();
     if (!stack.empty() && stack.back() == handle)
       stack.pop_back();
-    destroyContext(driver, *context);
+    driver.destroyContext(*context);
     return Status::Success;
   });
 }
@@ -288,7 +296,8 @@ Status cuMemAlloc_v2(DevicePointer *out, size_t bytes) {
                                 : 0;
     if (!address)
       return Status::OutOfMemory;
-    driver.allocations[address] = &context;
+    driver.allocations[address] =
+        context.green ? lookup(driver.contexts, context.primary) : &context;
     return give(out, address);
   });
 }

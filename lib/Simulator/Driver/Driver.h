@@ -102,6 +102,9 @@ struct Context {
   Device device;
   /// 0 unless it is the device's primary context.
   int retains = 0;
+  /// Of a green context: its own handle, and the context whose SMs it shares.
+  Handle green = 0;
+  Handle primary = 0;
   /// After a kernel's fault, all further work in the context fails with it.
   Status fault = Status::Success;
   Stream defaultStream;
@@ -142,6 +145,10 @@ struct Driver {
 
   /// The calling thread's contexts, the current one last.
   static std::vector<Handle> &getContextStack();
+  Context &createContext(int device);
+  void destroyContext(Context &context);
+  Context &retainPrimary(int device);
+  Status releasePrimary(int device);
   Status findCurrent(Context *&context);
   Status findStream(Handle handle, Stream *&stream);
   bool isDevice(int ordinal) const {
@@ -179,6 +186,10 @@ struct Driver {
   Handle lastHandle = 1 << 20;
   uint64_t lastContextId = 0;
   std::map<Handle, Context> contexts;
+  /// The handle of each one's context.
+  std::map<Handle, Handle> greenContexts;
+  /// A number of SMs.
+  std::map<Handle, int> resourceDescriptions;
   std::map<DevicePointer, Context *> allocations;
   std::map<Handle, Stream> streams;
   std::map<Handle, StreamEvent> events;

@@ -160,9 +160,15 @@ Status cuStreamDestroy_v2(Handle stream) {
 }
 
 Status cuStreamGetCtx(Handle handle, Handle *context) {
-  return Driver::callOnStream(__func__, handle, [&](Driver &, Stream &stream) {
-    return give(context, stream.context->handle);
-  });
+  return Driver::callOnStream(
+      __func__, handle, [&](Driver &driver, Stream &stream) {
+        // As the cuda.h of those versions says.
+        if (stream.context->green &&
+            &stream != &stream.context->defaultStream &&
+            driver.version >= 12060 && driver.version < 13000)
+          return Status::NotSupported;
+        return give(context, stream.context->handle);
+      });
 }
 
 Status cuStreamSynchronize(Handle handle) {

@@ -32,6 +32,7 @@ kstub_fail(kiln_status status, const char *who, const char *format, ...) {
 
 /* The part of the driver's ABI that the stub needs, in place of cuda.h. */
 enum {
+  KSTUB_CU_NOT_SUPPORTED = 801,
   KSTUB_CU_DEVICE_SM_COUNT = 16,
   KSTUB_CU_DEVICE_MAJOR = 75,
   KSTUB_CU_DEVICE_MINOR = 76,
@@ -91,6 +92,8 @@ static struct {
   /* Even a driver that is too old has these two. */
   int (*cuGetErrorName)(int, const char **);
   int (*cuDriverGetVersion)(int *);
+  /* Null before CUDA 12.5. */
+  int (*cuStreamGetCtx_v2)(struct CUstream_st *, void **, void **);
 #define KSTUB_DECLARE(name, parameters) int(*name) parameters;
   KSTUB_DRIVER_FUNCTIONS(KSTUB_DECLARE)
 #undef KSTUB_DECLARE
@@ -154,6 +157,9 @@ static kiln_status kstub_open_driver_locked(const char *who, int needed) {
   KSTUB_TRY(kstub_find(who, #name, &kstub_driver.name));
   KSTUB_DRIVER_FUNCTIONS(KSTUB_FIND)
 #undef KSTUB_FIND
+  if (dlsym(kstub_driver.library, "cuStreamGetCtx_v2"))
+    KSTUB_TRY(
+        kstub_find(who, "cuStreamGetCtx_v2", &kstub_driver.cuStreamGetCtx_v2));
   result = kstub_driver.cuInit(0);
   if (result != 0)
     return kstub_driver_failed(KILN_ERROR_NO_DRIVER, who, "cuInit", result);

@@ -48,15 +48,15 @@ static uint64_t kstub_contexts[KSTUB_CONTEXT_SLOTS];
 static int kstub_recall_context(unsigned long long id, kstub_device *device) {
   uint64_t slot = __atomic_load_n(&kstub_contexts[id % KSTUB_CONTEXT_SLOTS],
                                   __ATOMIC_ACQUIRE);
-  device->target = (int)(slot >> 12 & 0xF);
+  device->target = (int)(slot >> 12 & 0xFF);
   device->sms = (int)(slot & 0xFFF);
-  return slot != 0 && (slot >> 16) - 1 == id;
+  return slot != 0 && (slot >> 20) - 1 == id;
 }
 
 static void kstub_remember_context(unsigned long long id, kstub_device device) {
-  uint64_t slot = ((uint64_t)id + 1) << 16 | (uint64_t)device.target << 12 |
+  uint64_t slot = ((uint64_t)id + 1) << 20 | (uint64_t)device.target << 12 |
                   (uint64_t)device.sms;
-  if (id < 1ull << 47 && device.sms <= 0xFFF)
+  if (id < 1ull << 43 && device.sms <= 0xFFF)
     __atomic_store_n(&kstub_contexts[id % KSTUB_CONTEXT_SLOTS], slot,
                      __ATOMIC_RELEASE);
 }
@@ -167,6 +167,21 @@ static kiln_status kstub_load_context(const char *who,
   return status;
 }
 
+/* Some drivers of CUDA 12 refuse the first question for a green context's
+   stream. The second gives the device's primary context, whose kernels the
+   green one shares. The stream still decides on which SMs they run. */
+static kiln_status kstub_ask_stream(const char *who, struct CUstream_st *stream,
+                                    void **context) {
+  void *green = NULL;
+  int answer = kstub_driver.cuStreamGetCtx(stream, context);
+  if (answer == KSTUB_CU_NOT_SUPPORTED && kstub_driver.cuStreamGetCtx_v2)
+    KSTUB_CU(who, cuStreamGetCtx_v2, (stream, context, &green));
+  else if (answer != 0)
+    return kstub_driver_failed(KILN_ERROR_DRIVER, who, "cuStreamGetCtx",
+                               answer);
+  return KILN_SUCCESS;
+}
+
 /* Finds the thread's context, which may be null, and the stream's. */
 static kiln_status kstub_find_contexts(const char *who,
                                        const kstub_bundle *bundle,
@@ -178,7 +193,7 @@ static kiln_status kstub_find_contexts(const char *who,
   KSTUB_CU(who, cuCtxGetCurrent, (current));
   *wanted = *current;
   if (has_own_context)
-    KSTUB_CU(who, cuStreamGetCtx, (stream, wanted));
+    KSTUB_TRY(kstub_ask_stream(who, stream, wanted));
   if (!*wanted)
     return kstub_fail(KILN_ERROR_NO_CONTEXT, who,
                       "this thread has no current CUDA context; call "

@@ -68,7 +68,10 @@ stub_device_test(StubOnSimulator sm_90a SIMULATE)
 add_test(NAME StubOnSimulator COMMAND StubOnSimulator)
 set_tests_properties(StubOnSimulator PROPERTIES ENVIRONMENT KILN_SIM_DEVICES=sm_90a:4,sm_86:3
   FAIL_REGULAR_EXPRESSION "started no kernel early")
+add_test(NAME StubOnSimulatedCuda12 COMMAND StubOnSimulator)
+set_tests_properties(StubOnSimulatedCuda12 PROPERTIES ENVIRONMENT KILN_SIM_DRIVER_VERSION=12080
+  PASS_REGULAR_EXPRESSION "passed: aStreamOfAGreenContext")
 
 # For the GPU suite. With no run path, libcuda.so.1 is the real driver.
-stub_device_test(StubOnGpu "sm_90a;sm_100a;sm_120a")
+stub_device_test(StubOnGpu "sm_90a;sm_100f;sm_120f")
 set_target_properties(StubOnGpu PROPERTIES SKIP_BUILD_RPATH ON EXCLUDE_FROM_ALL ON)

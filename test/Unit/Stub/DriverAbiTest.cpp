@@ -10,6 +10,7 @@
 #include <cuda.h>
 #include <type_traits>
 
+static_assert(+KSTUB_CU_NOT_SUPPORTED == +CUDA_ERROR_NOT_SUPPORTED);
 static_assert(+KSTUB_CU_DEVICE_SM_COUNT ==
               +CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
 static_assert(+KSTUB_CU_DEVICE_MAJOR ==
@@ -84,3 +85,4 @@ constexpr bool takesTheSame(int (*)(Ours...), CUresult (*)(Theirs...)) {
 KSTUB_DRIVER_FUNCTIONS(SAME_SIGNATURE)
 SAME_SIGNATURE(cuDriverGetVersion, )
 SAME_SIGNATURE(cuGetErrorName, )
+SAME_SIGNATURE(cuStreamGetCtx_v2, )

@@ -32,6 +32,28 @@ int cuGraphInstantiateWithFlags(void **exec, void *graph,
 int cuGraphLaunch(void *exec, struct CUstream_st *stream);
 int cuGraphDestroy(void *graph);
 int cuGraphExecDestroy(void *exec);
+int cuDevicePrimaryCtxRetain(void **context, int device);
+int cuDevicePrimaryCtxRelease_v2(int device);
+
+/* From CUDA 12.5 on. They are weak, so that the tests start on an older driver.
+ */
+typedef struct {
+  uint64_t opaque[18];
+} DeviceResource;
+#define RECENT __attribute__((weak)) int
+RECENT cuDeviceGetDevResource(int device, DeviceResource *resource, int type);
+RECENT cuDevSmResourceSplitByCount(DeviceResource *groups, unsigned *count,
+                                   const DeviceResource *all,
+                                   DeviceResource *remaining, unsigned flags,
+                                   unsigned least);
+RECENT cuDevResourceGenerateDesc(void **description, DeviceResource *resources,
+                                 unsigned count);
+RECENT cuGreenCtxCreate(void **green, void *description, int device,
+                        unsigned flags);
+RECENT cuGreenCtxDestroy(void *green);
+RECENT cuCtxFromGreenCtx(void **context, void *green);
+RECENT cuGreenCtxStreamCreate(struct CUstream_st **stream, void *green,
+                              unsigned flags, int priority);
 
 #define CU(call) CHECK((call) == 0)
 

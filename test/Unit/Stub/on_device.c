@@ -167,6 +167,45 @@ static void otherContextsAndDevices(void) {
   }
 }
 
+/* With the primary context current, then the green one, then none. The first
+   call loads the kernels. */
+static void aStreamOfAGreenContext(void) {
+  void *currents[] = {NULL, NULL, NULL};
+  void *description = NULL, *green = NULL, *after = NULL;
+  struct CUstream_st *plain;
+  DeviceResource all, part;
+  unsigned groups = 1;
+  Job job;
+  int i;
+  CU(cuDevicePrimaryCtxRetain(&currents[0], 0));
+  CU(cuCtxSetCurrent(currents[0]));
+  job = makeJob(20);
+  plain = job.launch.stream;
+  CU(cuDeviceGetDevResource(0, &all, 1 /* SMs */));
+  CU(cuDevSmResourceSplitByCount(&part, &groups, &all, NULL, 0, 2));
+  CU(cuDevResourceGenerateDesc(&description, &part, 1));
+  CU(cuGreenCtxCreate(&green, description, 0, 1 /* with a default stream */));
+  CU(cuCtxFromGreenCtx(&currents[1], green));
+  CU(cuGreenCtxStreamCreate(&job.launch.stream, green, 1, 0));
+  CHECK_OK(probe, probe_unload());
+  for (i = 0; i < 3; ++i) {
+    fill(job.x, 20 * Width, (float)i);
+    CU(cuCtxSetCurrent(currents[i]));
+    CHECK_OK(probe, chain(&job.launch, job.x, job.y, 20));
+    CU(cuCtxGetCurrent(&after));
+    CHECK(after == currents[i]);
+    CU(cuCtxSetCurrent(currents[0]));
+    CU(cuStreamSynchronize(job.launch.stream));
+    CHECK(holds(job.y, 20 * Width, (float)i, 4));
+  }
+  CU(cuStreamDestroy_v2(job.launch.stream));
+  CU(cuGreenCtxDestroy(green));
+  job.launch.stream = plain;
+  freeJob(job);
+  CU(cuCtxSetCurrent(mainContext));
+  CU(cuDevicePrimaryCtxRelease_v2(0));
+}
+
 /* Whether y is the norm of what `fill` writes from 1. */
 static int isNormalised(const float *y, int rows, int width) {
   float *host = download(y, (size_t)rows * width);
@@ -212,6 +251,10 @@ int main(void) {
   RUN(theFirstCallMayBeCaptured);
   RUN(aGraphOutlivesALargerCall);
   RUN(otherContextsAndDevices);
+  if (cuGreenCtxStreamCreate)
+    RUN(aStreamOfAGreenContext);
+  else
+    puts("note: the driver has no green contexts");
   RUN(twoWidthsInBothLoadOrders);
   CHECK_OK(narrow_norm, narrow_norm(NULL, NULL, NULL, 0));
   CU(cuDeviceGetAttribute(&major, 75, 0));
