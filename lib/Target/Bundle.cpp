@@ -343,6 +343,13 @@ FailureOr<BundleFiles> kiln::compileBundle(ModuleOp program,
     if (failed(report(context, Ptxas::find(options.ptxas).moveInto(ptxas))))
       return failure();
     contents.cudaMajor = ptxas->getCudaMajor();
+    for (const Target &target : contents.targets)
+      if (contents.cudaMajor < target.gpu->firstCuda)
+        return emitError(UnknownLoc::get(context))
+               << target.gpu->name << " needs the ptxas of CUDA "
+               << target.gpu->firstCuda
+               << ".0 or later, and this one is of CUDA " << contents.cudaMajor
+               << "; name another with --ptxas or KILN_PTXAS";
   }
   Progress progress(*context);
   for (Target &target : contents.targets)

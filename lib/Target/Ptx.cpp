@@ -34,8 +34,11 @@ using namespace kiln;
 using namespace kiln::target;
 
 static constexpr StringLiteral kTriple = "nvptx64-nvidia-cuda";
+
 /// LLVM's defaults are too old for FP8 conversions and for TMA within a block.
-static constexpr StringLiteral kFeatures = "+ptx88";
+static StringRef getFeatures(const Gpu &gpu) {
+  return gpu.firstCuda >= 13 ? "+ptx90" : "+ptx88";
+}
 
 void target::preparePtxTranslation(MLIRContext &context) {
   static std::once_flag once;
@@ -162,7 +165,7 @@ FailureOr<std::string> target::translateToPtx(LLVM::LLVMFuncOp kernel,
     return emitError(loc, "this LLVM cannot make PTX: ") << errors;
   // The default options never contract a multiply and an add by themselves.
   std::unique_ptr<llvm::TargetMachine> machine(backend->createTargetMachine(
-      triple, gpu.name, kFeatures, llvm::TargetOptions(), std::nullopt,
+      triple, gpu.name, getFeatures(gpu), llvm::TargetOptions(), std::nullopt,
       std::nullopt, llvm::CodeGenOptLevel::Aggressive));
 
   llvm::LLVMContext context;

@@ -8,7 +8,9 @@ using namespace mlir;
 using namespace kiln;
 using namespace kiln::target;
 
-static constexpr int kMostAttempts = 5;
+/// The model's next choice often has the same sums in another shape, and spills
+/// too. A product by mma.sync has up to seven such shapes.
+static constexpr int kMostAttempts = 9;
 
 namespace {
 struct Outcome {

@@ -20,7 +20,7 @@
 // A kernel that a further attempt leaves as it was is not assembled again.
 // RUN: cp %s both.mlir && sed -n 's/@norm/@written/; /^func/,$p' written.mlir >> both.mlir
 // RUN: rm assembled && echo always > spills && %{compile} both.mlir 2> both.log
-// RUN: grep -c kiln_norm assembled | grep -x 10
+// RUN: grep -c kiln_norm assembled | grep -x 18
 // RUN: grep -c kiln_written assembled | grep -x 2
 
 !x = tensor<64x1024xbf16>

@@ -234,7 +234,7 @@ Error Suite::work(Send send) const {
   if (!device)
     return device.takeError();
   std::string own = "sm_" + std::to_string(device->getCapability());
-  if (!target.empty() && target != own && target != own + "a")
+  if (!target.empty() && StringRef(target).rtrim("af") != own)
     return makeError("the suite is for {0}, and the GPU is {1}",
                      target.getValue(), own);
   send(json::Object{{"device", json::fixUTF8(device->getName())}}, 0);

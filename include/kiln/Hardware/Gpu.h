@@ -26,7 +26,7 @@ struct Gpu {
   int major;
   int minor;
   /// Whether the cubin needs exactly this compute capability. Otherwise it
-  /// also runs on later minor versions.
+  /// also runs on later minor versions. One for an embedded GPU never does.
   bool exactVersion;
 
   bool hasFp8;
@@ -46,6 +46,9 @@ struct Gpu {
   double memoryBytesPerMicrosecond;
   /// Multiply-adds of 16-bit operands per SM and cycle; FP8 has twice as many.
   double mmaPerCycle;
+
+  /// The major version of CUDA from which on ptxas knows the target.
+  int firstCuda = 12;
 };
 
 llvm::ArrayRef<Gpu> getKnownGpus();

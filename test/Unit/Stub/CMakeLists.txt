@@ -17,6 +17,9 @@ function(stub_planning_test name)
   target_link_libraries(${name} StubRecorder)
   kiln_add_kernels(${name} SOURCES ${inputs}/plans.mlir ${inputs}/probe.mlir
     TARGETS sm_86 sm_90a sm_80 SIMULATE)
+  kiln_add_kernels(${name} SOURCES ${inputs}/plans.mlir PREFIX all_ SIMULATE
+    TARGETS sm_80 sm_86 sm_87 sm_88 sm_90 sm_90a sm_100 sm_100f sm_100a sm_103 sm_103f sm_103a
+      sm_110 sm_110f sm_110a sm_120 sm_120f sm_120a sm_121 sm_121f sm_121a)
 endfunction()
 
 stub_planning_test(StubPlanning)

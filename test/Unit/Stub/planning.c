@@ -1,6 +1,7 @@
 /* What the stub refuses and what it asks of the driver, seen on the recorder.
    No address here is ever read. */
 
+#include "all_plans.h"
 #include "check.h"
 #include "plans.h"
 #include "probe.h"
@@ -181,6 +182,42 @@ static void launchesAndTensorMaps(void) {
   CHECK(seen->launchCount == 1 && made[0].blocks == 132);
 }
 
+static void aLongCallIsCheckedWholeAndLaunchedInBatches(void) {
+  Recording *seen = start(&hopper);
+  int i;
+  REFUSED(plans, batches(NULL, X, Y, INT64_C(1) << 31), KILN_ERROR_ARGUMENT,
+          "a grid of");
+  CHECK_OK(plans, batches(NULL, X, Y, 7));
+  CHECK(seen->launchCount == 36 && seen->launches[35 % 8].blocks == 7);
+  /* The last batch begins with launch 32. */
+  for (i = 28; i < 35; ++i) {
+    const RecordedLaunch *made = &seen->launches[i % 8];
+    CHECK(made->dependent && made->map.address == (uintptr_t)(i % 2 ? Y : X));
+  }
+}
+
+/* At random places, against a plain comparison of every pair. */
+static void overlapAmongManyResults(void) {
+  enum { Count = 7, Trials = 5000 };
+  static const int lengths[Count] = {8, 1, 16, 2, 4, 1, 3};
+  int trial, i, j, clear = 0;
+  start(&hopper);
+  for (trial = 0; trial < Trials; ++trial) {
+    void *buffers[Count];
+    int starts[Count], shared = 0;
+    for (i = 0; i < Count; ++i) {
+      starts[i] = rand() % 200;
+      buffers[i] = X + starts[i];
+      for (j = 0; j < i; ++j)
+        shared |= starts[i] < starts[j] + lengths[j] &&
+                  starts[j] < starts[i] + lengths[i];
+    }
+    CHECK((results_packed(NULL, buffers, NULL) == KILN_SUCCESS) == !shared);
+    clear += !shared;
+  }
+  CHECK(clear > Trials / 10 && clear < Trials - Trials / 10);
+}
+
 /* One digit for each launch, 1 if it may start early. */
 static int isDependent(RecorderContext *context, uint32_t flags, int64_t m,
                        const char *digits) {
@@ -244,6 +281,38 @@ static void theClosestTargetRuns(void) {
   CHECK_STATUS(plans, plans_load(), KILN_ERROR_DEVICE,
                "is sm_120 (compute capability 12.0), but the kernels were "
                "compiled for sm_86, sm_90a, sm_80");
+}
+
+/* The bundle has more targets than four bits count, but none for 8.9.
+   The second call finds its target remembered. */
+static const void *getImageAmongAll(int major, int minor) {
+  static RecorderContext context = {300, 0, 0, 1};
+  Recording *seen = start(&context);
+  ++context.id;
+  context.major = major;
+  context.minor = minor;
+  if (all_steps(NULL, X, Y, 1, 64) || all_steps(NULL, X, Y, 1, 64))
+    return NULL;
+  CHECK(seen->launches[0].image == seen->launches[1].image);
+  return seen->launches[0].image;
+}
+
+static void everyGpuGetsCodeThatRunsOnIt(void) {
+  static const int known[] = {80, 86, 87, 88, 90, 100, 103, 110, 120, 121};
+  const void *images[sizeof known / sizeof *known];
+  size_t i, j;
+  for (i = 0; i < sizeof known / sizeof *known; ++i) {
+    images[i] = getImageAmongAll(known[i] / 10, known[i] % 10);
+    CHECK(images[i]);
+    for (j = 0; j < i; ++j)
+      CHECK(images[i] != images[j]);
+  }
+  /* Not an embedded GPU's, and not that of one exact version. */
+  CHECK(getImageAmongAll(8, 9) == getImageAmongAll(8, 6));
+  CHECK(getImageAmongAll(10, 7) &&
+        getImageAmongAll(10, 7) != getImageAmongAll(10, 3));
+  CHECK(!getImageAmongAll(13, 0));
+  CHECK_OK(all_plans, all_plans_unload());
 }
 
 static void aLaterGpuMayHaveLessSharedMemory(void) {
@@ -348,10 +417,13 @@ int main(int argc, char **argv) {
   RUN(overlapIsExact);
   RUN(workspace);
   RUN(launchesAndTensorMaps);
+  RUN(aLongCallIsCheckedWholeAndLaunchedInBatches);
+  RUN(overlapAmongManyResults);
   RUN(dependentLaunch);
   RUN(arithmeticOfAPlan);
   RUN(aPlanSeesAlignment);
   RUN(theClosestTargetRuns);
+  RUN(everyGpuGetsCodeThatRunsOnIt);
   RUN(aLaterGpuMayHaveLessSharedMemory);
   RUN(theStreamGivesTheContext);
   RUN(aWarmCallAsksLittleOfTheDriver);
