@@ -154,6 +154,9 @@ struct ParameterNames {
 ParameterNames nameParameters(const Entry &entry);
 std::string getSignature(const Entry &entry, const ParameterNames &names);
 
+/// All that the bundle exports.
+std::vector<std::string> getFunctionNames(const Contents &contents);
+
 std::string writeHeader(const Contents &contents);
 std::string writeStub(const Contents &contents);
 /// `files` are the bundle's other files, and `library` the shared one, if any.

@@ -8,8 +8,6 @@
 #include "llvm/Support/Regex.h"
 #include "llvm/Support/raw_ostream.h"
 
-#include <dlfcn.h>
-
 using namespace llvm;
 using namespace kiln::target;
 
@@ -46,7 +44,7 @@ static bool isReservedEverywhere(StringRef name) {
 }
 
 /// An entry named `free` or `exp` would replace the C library's function for
-/// the whole program. The libraries themselves know best what they define.
+/// the whole program. The list is fixed, so that a name maps alike on any host.
 static bool isReservedForFunctions(StringRef name) {
   static const StringSet<> words = splitWords(
       "main std assert offsetof alloca atexit isfinite isnormal signbit "
@@ -56,15 +54,14 @@ static bool isReservedForFunctions(StringRef name) {
       "^(u?int[a-z_]*[0-9]*|cookie_.*|pthread.*|cpu_set|clock(id)?|fpos(64)?|"
       "Lmid|locale|max_align|nullptr|off(64)?|pid|ptrdiff|rsize|sigset|ssize|"
       "timer?)_t$");
-  static void *const libraries[] = {dlopen("libc.so.6", RTLD_LAZY),
-                                    dlopen("libm.so.6", RTLD_LAZY)};
+  static const StringSet<> library = splitWords(
+#include "LibraryNames.inc"
+  );
   // Macros and old functions of the C library, and CUDA's driver and runtime.
   static const Regex families(
       "^(pthread_[a-z_]*[a-z]|cu(da)?[A-Z][A-Za-z0-9]*(_v[0-9])?)$");
   return words.contains(name) || types.match(name) || families.match(name) ||
-         any_of(libraries, [&](void *library) {
-           return library && dlsym(library, name.str().c_str());
-         });
+         library.contains(name);
 }
 
 /// The nearest identifier that has no reserved beginning.

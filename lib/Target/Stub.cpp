@@ -240,6 +240,10 @@ std::string target::writeStub(const Contents &contents) {
   os << "\n/*--- The entries' launches " << std::string(50, '-') << "*/\n";
   for (const Target &target : contents.targets)
     os << "\n" << target.plans;
+  os << "\n/* The functions' names may be macros of a system header. */\n";
+  for (const std::string &name : getFunctionNames(contents))
+    if (name != "defined")
+      os << "#undef " << name << "\n";
   writeTargets(os, contents);
   os << "\n/*--- The entries " << std::string(60, '-') << "*/\n";
   for (auto [index, entry] : llvm::enumerate(contents.entries)) {
