@@ -36,6 +36,10 @@ install(DIRECTORY examples python python-free DESTINATION share/kiln
   REGEX "/(build|target|__pycache__|[^/]*[.]egg-info|Cargo[.]lock)$" EXCLUDE)
 install(DIRECTORY docs DESTINATION share/doc/kiln)
 install(FILES LICENSE README.md DESTINATION share/doc/kiln OPTIONAL)
+install(CODE "
+  cmake_policy(VERSION 3.22)
+  include([[${CMAKE_CURRENT_LIST_DIR}/RelinkPages.cmake]])
+  kiln_relink_pages([[${PROJECT_SOURCE_DIR}]] \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/share\")")
 
 # xz would take minutes on a static build.
 set(CPACK_GENERATOR TGZ DEB)
