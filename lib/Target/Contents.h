@@ -47,6 +47,15 @@ struct PlanSize {
   }
 };
 
+/// The number of the one among `buffers` that `buffer` overwrites, or -1.
+inline int findOverwritten(llvm::ArrayRef<launch::Buffer> buffers,
+                           const launch::Buffer &buffer) {
+  for (size_t i = 0; buffer.overwrites && i < buffers.size(); ++i)
+    if (buffers[i].name == buffer.overwrites)
+      return i;
+  return -1;
+}
+
 /// An entry as it was lowered for one target.
 struct Body {
   std::vector<launch::Buffer> workspace;
@@ -73,13 +82,6 @@ struct Entry {
     return llvm::any_of(buffers, [](const launch::Buffer &buffer) {
       return !buffer.type.hasStaticShape();
     });
-  }
-  /// The number of the argument that `result` may overwrite, or -1.
-  int findOverwritten(const launch::Buffer &result) const {
-    for (size_t i = 0; result.overwrites && i < buffers.size(); ++i)
-      if (buffers[i].name == result.overwrites)
-        return i;
-    return -1;
   }
   int64_t getMaxLaunches() const {
     int64_t most = 0;

@@ -121,7 +121,8 @@ static void describeBuffer(raw_ostream &os, const Entry &entry,
   if (multiple > 1)
     os << " *     the leading dimension must be a multiple of " << multiple
        << " elements\n";
-  if (int overwritten = entry.findOverwritten(buffer); overwritten >= 0)
+  if (int overwritten = findOverwritten(entry.buffers, buffer);
+      overwritten >= 0)
     os << " *     may be the buffer of " << names.buffers[overwritten] << "\n";
 }
 

@@ -141,7 +141,7 @@ const char *{3}{6}(void) {{ return kstub_reason; }
 }
 
 /// Returns the table's name, or "NULL" if there are no buffers.
-static std::string writeBuffers(raw_ostream &os, const Entry &entry,
+static std::string writeBuffers(raw_ostream &os,
                                 ArrayRef<launch::Buffer> buffers,
                                 std::string name) {
   if (buffers.empty())
@@ -157,7 +157,7 @@ static std::string writeBuffers(raw_ostream &os, const Entry &entry,
         quoteForC(buffer.name), buffer.getElementBytes(), lines.count,
         lines.length, dynamic[llvm::to_underlying(lines.dynamic)],
         buffer.divisor, buffer.pad, buffer.strided, buffer.align,
-        buffer.leadingAlign, entry.findOverwritten(buffer), buffer.minM,
+        buffer.leadingAlign, findOverwritten(buffers, buffer), buffer.minM,
         buffer.maxM == INT64_MAX ? "INT64_MAX" : std::to_string(buffer.maxM));
   }
   os << "};\n";
@@ -168,12 +168,12 @@ static void writeEntryTables(raw_ostream &os, const Contents &contents,
                              size_t index) {
   const Entry &entry = contents.entries[index];
   os << "\n/* " << entry.symbol << " */\n";
-  std::string buffers = writeBuffers(os, entry, entry.buffers,
-                                     formatv("kstub_buffers_{0}", index));
+  std::string buffers =
+      writeBuffers(os, entry.buffers, formatv("kstub_buffers_{0}", index));
   std::string bodies;
   for (auto [target, body] : llvm::zip_equal(contents.targets, entry.bodies)) {
     std::string workspace = writeBuffers(
-        os, entry, body.workspace,
+        os, body.workspace,
         formatv("kstub_workspace_{0}_{1}", target.gpu->name, index));
     bodies += formatv("  {{{0}{1}, {2}, {3}},\n", target.getPlanPrefix(), index,
                       body.workspace.size(), workspace);

@@ -45,6 +45,7 @@ public:
       if (failed(checkOverwrite(i)))
         return failure();
     describeAccesses();
+    reuseWorkspace();
 
     entry = launch::EntryOp::create(b, function.getLoc(), function.getName(),
                                     buffers);
@@ -146,6 +147,36 @@ private:
              kernel::ProductOperands(product).values)
           require(plan.getBuffer(matrix.value), kMaxAccessBytes).leadingAlign =
               kMaxAccessBytes;
+    }
+  }
+
+  /// A buffer takes the place of an equal one that no launch reads any more, so
+  /// that the workspace does not grow with the layers. No kernel writes before
+  /// its predecessor has ended.
+  void reuseWorkspace() {
+    DenseMap<Value, Operation *> lastUser;
+    for (const Plan &plan : plans)
+      for (Value buffer : getRoutineBuffers(plan.getFusion()))
+        lastUser[buffer] = plan.getFusion();
+
+    SmallVector<const launch::Buffer *> free;
+    for (const Plan &plan : plans) {
+      for (Value result : plan.getFusion().getResults()) {
+        launch::Buffer &buffer = buffers[numbers[result]];
+        auto *place = llvm::find_if(free, [&](const launch::Buffer *other) {
+          return buffer.canTakePlaceOf(*other);
+        });
+        if (place == free.end())
+          continue;
+        const launch::Buffer &last = **place;
+        buffer.overwrites = last.overwrites ? last.overwrites : last.name;
+        free.erase(place);
+      }
+      for (Value buffer : getRoutineBuffers(plan.getFusion()))
+        if (kernel::isWorkspace(buffer) &&
+            lastUser.lookup(buffer) == plan.getFusion() &&
+            lastUser.erase(buffer))
+          free.push_back(&buffers[numbers[buffer]]);
     }
   }
 

@@ -19,7 +19,8 @@ typedef struct {
   int64_t pad;
   int strided;
   uint64_t align, leading_align;
-  /* The number of the argument whose place a result may take, or -1. */
+  /* The number of the argument whose place a result may take, or of the earlier
+     workspace buffer whose place a later one takes; else -1. */
   int overwrites;
   /* A workspace buffer takes room only for m in this range. */
   int64_t min_m, max_m;
@@ -157,7 +158,10 @@ static uint64_t kstub_lay_out(const kstub_buffer *buffers, int count, int64_t m,
   int i;
   for (i = 0; i < count; ++i) {
     kstub_view view = {0, 0, 0, 0, 0};
-    if (m >= buffers[i].min_m && m <= buffers[i].max_m) {
+    if (buffers[i].overwrites >= 0) {
+      if (views)
+        view = views[buffers[i].overwrites];
+    } else if (m >= buffers[i].min_m && m <= buffers[i].max_m) {
       if (!kstub_measure(&buffers[i], m, 0, &view))
         return UINT64_MAX;
       view.address = base + used;

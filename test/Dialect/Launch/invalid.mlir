@@ -144,3 +144,10 @@ launch.entry @f [] {
   %zero = arith.constant 0 : i64
   launch.call @r []
 }
+
+// -----
+
+// expected-error @below {{has no equal buffer "t" before "u"}}
+launch.entry @f [#launch.buffer<workspace "t" : tensor<4xf32>>, #launch.buffer<workspace "u" : tensor<8xf32>, overwrites = "t">] {
+^bb0(%m: i64, %sms: i64):
+}

@@ -52,6 +52,14 @@ llvm::hash_code kiln::launch::hash_value(const Buffer &buffer) {
   return llvm::hash_combine(buffer.role, buffer.name, buffer.type);
 }
 
+bool Buffer::canTakePlaceOf(const Buffer &other) const {
+  auto describe = [](const Buffer &b) {
+    return std::tie(b.role, b.type, b.divisor, b.colMajor, b.pad, b.minM,
+                    b.maxM);
+  };
+  return role == Role::Workspace && describe(*this) == describe(other);
+}
+
 static ParseResult parseName(AsmParser &parser, StringAttr &name) {
   std::string text;
   if (parser.parseString(&text))
@@ -134,8 +142,8 @@ LogicalResult BufferAttr::verify(function_ref<InFlightDiagnostic()> emitError,
       (value.colMajor || value.strided ||
        (value.pad != 1 && value.role != Role::Workspace)))
     return refuse() << "has a layout, which needs rank 2";
-  if (value.overwrites && value.role != Role::Result)
-    return refuse() << "overwrites an argument, but is not a result";
+  if (value.overwrites && value.role == Role::Argument)
+    return refuse() << "is an argument, so it cannot overwrite another";
   if (value.role == Role::Workspace && value.strided)
     return refuse() << "is in the workspace, so it cannot be strided";
   if (value.role != Role::Workspace &&
@@ -199,6 +207,7 @@ LogicalResult EntryOp::verify() {
     return emitOpError("calls routines, so it can hold no other ops");
 
   llvm::DenseSet<StringAttr> arguments;
+  llvm::DenseMap<StringAttr, Buffer> workspace;
   Role previous = Role::Argument;
   for (const Buffer &buffer : getBufferList()) {
     // Attributes made in C++ are verified only in builds with assertions.
@@ -209,7 +218,13 @@ LogicalResult EntryOp::verify() {
     previous = buffer.role;
     if (buffer.role == Role::Argument)
       arguments.insert(buffer.name);
-    if (buffer.overwrites && !arguments.contains(buffer.overwrites))
+    if (buffer.role == Role::Workspace) {
+      if (buffer.overwrites &&
+          !buffer.canTakePlaceOf(workspace.lookup(buffer.overwrites)))
+        return emitOpError("has no equal buffer ")
+               << buffer.overwrites << " before " << buffer.name;
+      workspace.try_emplace(buffer.name, buffer);
+    } else if (buffer.overwrites && !arguments.contains(buffer.overwrites))
       return emitOpError("has no argument ")
              << buffer.overwrites << " for " << buffer.name << " to overwrite";
   }

@@ -38,6 +38,8 @@ struct Buffer {
   int64_t maxM = std::numeric_limits<int64_t>::max();
 
   bool operator==(const Buffer &) const = default;
+  /// Whether both are in the workspace, and have the same size at any m.
+  bool canTakePlaceOf(const Buffer &other) const;
   int64_t getElementBytes() const { return type.getElementTypeBitWidth() / 8; }
 };
 

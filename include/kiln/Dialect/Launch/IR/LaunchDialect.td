@@ -67,7 +67,7 @@ def Launch_BufferAttr : AttrDef<Launch_Dialect, "Buffer"> {
     | `strided` | the caller gives the leading dimension | no |
     | `align` | bytes to which the kernels need the address aligned | 16 |
     | `leading_align` | bytes of which the leading dimension must be a multiple | 1 |
-    | `overwrites` | the argument whose buffer this result may be given | none |
+    | `overwrites` | the argument whose buffer this result may be given; in the workspace, the earlier buffer whose place this one takes | none |
     | `min_m`, `max_m` | a workspace buffer takes room only for m in this range | any m |
 
     ```mlir
