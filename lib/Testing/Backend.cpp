@@ -5,8 +5,7 @@
 #include "kiln/Hardware/Gpu.h"
 #include "kiln/Runtime/Case.h"
 #include "kiln/Runtime/Support.h"
-#include "llvm/ADT/ScopeExit.h"
-#include "llvm/Support/FileSystem.h"
+#include "kiln/Target/Scratch.h"
 
 using namespace llvm;
 using kiln::runtime::makeError;
@@ -69,14 +68,11 @@ Expected<std::string> Backend::getTarget() const {
 
 Expected<runtime::Bundle> Backend::compile(mlir::ModuleOp program,
                                            BundleOptions options) const {
-  SmallString<128> folder;
-  if (std::error_code error = sys::fs::createUniqueDirectory("kiln", folder))
-    return makeError("cannot make a temporary folder: {0}; set TMPDIR",
-                     error.message());
-  scope_exit removeFolder(
-      [&] { std::ignore = sys::fs::remove_directories(folder); });
+  Expected<ScratchFolder> folder = ScratchFolder::create();
+  if (!folder)
+    return folder.takeError();
 
-  options.directory = folder.str();
+  options.directory = folder->getPath();
   options.stem = "program";
   // Entries may then have any name, such as `main` or `exp`.
   options.prefix = "run_";
