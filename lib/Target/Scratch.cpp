@@ -24,6 +24,9 @@ using namespace llvm;
 using namespace kiln;
 
 static constexpr StringLiteral kPrefix = ".kiln-";
+/// These are not locked, since a bundle may be written into one. So they must
+/// not pass for abandoned where TMPDIR is an output folder too.
+static constexpr StringLiteral kTemporaryPrefix = "kiln-";
 static constexpr StringLiteral kRandomPart = "%%%%%%%%%%";
 
 //===----------------------------------------------------------------------===//
@@ -158,8 +161,9 @@ Expected<ScratchFolder> ScratchFolder::create(StringRef parent) {
   // Not createUniqueDirectory, which takes a '%' in the parent for a pattern.
   for (int tries = 0; tries < 100; ++tries) {
     SmallString<32> name;
-    sys::fs::createUniquePath(kPrefix + kRandomPart, name,
-                              /*MakeAbsolute=*/false);
+    sys::fs::createUniquePath(
+        (parent.empty() ? kTemporaryPrefix : kPrefix) + kRandomPart, name,
+        /*MakeAbsolute=*/false);
     path = base;
     sys::path::append(path, name);
     code = sys::fs::create_directory(path, /*IgnoreExisting=*/false,
@@ -173,7 +177,10 @@ Expected<ScratchFolder> ScratchFolder::create(StringRef parent) {
         (parent.empty() ? "the temporary folder (TMPDIR) '" : "'") + base +
         "': " + code.message());
   janitor.folders.emplace(path);
-  return ScratchFolder(path.str().str());
+  ScratchFolder folder(path.str().str());
+  if (!parent.empty())
+    folder.inUse.emplace(folder.path, /*wait=*/false);
+  return folder;
 }
 
 ScratchFolder::~ScratchFolder() {

@@ -12,6 +12,7 @@
 #include "llvm/ADT/StringRef.h"
 #include "llvm/Support/Error.h"
 
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -52,11 +53,10 @@ public:
   }
 
 private:
-  explicit ScratchFolder(std::string path)
-      : path(std::move(path)), inUse(this->path, /*wait=*/false) {}
+  explicit ScratchFolder(std::string path) : path(std::move(path)) {}
 
   std::string path;
-  FolderLock inUse;
+  std::optional<FolderLock> inUse;
 };
 
 /// Holds those signals back until `work` is done. It may not use the rest of
