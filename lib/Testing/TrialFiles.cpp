@@ -120,12 +120,10 @@ Expected<std::string> saveFailure(const RandomProgram &program,
            << llvm::formatv(
                   "// kernel-run {0}.mlir --inputs {0}.safetensors --backend "
                   "{1} --target {2} --sms {3} --seed {4} --rows {5} "
-                  "--extra-stride {6} --shift {7}{8} --check\n",
+                  "--extra-stride {6} --shift {7}{8} --in-place --check\n",
                   stem, options.backend, options.target, options.sms,
                   program.seed, program.m, program.extraStride, program.shift,
-                  verdict.getKind().starts_with("unfused")
-                      ? " --no-fuse --in-place"
-                      : "")
+                  verdict.getKind().starts_with("unfused") ? " --no-fuse" : "")
            << program.text;
       }))
     return error;
