@@ -13,7 +13,6 @@
 #endif
 
 using namespace kiln::sim;
-using llvm::Twine;
 
 Machine *Machine::active = nullptr;
 
