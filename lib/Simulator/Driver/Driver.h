@@ -38,6 +38,8 @@
     "illegal instruction")                                                     \
   X(MisalignedAddress, 716, "ERROR_MISALIGNED_ADDRESS", "misaligned address")  \
   X(LaunchFailed, 719, "ERROR_LAUNCH_FAILED", "a kernel failed")               \
+  X(CooperativeLaunchTooLarge, 720, "ERROR_COOPERATIVE_LAUNCH_TOO_LARGE",      \
+    "the blocks cannot all be resident")                                       \
   X(NotSupported, 801, "ERROR_NOT_SUPPORTED", "not supported")                 \
   X(CaptureUnsupported, 900, "ERROR_STREAM_CAPTURE_UNSUPPORTED",               \
     "not permitted while a stream is capturing")                               \

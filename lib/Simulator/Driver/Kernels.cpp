@@ -14,7 +14,13 @@ using llvm::Twine;
 namespace {
 /// CUlaunchAttribute
 struct LaunchAttribute {
-  enum Id { Ignore = 0, ClusterDimension = 4, Dependent = 6, Priority = 8 };
+  enum Id {
+    Ignore = 0,
+    Cooperative = 2,
+    ClusterDimension = 4,
+    Dependent = 6,
+    Priority = 8
+  };
 
   int id;
   alignas(8) std::array<uint32_t, 16> value;
@@ -49,6 +55,9 @@ static Status readAttributes(Driver &driver, const LaunchConfig &config,
     switch (attribute.id) {
     case LaunchAttribute::Ignore:
     case LaunchAttribute::Priority:
+      break;
+    case LaunchAttribute::Cooperative:
+      launch.cooperative = attribute.value[0] != 0;
       break;
     case LaunchAttribute::Dependent:
       launch.dependent = attribute.value[0] != 0;
@@ -184,6 +193,12 @@ static Status launchKernel(Driver &driver, const LaunchConfig &config,
   if (status != Status::Success)
     return status;
   launch.placeOn(*device.gpu, device.sms);
+  if (launch.cooperative && launch.blocks > launch.residentBlocks)
+    return driver.refuse(Status::CooperativeLaunchTooLarge,
+                         "kernel '" + kernel->signature->name + "' has " +
+                             Twine(launch.blocks) +
+                             " blocks, and the device holds " +
+                             Twine(launch.residentBlocks) + " at once");
 
   llvm::Expected<const HostKernel &> code =
       kernel->module->compile(*kernel->signature, *device.gpu);

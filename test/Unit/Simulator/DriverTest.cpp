@@ -19,6 +19,7 @@ enum Error {
   NotFound = 500,
   IllegalAddress = 700,
   LaunchFailed = 719,
+  CooperativeLaunchTooLarge = 720,
   NotSupported = 801,
   CaptureUnsupported = 900,
   CaptureInvalidated = 901,
@@ -168,6 +169,30 @@ TEST_F(Driver, ChecksTheLimitsOfALaunch) {
   EXPECT_EQ(call("cuKernelSetAttribute", 8, 49153, kernel, 0), 0);
   EXPECT_EQ(launch(kernel, 2, 1, 49153, 0, {&word}), 0);
   EXPECT_EQ(driver->getLaunchCount(), launches + 1);
+}
+
+TEST_F(Driver, ACooperativeLaunchMustFit) {
+  // CUlaunchAttribute and CUlaunchConfig.
+  struct Attribute {
+    int id = 2;
+    alignas(8) std::array<int, 16> value{1};
+  } cooperative;
+  struct Config {
+    std::array<unsigned, 7> sizes;
+    Handle stream;
+    Attribute *attributes;
+    unsigned count;
+  };
+  Handle kernel = loadKernel(getIncrement()), word = upload<int>({0});
+  void *parameter = &word;
+  auto launchTogether = [&](unsigned blocks) {
+    Config config{{blocks, 1, 1, 1, 1, 1, 48 << 10}, 0, &cooperative, 1};
+    return call("cuLaunchKernelEx", &config, kernel, &parameter, nullptr);
+  };
+  // Each of the 6 SMs has shared memory for 4 such blocks.
+  EXPECT_EQ(launchTogether(25), CooperativeLaunchTooLarge);
+  EXPECT_EQ(launchTogether(24), 0);
+  EXPECT_EQ(readWord(word), 24);
 }
 
 TEST_F(Driver, ChecksTheLimitsOfATensorMap) {
