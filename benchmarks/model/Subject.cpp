@@ -94,7 +94,7 @@ FailureOr<Subject> Subject::load(const Timings &timings, const Program &program,
       loadProgram(program.source, context, {program.shapes, program.entry}),
       {}};
   PassManager fuse(&context);
-  fuse.addPass(kernel::createKernelFuse({.target = getGpu().name.str()}));
+  kernel::buildFusePipeline(fuse, {.target = getGpu().name.str()});
   if (!subject.module || failed(fuse.run(*subject.module)))
     return failure();
   SmallVector<kernel::FusionOp> fusions;

@@ -37,15 +37,14 @@ struct ShapeRequest {
 
 class Reshaper {
 public:
-  explicit Reshaper(func::FuncOp function) : function(function) {
-    function.getBody().walk([&](Operation *op) {
-      for (const kernel::SizeTie &tie : kernel::getSizeTies(op)) {
-        if (tie.divisor == 1)
-          classes.unionSets(tie.from, tie.to);
-        else
-          quotients.push_back(tie);
-      }
-    });
+  Reshaper(func::FuncOp function, const kernel::SizeTies &ties)
+      : function(function) {
+    for (const kernel::SizeTie &tie : ties) {
+      if (tie.divisor == 1)
+        classes.unionSets(tie.from, tie.to);
+      else
+        quotients.push_back(tie);
+    }
   }
 
   LogicalResult request(BlockArgument argument, const ShapeRequest &request) {
@@ -209,7 +208,10 @@ LogicalResult kiln::applyShapes(ModuleOp program,
       return emitError(function.getLoc())
              << "--shape cannot change @" << function.getName()
              << ", which is already fused; give it the original program";
-    Reshaper reshaper(function);
+    FailureOr<kernel::SizeTies> ties = kernel::SizeTies::collect(function);
+    if (failed(ties))
+      return failure();
+    Reshaper reshaper(function, *ties);
     for (BlockArgument argument : function.getArguments()) {
       std::string name =
           kernel::getArgumentInfo(function, argument.getArgNumber()).name;

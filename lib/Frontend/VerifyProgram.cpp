@@ -1,6 +1,7 @@
 //===- VerifyProgram.cpp - The rules of a whole program -------------------===//
 
 #include "kiln/Dialect/ElementTypes.h"
+#include "kiln/Dialect/Kernel/IR/FusionStep.h"
 #include "kiln/Dialect/Kernel/IR/KernelOps.h"
 #include "kiln/Dialect/Kernel/IR/Signature.h"
 #include "kiln/Dialect/Kernel/IR/Sizes.h"
@@ -255,9 +256,7 @@ static LogicalResult verifyOneBlock(func::FuncOp function) {
 }
 
 bool kiln::isFused(func::FuncOp function) {
-  return llvm::any_of(function.getOps(), [](Operation &op) {
-    return op.getName().getStringRef() == "kernel.fusion";
-  });
+  return kernel::getLastStep(function) != kernel::FusionStep::None;
 }
 
 /// A fused program may have been edited. The passes check its fusions.

@@ -24,17 +24,28 @@
 using namespace mlir;
 using namespace kiln;
 
+static void buildFusePipeline(OpPassManager &pm,
+                              const LoweringOptions &options) {
+  bool explain = options.explain == Explain::All;
+  tuning::Passes tuning;
+  if (!options.tuning.empty())
+    tuning = tuning::createPasses(options.tuning, options.target, explain);
+  pm.addPass(createVerifyProgramPass());
+  kernel::buildFusePipeline(pm, {options.target, explain, options.fuse},
+                            std::move(tuning.mark));
+  if (tuning.apply)
+    pm.addPass(std::move(tuning.apply));
+}
+
 void kiln::buildLoweringPipeline(OpPassManager &pm,
                                  const LoweringOptions &options) {
-  pm.addPass(createVerifyProgramPass());
-  pm.addPass(kernel::createKernelFuse({.target = options.target,
-                                       .explain = options.explain,
-                                       .merge = options.fuse}));
-  if (!options.tuning.empty())
-    pm.addPass(tuning::createApplyTuningPass(options.tuning, options.target,
-                                             options.explain));
+  buildFusePipeline(pm, options);
   pm.addPass(kernel::createKernelSchedule(
-      {.target = options.target, .explain = options.explain}, options.avoid));
+      {.target = options.target, .explain = options.explain == Explain::All},
+      options.avoid));
+  if (options.explain != Explain::Nothing)
+    pm.addNestedPass<func::FuncOp>(
+        kernel::createKernelExplain({.target = options.target}));
   pm.addPass(createConvertKernelToTile({.target = options.target}));
 
   OpPassManager &device = pm.nest<gpu::GPUModuleOp>();
@@ -58,6 +69,21 @@ struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
                              llvm::cl::desc("The GPU to compile for"),
                              llvm::cl::init(LoweringOptions().target)};
 };
+
+struct FuseOptions : PassPipelineOptions<FuseOptions> {
+  Option<std::string> target{*this, "target",
+                             llvm::cl::desc("The GPU to compile for"),
+                             llvm::cl::init(LoweringOptions().target)};
+  Option<bool> merge{
+      *this, "merge", llvm::cl::init(true),
+      llvm::cl::desc("If false, every op gets a launch of its own")};
+  Option<bool> explain{
+      *this, "explain",
+      llvm::cl::desc("Give each decision as a remark, with its reason")};
+  Option<std::string> tuning{
+      *this, "tuning",
+      llvm::cl::desc("A tuning file, whose fusions get its schedules")};
+};
 } // namespace
 
 void kiln::registerPasses() {
@@ -68,6 +94,15 @@ void kiln::registerPasses() {
   tuning::registerApplyTuningPass();
   registerCSEPass();
   registerCanonicalizerPass();
+  PassPipelineRegistration<FuseOptions>(
+      "kernel-fuse", "Group ops into one kernel.fusion for each launch",
+      [](OpPassManager &pm, const FuseOptions &options) {
+        buildFusePipeline(
+            pm, {.target = options.target,
+                 .fuse = options.merge,
+                 .explain = options.explain ? Explain::All : Explain::Nothing,
+                 .tuning = options.tuning});
+      });
   PassPipelineRegistration<PipelineOptions>(
       "kernel-to-nvvm", "The whole lowering, to kernels and their launches",
       [](OpPassManager &pm, const PipelineOptions &options) {

@@ -59,7 +59,16 @@ FailureOr<Attempt> target::avoidSpills(MLIRContext &context, bool mayRetry,
         (!best.succeeded || next.spillBytes < best.spillBytes))
       best = std::move(next);
   }
-  for (Diagnostic &diagnostic : best.diagnostics)
+  // A remark on no one place sums up the others, and opens them.
+  std::vector<Diagnostic> rest;
+  for (Diagnostic &diagnostic : best.diagnostics) {
+    if (diagnostic.getSeverity() == DiagnosticSeverity::Remark &&
+        isa<UnknownLoc>(diagnostic.getLocation()))
+      context.getDiagEngine().emit(std::move(diagnostic));
+    else
+      rest.push_back(std::move(diagnostic));
+  }
+  for (Diagnostic &diagnostic : rest)
     context.getDiagEngine().emit(std::move(diagnostic));
   if (!best.succeeded)
     return failure();

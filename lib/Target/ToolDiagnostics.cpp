@@ -15,6 +15,8 @@ static LogicalResult printWithoutPlace(Diagnostic &diagnostic) {
   else if (diagnostic.getSeverity() == DiagnosticSeverity::Warning)
     llvm::WithColor::warning(llvm::errs(), getToolName())
         << diagnostic.str() << "\n";
+  else if (diagnostic.getSeverity() == DiagnosticSeverity::Remark)
+    llvm::errs() << diagnostic.str() << "\n";
   else
     return failure();
   return success();

@@ -179,8 +179,7 @@ FailureOr<FusedProgram> FusedProgram::get(ModuleOp program,
       same.setLoc(OpaqueLoc::get(&op, op.getLoc()));
 
   PassManager passes(program.getContext());
-  passes.addPass(
-      createKernelFuse({.target = options.target, .merge = options.fuse}));
+  buildFusePipeline(passes, {.target = options.target, .merge = options.fuse});
   if (failed(passes.run(*fused.module)))
     return failure();
   for (auto [entry, copy] : llvm::zip_equal(entries, copies))

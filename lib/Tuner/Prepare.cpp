@@ -363,8 +363,8 @@ static std::string getKey(ModuleOp module, const Search &search,
 static FailureOr<DenseSet<Operation *>>
 scheduleByModel(ModuleOp module, const PrepareOptions &options) {
   PassManager fuse(module.getContext()), schedule(module.getContext());
-  fuse.addPass(kernel::createKernelFuse(
-      {.target = options.target, .merge = options.fuse}));
+  kernel::buildFusePipeline(fuse,
+                            {.target = options.target, .merge = options.fuse});
   schedule.addPass(kernel::createKernelSchedule({.target = options.target}));
   if (failed(fuse.run(module)))
     return failure();

@@ -63,7 +63,8 @@ struct ApplyTuningPass : PassWrapper<ApplyTuningPass, OperationPass<ModuleOp>> {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(ApplyTuningPass)
 
   ApplyTuningPass() = default;
-  ApplyTuningPass(const ApplyTuningPass &other) : PassWrapper(other) {}
+  ApplyTuningPass(const ApplyTuningPass &other)
+      : PassWrapper(other), file(other.file) {}
   StringRef getArgument() const override { return "kernel-apply-tuning"; }
   StringRef getDescription() const override {
     return "Give a tuning file's schedules to the fusions that have none";
@@ -83,6 +84,12 @@ struct ApplyTuningPass : PassWrapper<ApplyTuningPass, OperationPass<ModuleOp>> {
                              llvm::cl::desc("The GPU to compile for")};
   Option<bool> explain{*this, "explain",
                        llvm::cl::desc("Say where each tuning goes")};
+  Option<bool> onlyMark{
+      *this, "only-mark",
+      llvm::cl::desc("Only mark the fusions that have an entry")};
+  /// It may come through a pipe, so the passes of a pipeline share it.
+  std::shared_ptr<std::optional<TuningFile>> file =
+      std::make_shared<std::optional<TuningFile>>();
 };
 } // namespace
 
@@ -150,11 +157,11 @@ LogicalResult ApplyTuningPass::run() {
   llvm::Expected<const Gpu &> gpu = findGpu(target);
   if (!gpu)
     return emitError(nowhere, toString(gpu.takeError()));
-  llvm::Expected<TuningFile> file = TuningFile::read(path);
-  if (!file)
-    return emitError(nowhere, toString(file.takeError()));
+  if (!*file)
+    if (llvm::Error error = TuningFile::read(path).moveInto(*file))
+      return emitError(nowhere, toString(std::move(error)));
   llvm::StringMap<const Tuning *> usable;
-  for (const Tuning &tuning : file->tunings)
+  for (const Tuning &tuning : (*file)->tunings)
     if (tuning.target == target)
       usable[tuning.fusion] = &tuning;
 
@@ -167,6 +174,11 @@ LogicalResult ApplyTuningPass::run() {
       if (!tuning)
         continue;
       bool isWritten = fusion.getSchedules().has_value();
+      if (!isWritten)
+        fusion->setAttr(kernel::kTunedAttrName,
+                        StringAttr::get(&getContext(), path.getValue()));
+      if (onlyMark)
+        continue;
       if (!isWritten && failed(apply(fusion, *tuning, *gpu)))
         return failure();
       if (explain)
@@ -177,17 +189,21 @@ LogicalResult ApplyTuningPass::run() {
             << path;
     }
   }
-  reportUnused(*file, present, usable);
+  if (!onlyMark)
+    reportUnused(**file, present, usable);
   return success();
 }
 
-std::unique_ptr<Pass>
-tuning::createApplyTuningPass(StringRef path, StringRef target, bool explain) {
-  auto pass = std::make_unique<ApplyTuningPass>();
-  pass->path = path.str();
-  pass->target = target.str();
-  pass->explain = explain;
-  return pass;
+Passes tuning::createPasses(StringRef path, StringRef target, bool explain) {
+  auto mark = std::make_unique<ApplyTuningPass>();
+  auto apply = std::make_unique<ApplyTuningPass>(*mark);
+  for (ApplyTuningPass *pass : {mark.get(), apply.get()}) {
+    pass->path = path.str();
+    pass->target = target.str();
+  }
+  mark->onlyMark = true;
+  apply->explain = explain;
+  return {std::move(mark), std::move(apply)};
 }
 
 void tuning::registerApplyTuningPass() { PassRegistration<ApplyTuningPass>(); }

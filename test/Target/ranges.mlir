@@ -1,7 +1,7 @@
-// Ranges of m that have one schedule share a kernel, and a line of --explain.
+// Ranges of m that have one schedule share a kernel, and a line of --explain-all.
 
 // RUN: rm -rf %t && mkdir %t && cd %t
-// RUN: kernel-compile %s --target sm_90a -o out --explain 2>&1 | FileCheck %s
+// RUN: kernel-compile %s --target sm_90a -o out --explain-all 2>&1 | FileCheck %s
 // CHECK:      remark: 'twice', m from 0 to 4, 9 to 12: #kernel.tiling<lanes = [1, 32]>; at m = 12 it moves 0.00 MB in a predicted
 // CHECK-NEXT: arith.addf
 // CHECK-NEXT: ^

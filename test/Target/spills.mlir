@@ -1,6 +1,6 @@
 // With a ptxas that reports spills on request. Those of the kernel for shifted buffers are no fault.
 // DEFINE: %{ptxas} = sed -n 's/^#define KILN_CONFIGURED_PTXAS "\(.*\)"/\1/p' %build/lib/Target/Config.h
-// DEFINE: %{compile} = kernel-compile --target sm_90a --explain --ptxas %S/Inputs/spilling-ptxas.sh -o out
+// DEFINE: %{compile} = kernel-compile --target sm_90a --explain-all --ptxas %S/Inputs/spilling-ptxas.sh -o out
 // RUN: rm -rf %t && mkdir %t && cd %t && %{ptxas} > real-ptxas
 // RUN: echo nothing > spills && %{compile} %s --strict 2> first.log
 

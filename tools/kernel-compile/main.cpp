@@ -42,7 +42,11 @@ struct Flags {
                        cl::cat(category)};
   cl::opt<bool> explain{
       "explain",
-      cl::desc("Say what was fused and chosen, and what each kernel uses"),
+      cl::desc("List each entry's launches, with their predicted times"),
+      cl::cat(category)};
+  cl::opt<bool> explainAll{
+      "explain-all",
+      cl::desc("Also give each decision's reason, and what each kernel uses"),
       cl::cat(category)};
   cl::opt<bool> strict{
       "strict",
@@ -64,13 +68,16 @@ static kiln::BundleOptions getOptions(Flags &flags, StringRef path) {
   options.prefix = flags.prefix;
   options.targets = flags.targets;
   options.lowering.fuse = !flags.noFuse;
-  options.lowering.explain = flags.explain;
+  if (flags.explainAll)
+    options.lowering.explain = kiln::Explain::All;
+  else if (flags.explain)
+    options.lowering.explain = kiln::Explain::Launches;
   options.lowering.tuning = flags.tuning;
   options.simulate = flags.simulate;
   options.emitPtx = llvm::is_contained(flags.emit, "ptx");
   options.emitShared = llvm::is_contained(flags.emit, "shared");
   options.strict = flags.strict;
-  options.reportResources = flags.explain;
+  options.reportResources = flags.explainAll;
   options.ptxas = flags.ptxas;
   options.inputs = {path.str(), flags.tuning};
   return options;

@@ -11,7 +11,8 @@
 
 namespace kiln {
 
-/// Whether `--kernel-fuse` has run on the function, which checked it before.
+/// Whether any pass of `--kernel-fuse` has run on the function, which was
+/// checked before.
 bool isFused(mlir::func::FuncOp function);
 
 /// Whether a user may write the op in a program.

@@ -15,12 +15,20 @@ class OpPassManager;
 
 namespace kiln {
 
+/// What the passes say, as remarks.
+enum class Explain : uint8_t {
+  Nothing,
+  /// A table for each entry, with no location.
+  Launches,
+  /// Also each decision, at its op.
+  All,
+};
+
 struct LoweringOptions {
   std::string target = "sm_90a";
   /// When false, every op of the program gets a launch of its own.
   bool fuse = true;
-  /// Gives each decision as a remark.
-  bool explain = false;
+  Explain explain = Explain::Nothing;
   /// The path of a tuning file, if there is one.
   std::string tuning = {};
   /// Choices that the cost model must not make, as kernels list them in their

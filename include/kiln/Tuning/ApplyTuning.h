@@ -15,10 +15,15 @@ namespace kiln::tuning {
 /// does not depend on names, locations or schedules.
 std::string getFingerprint(kernel::FusionOp fusion);
 
-/// `--kernel-apply-tuning`, which goes between fusing and scheduling.
-std::unique_ptr<mlir::Pass> createApplyTuningPass(llvm::StringRef path,
-                                                  llvm::StringRef target,
-                                                  bool explain);
+/// The passes that apply one file, which they read once.
+struct Passes {
+  /// Marks the fusions that have an entry, so that they are not split.
+  std::unique_ptr<mlir::Pass> mark;
+  /// `--kernel-apply-tuning`, which goes between fusing and scheduling.
+  std::unique_ptr<mlir::Pass> apply;
+};
+Passes createPasses(llvm::StringRef path, llvm::StringRef target, bool explain);
+
 void registerApplyTuningPass();
 
 } // namespace kiln::tuning

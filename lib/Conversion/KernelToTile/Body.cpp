@@ -29,7 +29,7 @@ struct Body::Access {
 
 Body::Access Body::getAccess(const Port &port) {
   Layout own = getLayout(port.placement.block);
-  Access access = {own, own, kernel.getPointer(port.buffer),
+  Access access = {own, own, kernel.getPointer(port.getView()),
                    port.stride ? Index::get(b, *port.stride, 64)
                                : kernel.getLeadingDimension(port.buffer),
                    window};
@@ -178,7 +178,7 @@ Tile Body::lowerFree(OpResult result, Placement placement) {
   for (OpOperand &operand : op->getOpOperands())
     operands.push_back(
         get(operand.get(), *getDomain().getPlacement(operand, placement)));
-  if (isa<kernel::TransposeOp, kernel::BroadcastOp>(op))
+  if (isa<kernel::ViewOpInterface>(op))
     return operands.front();
   return applyElementwise(b, op, operands)[result.getResultNumber()];
 }
@@ -253,29 +253,37 @@ bool Body::storesLast(const Port &port) const {
 
 void Body::run() {
   Location outer = b.getLoc();
-  Operation *yield = plan.getFusion().getBody()->getTerminator();
   auto write = [&](const Port &port, Tile tile) {
     if (!onStore ||
         !onStore(port, tile.broadcast(getLayout(port.placement.block))))
       store(port, tile);
   };
   SmallVector<std::pair<const Port *, Tile>> waiting;
+  auto deliver = [&](Value result, Tile tile, int64_t firstColumn = 0) {
+    for (const Port &port : plan.getStores()) {
+      if (port.value != result || port.placement.columns.first != firstColumn)
+        continue;
+      if (storesLast(port))
+        waiting.emplace_back(&port, Tile(b, tile::PinOp::create(b, tile)));
+      else
+        write(port, tile);
+    }
+  };
   for (Operation *op : getDomain().getOps()) {
     b.setLoc(op->getLoc());
+    if (auto join = dyn_cast<kernel::JoinOp>(op)) {
+      for (OpOperand &part : join->getOpOperands())
+        deliver(join, get(part),
+                part.getOperandNumber() *
+                    kernel::getMatrix(part.get())[1].size);
+      continue;
+    }
     for (auto [result, tile] :
          llvm::zip(op->getResults(), applyFormula(*this, op))) {
       if (!tile)
         continue;
       results[result] = tile;
-      for (auto [value, port] :
-           llvm::zip(yield->getOperands(), plan.getStores())) {
-        if (value != result)
-          continue;
-        if (storesLast(port))
-          waiting.emplace_back(&port, Tile(b, tile::PinOp::create(b, tile)));
-        else
-          write(port, tile);
-      }
+      deliver(result, tile);
     }
   }
   for (auto [port, tile] : waiting)

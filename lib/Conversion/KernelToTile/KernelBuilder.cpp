@@ -17,6 +17,19 @@ Index Host::getExtent(Extent extent) {
   return getM().ceilDiv(extent.divisor) * extent.size;
 }
 
+Value Host::getAddress(kernel::View view) {
+  Value offset;
+  if (view.firstColumn) {
+    Index step = kernel::getBufferLayout(view.buffer).columnMajor
+                     ? getLeadingDimension(view.buffer)
+                     : Index::get(b, 1, 64);
+    offset =
+        step * (view.firstColumn *
+                getElementTypeOrSelf(view.buffer).getIntOrFloatBitWidth() / 8);
+  }
+  return launch::AddressOp::create(b, buffers.at(view.buffer), offset);
+}
+
 KernelBuilder::KernelBuilder(const kernel::Plan &plan, const Gpu &gpu,
                              Alignment alignment)
     : plan(plan), gpu(gpu), alignment(alignment),
@@ -30,26 +43,25 @@ Value KernelBuilder::addParameter(Type type, HostValue value) {
   return kernel.getBody()->addArgument(type, kernel.getLoc());
 }
 
-Value KernelBuilder::addTensorMap(Value buffer, std::array<Extent, 2> sizes,
-                                  Pair box, unsigned swizzle,
-                                  unsigned l2Promotion) {
-  Type element = cast<ShapedType>(buffer.getType()).getElementType();
+Value KernelBuilder::addTensorMap(kernel::View view,
+                                  std::array<Extent, 2> sizes, Pair box,
+                                  unsigned swizzle, unsigned l2Promotion) {
+  Type element = getElementTypeOrSelf(view.buffer);
   return addParameter(b.getType<tile::TensorMapType>(), [=](Host &host) {
     return launch::TensorMapOp::create(
-        host.b, host.b.getType<launch::TensorMapType>(),
-        host.getAddress(buffer), host.getExtent(sizes[0]),
-        host.getExtent(sizes[1]),
-        host.getLeadingDimension(buffer) *
+        host.b, host.b.getType<launch::TensorMapType>(), host.getAddress(view),
+        host.getExtent(sizes[0]), host.getExtent(sizes[1]),
+        host.getLeadingDimension(view.buffer) *
             (element.getIntOrFloatBitWidth() / 8),
         element, llvm::to_vector_of<int32_t>(box), swizzle, l2Promotion);
   });
 }
 
-Value KernelBuilder::getPointer(Value buffer) {
-  Value &pointer = pointers[buffer];
+Value KernelBuilder::getPointer(kernel::View view) {
+  Value &pointer = pointers[{view.buffer, view.firstColumn}];
   if (!pointer)
     pointer = addParameter(b.getType<tile::PointerType>(),
-                           [=](Host &host) { return host.getAddress(buffer); });
+                           [=](Host &host) { return host.getAddress(view); });
   return pointer;
 }
 

@@ -23,9 +23,7 @@ struct Host {
   Index getM() { return {b, routine.getM()}; }
   Index getSms() { return {b, routine.getSms()}; }
   Index getExtent(Extent extent);
-  mlir::Value getAddress(mlir::Value buffer) {
-    return launch::AddressOp::create(b, buffers.at(buffer));
-  }
+  mlir::Value getAddress(kernel::View view);
   Index getLeadingDimension(mlir::Value buffer) {
     return {b, launch::LeadingDimensionOp::create(b, buffers.at(buffer))};
   }
@@ -61,11 +59,11 @@ public:
   Eviction eviction;
 
   mlir::Value addParameter(mlir::Type type, HostValue value);
-  /// The copy engine's view of `buffer`. The contiguous dimension comes first.
-  mlir::Value addTensorMap(mlir::Value buffer, std::array<Extent, 2> sizes,
+  /// The copy engine's map of `view`. The contiguous dimension comes first.
+  mlir::Value addTensorMap(kernel::View view, std::array<Extent, 2> sizes,
                            Pair box, unsigned swizzle = 0,
                            unsigned l2Promotion = 0);
-  mlir::Value getPointer(mlir::Value buffer);
+  mlir::Value getPointer(kernel::View view);
   Index getLeadingDimension(mlir::Value buffer);
   Index getExtent(Extent extent);
   Index getId(tile::Id kind) { return {b, tile::IdOp::create(b, kind)}; }
@@ -92,7 +90,8 @@ public:
 private:
   HostValue grid;
   llvm::SmallVector<HostValue> arguments;
-  llvm::DenseMap<mlir::Value, mlir::Value> pointers, leadingDimensions;
+  llvm::DenseMap<std::pair<mlir::Value, int64_t>, mlir::Value> pointers;
+  llvm::DenseMap<mlir::Value, mlir::Value> leadingDimensions;
   std::map<std::pair<int64_t, int64_t>, mlir::Value> extents;
   /// Numbers of which something must be a multiple.
   llvm::MapVector<mlir::Value, int64_t> addressMultiples, strideMultiples;

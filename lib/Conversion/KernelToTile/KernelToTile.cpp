@@ -110,6 +110,8 @@ private:
     unsigned temporaries = 0;
     for (const Plan &plan : plans) {
       for (const Port &port : plan.getStores()) {
+        if (port.placement.columns.first)
+          continue;
         while (!numbers.contains(port.buffer))
           if (std::string name = "t" + std::to_string(temporaries++);
               !names.contains(name))

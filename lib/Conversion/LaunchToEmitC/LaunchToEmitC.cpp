@@ -260,8 +260,12 @@ Value EntryConverter::convertValue(Operation *op) {
     return callHelper(helper, type, {call, getBuffer(buffer)})->getResult(0);
   };
   return TypeSwitch<Operation *, Value>(op)
-      .Case([&](launch::AddressOp address) {
-        return query("address", address.getBuffer());
+      .Case([&](launch::AddressOp address) -> Value {
+        Value start = query("address", address.getBuffer());
+        if (!address.getOffset())
+          return start;
+        return emitc::AddOp::create(builder, type, start,
+                                    cast(operand(0), type));
       })
       .Case([&](launch::LeadingDimensionOp leading) {
         return query("leading", leading.getBuffer());

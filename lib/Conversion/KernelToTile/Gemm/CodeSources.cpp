@@ -131,8 +131,8 @@ public:
     tile::FillOp::create(
         gemm.b, slot.get(place.buffer, place.firstRow, pipeline.tile[side]),
         kernel.getPointer(operand.codes),
-        kernel.getLeadingDimension(operand.codes), window.origin[side], first,
-        window.size[side], count);
+        kernel.getLeadingDimension(operand.codes.buffer), window.origin[side],
+        first, window.size[side], count);
   }
 };
 

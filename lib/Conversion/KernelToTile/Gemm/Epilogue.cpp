@@ -47,10 +47,10 @@ bool Epilogue::copyOut(const Window &window, const kernel::Port &port,
       kernel.chooseWidth(port, port.widths.aligned) != port.widths.aligned)
     return false;
   constexpr Pair box = tile::CopyOutOp::kBox;
-  Value &map = resultMaps[port.buffer];
+  Value &map = resultMaps[&port];
   if (!map)
     map = kernel.addTensorMap(
-        port.buffer, {gemm.problem.extents[1], gemm.problem.extents[0]},
+        port.getView(), {gemm.problem.extents[1], gemm.problem.extents[0]},
         {box[1], box[0]}, /*swizzle=*/128);
   tile::CopyOutOp::create(gemm.b, tile, map, window.origin[0].to(32),
                           window.origin[1].to(32),

@@ -39,7 +39,7 @@ private:
 
   const Gemm &gemm;
   /// The map of each staged result, and how many slices have been sent.
-  llvm::DenseMap<mlir::Value, mlir::Value> resultMaps;
+  llvm::DenseMap<const kernel::Port *, mlir::Value> resultMaps;
   int64_t stagedSlices = 0;
 
   // The tile at hand. A slice has a body once its loads have started.

@@ -16,7 +16,7 @@ Value lowering::getMatrix(const Gemm &gemm, const Operand &operand,
 }
 
 Type lowering::getMultipliedType(const Operand &operand) {
-  return getElementTypeOrSelf(operand.codes);
+  return getElementTypeOrSelf(operand.codes.buffer);
 }
 
 Tile Multipliers::addScaled(Tile sum, Tile partial) const {
@@ -62,15 +62,15 @@ Tile lowering::loadScales(const Gemm &gemm, const Operand &operand,
   std::array size = {count.like(1), count.like(1)};
   origin[side] = first.to(64);
   size[side] = count;
-  return {gemm.b,
-          tile::LoadOp::create(
-              gemm.b,
-              tile::getTileType(layout, getElementTypeOrSelf(operand.scales)),
-              kernel.getPointer(operand.scales),
-              kernel.getLeadingDimension(operand.scales), origin[0], origin[1],
-              size[0], size[1],
-              operand.facts.format.scales->isKMajor ? 1 - side : side,
-              /*vector=*/1, /*streaming=*/false, IntegerAttr())};
+  return {gemm.b, tile::LoadOp::create(
+                      gemm.b,
+                      tile::getTileType(
+                          layout, getElementTypeOrSelf(operand.scales.buffer)),
+                      kernel.getPointer(operand.scales),
+                      kernel.getLeadingDimension(operand.scales.buffer),
+                      origin[0], origin[1], size[0], size[1],
+                      operand.facts.format.scales->isKMajor ? 1 - side : side,
+                      /*vector=*/1, /*streaming=*/false, IntegerAttr())};
 }
 
 Tile lowering::loadScales(const Gemm &gemm, const Operand &operand,

@@ -19,10 +19,11 @@ Gemm::Gemm(KernelBuilder &kernel, const Pipeline &pipeline,
   for (unsigned i = 0; i < products.getNumOperands(); ++i) {
     int side = i > 0;
     kernel::ProductOperands sources(ops[i - side]);
-    Value scales = sources.scales[side].value;
     operands.push_back({i, side, products.getOperand(i),
-                        kernel.plan.getBuffer(sources.values[side].value),
-                        scales ? kernel.plan.getBuffer(scales) : Value()});
+                        kernel.plan.getView(sources.values[side]),
+                        sources.blocks[side]
+                            ? kernel.plan.getView(sources.scales[side])
+                            : kernel::View()});
   }
 }
 

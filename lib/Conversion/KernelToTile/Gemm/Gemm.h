@@ -29,7 +29,7 @@ struct Operand {
   int side;
   const Multiplicand &facts;
   /// Buffers in global memory. The scales' may be null.
-  mlir::Value codes, scales;
+  kernel::View codes, scales;
 };
 
 struct Gemm {

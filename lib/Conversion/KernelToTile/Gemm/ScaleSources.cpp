@@ -45,7 +45,7 @@ public:
       : gemm(gemm), operand(operand) {
     Extent k = gemm.products.k;
     int64_t along = operand.facts.format.scales->block[1];
-    gemm.kernel.requireAlignedLines(operand.scales);
+    gemm.kernel.requireAlignedLines(operand.scales.buffer);
     map = gemm.kernel.addTensorMap(
         operand.scales,
         {gemm.problem.extents[operand.side],
@@ -118,10 +118,10 @@ public:
                      format.scales->block[0];
       tile::PrefetchOp::create(
           gemm.b, kernel.getPointer(weights.scales),
-          kernel.getLeadingDimension(weights.scales), block.to(64),
+          kernel.getLeadingDimension(weights.scales.buffer), block.to(64),
           column.to(64), count, count.like(1), !format.scales->isKMajor,
           tile::getTileType(spreadOverWarp(0, mostBlocks),
-                            getElementTypeOrSelf(weights.scales)));
+                            getElementTypeOrSelf(weights.scales.buffer)));
     }
   }
 

@@ -21,7 +21,7 @@ Stages::Stages(const Gemm &gemm) : gemm(gemm) {
     for (auto [operand, place] : llvm::zip(gemm.operands, stage.operands)) {
       if (place.buffer != number)
         continue;
-      element = getElementTypeOrSelf(operand.codes);
+      element = getElementTypeOrSelf(operand.codes.buffer);
       arrangement =
           operand.facts.isKMajor ? Arrangement::KMajor : Arrangement::MnMajor;
     }

@@ -2,6 +2,7 @@ kiln_library(KilnKernelAnalysis
   Choice.cpp
   Domain.cpp
   Footprint.cpp
+  Forecast.cpp
   Plan.cpp
   HEADERS core
   LINK KilnKernelDialect KilnSchedule)

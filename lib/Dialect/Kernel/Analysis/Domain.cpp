@@ -38,6 +38,11 @@ std::array<Extent, 2> kernel::getMatrix(Value value, int64_t divisor) {
           multiply(shape.drop_front(leading), divisor)};
 }
 
+bool kernel::isFolded(Value value, Placement placement) {
+  return placement.isVector() &&
+         !llvm::is_contained(getMatrix(value), Extent());
+}
+
 SmallVector<Value> kernel::lookThroughFreeOps(ValueRange values) {
   llvm::SetVector<Value> seen(values.begin(), values.end());
   SmallVector<Value> found;
@@ -51,19 +56,17 @@ SmallVector<Value> kernel::lookThroughFreeOps(ValueRange values) {
   return found;
 }
 
-ProductOperands::ProductOperands(Operation *product) {
-  auto scaled = dyn_cast<ScaledMatmulOp>(product);
-  if (!scaled) {
-    values = {skipTransposes(product->getOperand(0)),
-              skipTransposes(product->getOperand(1))};
-    return;
+ProductOperands::ProductOperands(Operation *op) {
+  auto product = cast<ProductOpInterface>(op);
+  promotes = product.promotesSums();
+  for (int i : {0, 1}) {
+    ProductSide side = product.getSide(i);
+    values[i] = skipTransposes(side.matrix->get());
+    if (!side.scales)
+      continue;
+    scales[i] = skipTransposes(side.scales->get());
+    blocks[i] = Pair{side.block.rows, side.block.columns};
   }
-  values = {skipTransposes(scaled.getLhs()), skipTransposes(scaled.getRhs())};
-  scales = {skipTransposes(scaled.getLhsScale()),
-            skipTransposes(scaled.getRhsScale())};
-  blocks = {Pair{scaled.getLhsBlock().rows, scaled.getLhsBlock().columns},
-            Pair{scaled.getRhsBlock().columns, scaled.getRhsBlock().rows}};
-  promotes = !scaled.getFastAccum();
 }
 
 Format ProductOperands::getFormat(int side) const {
@@ -119,21 +122,12 @@ std::optional<Placement> Domain::getPlacement(OpOperand &operand,
   Extent size = multiply(getShape(operand.get()), 1);
   if (size == Extent())
     return Placement{.block = {kAll, kAll}, .isScale = result.isScale};
-  Operation *op = operand.getOwner();
-  Value output = op->getResult(0);
-  auto broadcast = dyn_cast<BroadcastOp>(op);
-  if (!isa<TransposeOp>(op) &&
-      (!broadcast || size == multiply(getShape(output), 1)))
+  auto view = dyn_cast<ViewOpInterface>(operand.getOwner());
+  if (!view)
     return result;
-
-  // The statistics of a batch are a matrix that lies along one dimension.
-  if (result.isVector() && !llvm::is_contained(getMatrix(output, 1), Extent()))
+  if (isFolded(view->getResult(0), result))
     return std::nullopt;
-  if (!broadcast)
-    result.transposed = !result.transposed;
-  else
-    result.block[broadcast.hasOneRow() == result.transposed] = kAll;
-  return result;
+  return view.placeInput(result);
 }
 
 void Domain::setDivisor(int64_t divisor) {
@@ -194,10 +188,10 @@ Problem Domain::getProblem() const {
       addBlock(source.placement.block);
     for (OpResult result : op->getResults())
       addBlock(getPlacement(result).block);
-    for (Reduction reduction : member.footprint.reductions) {
-      reduction.block = place(op, {reduction.block}).block;
-      problem.reductions.push_back(reduction);
-      addBlock(reduction.block);
+    for (auto [local, isSum] : member.footprint.reductions) {
+      Pair block = place(op, {local}).block;
+      problem.reductions.push_back({block, isSum});
+      addBlock(block);
     }
     if (member.footprint.parts) {
       Placement partial = member.footprint.results[0];
@@ -289,6 +283,8 @@ private:
           if (producer->footprint.parts)
             return createStringError("a reduction over all rows is not "
                                      "complete until its launch ends");
+          if (source.getDefiningOp<JoinOp>())
+            return createStringError("joined tensors meet only in memory");
           if (!local)
             return createStringError("a product would compute its operand "
                                      "again for every tile");
@@ -330,11 +326,11 @@ private:
       if (std::optional<Placement> placement = domain.getPlacement(operand))
         pending.push_back({operand.get(), *placement});
 
-    std::set<std::tuple<void *, Pair, bool>> seen;
+    std::set<std::tuple<void *, Pair, bool, Columns>> seen;
     while (!pending.empty()) {
       auto [value, placement] = pending.pop_back_val();
       if (!seen.emplace(value.getAsOpaquePointer(), placement.block,
-                        placement.transposed)
+                        placement.transposed, placement.columns)
                .second)
         continue;
       Operation *producer = value.getDefiningOp();
@@ -429,7 +425,7 @@ private:
     SmallVector<Operation *> products = domain.getProducts();
     if (products.empty())
       return llvm::Error::success();
-    Value lhs = products[0]->getOperand(0);
+    Value lhs = cast<ProductOpInterface>(products[0]).getSide(0).matrix->get();
     domain.k = getMatrix(lhs, divisorOf(lhs))[1];
     if (products.size() > 2)
       return createStringError("a tile's registers hold at most two products");

@@ -12,16 +12,25 @@ using namespace kiln;
 using namespace kiln::kernel;
 
 BufferLayout kernel::getBufferLayout(Value buffer) {
+  Operation *parent = buffer.getParentBlock()->getParentOp();
+  auto around = dyn_cast<FusionOp>(parent);
   if (auto argument = dyn_cast<BlockArgument>(buffer))
-    return getArgumentInfo(
-               cast<func::FuncOp>(argument.getOwner()->getParentOp()),
-               argument.getArgNumber())
-        .layout;
+    return around ? getBufferLayout(around.getOperand(argument.getArgNumber()))
+                  : getArgumentInfo(cast<func::FuncOp>(parent),
+                                    argument.getArgNumber())
+                        .layout;
+  if (around) {
+    for (OpOperand &use : buffer.getUses())
+      if (isa<YieldOp>(use.getOwner()))
+        return getBufferLayout(around.getResult(use.getOperandNumber()));
+    return {};
+  }
   auto result = cast<OpResult>(buffer);
   Operation *op = result.getOwner();
   auto fusion = dyn_cast<FusionOp>(op);
-  ArrayAttr layouts = fusion ? fusion.getLayouts()
-                             : op->getAttrOfType<ArrayAttr>(kLayoutsAttrName);
+  ArrayAttr layouts =
+      fusion ? fusion.getLayouts()
+             : op->getAttrOfType<ArrayAttr>(KernelDialect::kLayoutsAttrName);
   if (!layouts)
     return {};
   return cast<LayoutAttr>(layouts[result.getResultNumber()]).getValue();
@@ -53,14 +62,26 @@ bool kernel::hasPaddedRows(Value buffer) {
                        .getBody()
                        ->getArgument(use.getOperandNumber());
     return llvm::any_of(inside.getUses(), [](OpOperand &operand) {
-      return isProduct(operand.getOwner()) && operand.getOperandNumber() == 0;
+      auto product = dyn_cast<ProductOpInterface>(operand.getOwner());
+      return product && product.getSide(0).matrix == &operand;
     });
   });
 }
 
-bool kernel::isFolded(Value value, Placement placement) {
-  return placement.isVector() &&
-         !llvm::is_contained(getMatrix(value), Extent());
+int64_t View::getAlignment() const {
+  auto type = cast<RankedTensorType>(buffer.getType());
+  BufferLayout layout = getBufferLayout(buffer);
+  int64_t step = layout.columnMajor
+                     ? getLeadingDimension(type, layout).value_or(layout.pad)
+                     : 1;
+  return std::gcd(kMaxAccessBytes * 8 / type.getElementTypeBitWidth(),
+                  firstColumn * step);
+}
+
+/// Whether TMA can start there, once the buffer and its lines are aligned.
+static bool startsAligned(View view) {
+  return getBufferLayout(view.buffer).columnMajor ||
+         view.getAlignment() == View(view.buffer).getAlignment();
 }
 
 Type Port::getElementType() const { return getElementTypeOrSelf(buffer); }
@@ -71,10 +92,11 @@ Access Port::getAccess(bool isStore) const {
           widths,          isReadAgain};
 }
 
-Value Plan::getBuffer(Value argument) const {
+Value Plan::getBuffer(Value value) const {
   if (!fusion)
-    return argument;
-  return fusion->getOperand(cast<BlockArgument>(argument).getArgNumber());
+    return value;
+  auto argument = dyn_cast<BlockArgument>(value);
+  return argument ? fusion->getOperand(argument.getArgNumber()) : Value();
 }
 
 bool Plan::hasEveryPoint(const Port &port) const {
@@ -83,22 +105,13 @@ bool Plan::hasEveryPoint(const Port &port) const {
   });
 }
 
-Operation *Plan::getProducer(const Port &store) const {
-  if (!fusion)
-    return store.buffer.getDefiningOp();
-  return getFusion()
-      .getBody()
-      ->getTerminator()
-      ->getOperand(cast<OpResult>(store.buffer).getResultNumber())
-      .getDefiningOp();
-}
-
-static LineAlignment getLineAlignment(Value buffer) {
+static LineAlignment getLineAlignment(View view) {
+  Value buffer = view.buffer;
   auto type = cast<RankedTensorType>(buffer.getType());
   BufferLayout layout = getBufferLayout(buffer);
   int64_t multiple = kMaxAccessBytes * 8 / type.getElementTypeBitWidth();
   std::optional<int64_t> leading = getLeadingDimension(type, layout);
-  if (leading.value_or(0) % multiple != 0)
+  if (leading.value_or(0) % multiple != 0 || !startsAligned(view))
     return LineAlignment::Never;
   return (leading || layout.pad % multiple == 0) && isWorkspace(buffer)
              ? LineAlignment::Always
@@ -115,7 +128,7 @@ void Plan::describe(Multiplicand &operand, const ProductOperands &sources,
   if (std::optional<Scales> &scales = operand.format.scales;
       operand.format.hasScalesAlongK()) {
     scales->isKMajor = isKMajor(sources.scales[side]);
-    scales->alignment = getLineAlignment(getBuffer(sources.scales[side].value));
+    scales->alignment = getLineAlignment(getView(sources.scales[side]));
   }
 }
 
@@ -137,6 +150,8 @@ Port Plan::getPort(Value buffer, Placement placement) const {
     port.contiguous = placement.block[0] == kAll;
     // A single row or column that lies across the buffer's lines.
     std::array<Extent, 2> matrix = getMatrix(buffer);
+    if (placement.columns.count)
+      matrix[1] = {placement.columns.count};
     if (matrix[!layout.columnMajor] == Extent() &&
         matrix[layout.columnMajor] != Extent() && leading != 1) {
       port.contiguous = 1 - port.contiguous;
@@ -149,7 +164,7 @@ Port Plan::getPort(Value buffer, Placement placement) const {
     return port;
   // Every line, segment and period must start and end on a whole vector.
   const Extent &extent = domain.getExtents()[port.contiguous];
-  int64_t width = kMaxAccessBytes * 8 / type.getElementTypeBitWidth();
+  int64_t width = port.getView().getAlignment();
   for (int64_t length :
        {port.stride.value_or(0), placement.period,
         std::max<int64_t>(problem.getSegment(port.contiguous), 0),
@@ -170,13 +185,10 @@ Port Plan::getPort(Value buffer, Placement placement) const {
 /// In place is safe if each thread reads just the elements that it later
 /// writes.
 std::optional<Plan::Hazard> Plan::findHazard(Value input, Value result) const {
-  for (Operation *product : domain.getProducts()) {
-    for (Value operand : product->getOperands()) {
-      Value source = skipTransposes(operand).value;
-      if ((!fusion || isa<BlockArgument>(source)) && getBuffer(source) == input)
+  for (Operation *product : domain.getProducts())
+    for (Value operand : product->getOperands())
+      if (getBuffer(skipTransposes(operand).value) == input)
         return Hazard{product->getLoc(), "every tile of this product reads it"};
-    }
-  }
   const Port &written = *llvm::find_if(
       stores, [&](const Port &port) { return port.buffer == result; });
   for (const Port &load : loads)
@@ -204,8 +216,15 @@ void Plan::findPorts() {
     }
   }
   auto addStore = [&](Value value, Value buffer) {
-    stores.push_back(
-        getPort(buffer, domain.getPlacement(cast<OpResult>(value))));
+    Placement placement = domain.getPlacement(cast<OpResult>(value));
+    auto join = value.getDefiningOp<JoinOp>();
+    for (int64_t i = 0; i < (join ? join.getNumOperands() : 1); ++i) {
+      if (join) {
+        int64_t count = getMatrix(join.getOperand(i))[1].size;
+        placement.columns = {i * count, count};
+      }
+      stores.emplace_back(getPort(buffer, placement)).value = value;
+    }
   };
   if (fusion) {
     for (auto [value, buffer] :
@@ -253,6 +272,11 @@ llvm::Expected<Plan> Plan::build(FusionOp fusion, ArrayRef<Operation *> ops,
       return llvm::createStringError(
           "the statistics of a batch must be packed row by row, and these "
           "have another layout");
+  for (Operation *product : plan.domain.getProducts())
+    for (const MatrixSource &matrix : ProductOperands(product).values)
+      if (!startsAligned(plan.getView(matrix)))
+        return llvm::createStringError(
+            "a product's operand must start on a multiple of 16 bytes");
   if (plan.problem.products)
     return plan;
 
@@ -272,6 +296,8 @@ llvm::Expected<Plan> Plan::foresee(ArrayRef<Operation *> ops, int64_t divisor) {
 FailureOr<Plan> Plan::analyze(FusionOp fusion) {
   SmallVector<Operation *> ops;
   for (Operation &op : fusion.getBody()->without_terminator()) {
+    if (failed(checkFootprint(&op)))
+      return failure();
     if (isFree(&op))
       continue;
     for (auto [operand, local] :

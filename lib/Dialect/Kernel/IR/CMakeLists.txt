@@ -6,16 +6,24 @@ kiln_tablegen(KilnKernelDialectGen kiln/Dialect/Kernel/IR/KernelOps.td
   KernelOps.h.inc -gen-op-decls
   KernelOps.cpp.inc -gen-op-defs)
 
+kiln_tablegen(KilnKernelInterfacesGen kiln/Dialect/Kernel/IR/KernelInterfaces.td
+  KernelInterfaces.h.inc -gen-op-interface-decls
+  KernelInterfaces.cpp.inc -gen-op-interface-defs)
+
 kiln_library(KilnKernelDialect
+  ElementwiseModels.cpp
+  Footprints.cpp
   FusionOps.cpp
+  FusionStep.cpp
   KernelAttrs.cpp
   KernelDialect.cpp
   KernelOps.cpp
   OpSyntax.cpp
   OptionSyntax.cpp
+  SizeTies.cpp
   Sizes.cpp
   HEADERS core
-  DEPENDS KilnKernelDialectGen
+  DEPENDS KilnKernelDialectGen KilnKernelInterfacesGen
   LINK KilnMLIR)
 
 # docs/ops.md is committed, and a test compares it with this copy.

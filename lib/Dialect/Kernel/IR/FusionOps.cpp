@@ -24,6 +24,40 @@ LogicalResult CopyOp::verify() {
   return success();
 }
 
+/// Whether `whole` is like `part`, but for a fixed number of columns.
+static bool differInColumns(RankedTensorType part, RankedTensorType whole) {
+  return part.getRank() > 0 && whole.getRank() > 0 &&
+         part.getElementType() == whole.getElementType() &&
+         part.getShape().drop_back() == whole.getShape().drop_back() &&
+         part.getShape().back() > 0 && whole.getShape().back() > 0;
+}
+
+LogicalResult SliceOp::verify() {
+  RankedTensorType whole = getInput().getType();
+  if (!differInColumns(getType(), whole) || getType() == whole ||
+      getFirst() < 0 ||
+      getFirst() > whole.getShape().back() - getType().getShape().back())
+    return emitOpError("must give a fixed run of some of the input's columns");
+  if (Operation *producer = getInput().getDefiningOp();
+      producer && (isa<ViewOpInterface>(producer) ||
+                   producer->hasTrait<OpTrait::ConstantLike>() ||
+                   whole.getElementType().isInteger(1)))
+    return emitOpError("needs an input that lies in memory");
+  return success();
+}
+
+LogicalResult JoinOp::verify() {
+  if (getInputs().empty())
+    return emitOpError("needs an input");
+  auto part = cast<RankedTensorType>(getInputs().front().getType());
+  auto count = static_cast<int64_t>(getInputs().size());
+  if (!differInColumns(part, getType()) ||
+      getType().getShape().back() % count != 0 ||
+      getType().getShape().back() / count != part.getShape().back())
+    return emitOpError("must give the fixed columns of all its inputs");
+  return success();
+}
+
 /// One warp reads all partial maxima, four to a lane.
 static LogicalResult verifyMaxima(Operation *op, RankedTensorType type) {
   if (type.getRank() != 2 || !type.hasStaticShape() ||

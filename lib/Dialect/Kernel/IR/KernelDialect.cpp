@@ -2,9 +2,12 @@
 
 #include "kiln/Dialect/Kernel/IR/KernelDialect.h"
 
+#include "kiln/Dialect/Kernel/IR/FusionStep.h"
 #include "kiln/Dialect/Kernel/IR/KernelOps.h"
 #include "kiln/Dialect/Kernel/IR/Signature.h"
 #include "kiln/Support/Spelling.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/BuiltinOps.h"
 
 using namespace mlir;
@@ -19,6 +22,7 @@ void KernelDialect::initialize() {
 #define GET_OP_LIST
 #include "kiln/Dialect/Kernel/IR/KernelOps.cpp.inc"
       >();
+  attachElementwiseModels();
 }
 
 //===----------------------------------------------------------------------===//
@@ -37,6 +41,10 @@ LogicalResult KernelDialect::verifyOperationAttribute(Operation *op,
   StringRef name = attr.getName();
   if (name == kScheduleAttrName)
     return success();
+  if (llvm::is_contained(
+          {kStepAttrName, kDivisorAttrName, kLayoutsAttrName, kLaunchAttrName},
+          name))
+    return verifyStepAttribute(op, attr);
   if (name != kMaxLaunchesAttrName && name != kVersionAttrName)
     return emitError(op->getLoc())
            << "unknown attribute '" << name << "'; "

@@ -4,7 +4,6 @@
 
 #include "kiln/Dialect/Kernel/IR/KernelOps.h"
 #include "llvm/ADT/MapVector.h"
-#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 
@@ -15,161 +14,58 @@ static ArrayRef<int64_t> shapeOf(Value value) {
   return type ? type.getShape() : ArrayRef<int64_t>();
 }
 
-static Dimension columnsOf(Value value) {
-  return {value, std::ssize(shapeOf(value)) - 1};
+Dimension getColumns(Value tensor) {
+  return {tensor, std::ssize(shapeOf(tensor)) - 1};
 }
 
 //===----------------------------------------------------------------------===//
 // Ties
 //===----------------------------------------------------------------------===//
 
-namespace {
-/// Ties that involve an absent operand or a scalar are skipped.
-class TieCollector {
-public:
-  SmallVector<SizeTie> ties;
+void SizeTies::tie(Dimension from, Dimension to, int64_t divisor) {
+  if (!shapeOf(from.first).empty() && !shapeOf(to.first).empty() &&
+      divisor != Block::kAll)
+    ties.push_back({from, to, divisor, current});
+}
 
-  void collect(Operation *op) {
-    llvm::TypeSwitch<Operation *>(op)
-        .Case<RmsNormOp, LayerNormOp, RmsNormBackwardOp, LayerNormBackwardOp,
-              GatedMlpOp, QuantizeOp, QuantizeStaticOp, DequantizeOp, MatmulOp,
-              ScaledMatmulOp, TransposeOp, BroadcastOp, SumRowsOp>(
-            [&](auto op) { visit(op); })
-        .Default([&](Operation *op) { visitOther(op); });
-  }
+void SizeTies::tieColumns(Value from, Value to, int64_t divisor) {
+  tie(getColumns(from), getColumns(to), divisor);
+}
 
-private:
-  void tie(Dimension from, Dimension to, int64_t divisor = 1) {
-    if (!shapeOf(from.first).empty() && !shapeOf(to.first).empty() &&
-        divisor != Block::kAll)
-      ties.push_back({from, to, divisor});
-  }
+void SizeTies::tieRows(Value from, Value to, int64_t divisor) {
+  for (int64_t index = 0; index < getColumns(from).second; ++index)
+    tie({from, index}, {to, index}, divisor);
+}
 
-  void tieColumns(Value from, Value to, int64_t divisor = 1) {
-    tie(columnsOf(from), columnsOf(to), divisor);
-  }
+void SizeTies::tieShapes(Value from, Value to) {
+  if (shapeOf(from).size() != shapeOf(to).size())
+    return;
+  tieRows(from, to);
+  tieColumns(from, to);
+}
 
-  void tieRows(Value from, Value to, int64_t divisor = 1) {
-    for (int64_t index = 0; index < columnsOf(from).second; ++index)
-      tie({from, index}, {to, index}, divisor);
-  }
+void SizeTies::tieAllShapes(Operation *op) {
+  for (Value operand : op->getOperands())
+    for (Value result : op->getResults())
+      tieShapes(operand, result);
+}
 
-  void tieShapes(Value from, Value to) {
-    if (shapeOf(from).size() != shapeOf(to).size())
-      return;
-    tieRows(from, to);
-    tieColumns(from, to);
-  }
-
-  void tieScales(ScaledOperand operand) {
-    tieRows(operand.value, operand.scale, operand.block.rows);
-    tieColumns(operand.value, operand.scale, operand.block.columns);
-  }
-
-  void tieProduct(Value lhs, Value rhs, Value output) {
-    tie(columnsOf(lhs), {rhs, 0});
-    tieRows(lhs, output);
-    tieColumns(rhs, output);
-  }
-
-  void tieNorm(Value input, ArrayRef<Value> alike, ArrayRef<Value> weights,
-               ArrayRef<Value> statistics, std::optional<int64_t> group) {
-    for (Value value : alike)
-      tieShapes(input, value);
-    for (Value weight : weights)
-      if (weight && shapeOf(weight).back() != group)
-        tieColumns(input, weight);
-    for (Value statistic : statistics) {
-      tieRows(input, statistic);
-      if (group)
-        tieColumns(input, statistic, *group);
-    }
-  }
-
-  void visit(RmsNormOp op) {
-    tieNorm(op.getInput(), {op.getOutput()}, {op.getWeight(), op.getBias()},
-            {op.getRstd()}, op.getGroup());
-  }
-  void visit(LayerNormOp op) {
-    tieNorm(op.getInput(), {op.getOutput()}, {op.getWeight(), op.getBias()},
-            {op.getMean(), op.getRstd()}, std::nullopt);
-  }
-  void visit(RmsNormBackwardOp op) {
-    tieNorm(op.getInput(), {op.getOutputGrad(), op.getInputGrad()},
-            {op.getWeight(), op.getWeightGrad()}, {op.getRstd()},
-            op.getGroup());
-  }
-  void visit(LayerNormBackwardOp op) {
-    tieNorm(op.getInput(), {op.getOutputGrad(), op.getInputGrad()},
-            {op.getWeight(), op.getWeightGrad()}, {op.getMean(), op.getRstd()},
-            std::nullopt);
-  }
-  void visit(GatedMlpOp op) {
-    tie(columnsOf(op.getInput()), {op.getGateWeight(), 0});
-    tieShapes(op.getGateWeight(), op.getUpWeight());
-    tie(columnsOf(op.getGateWeight()), {op.getDownWeight(), 0});
-    for (ScaledOperand weight : {op.getGate(), op.getUp(), op.getDown()})
-      tieScales(weight);
-    tieRows(op.getInput(), op.getOutput());
-    Value down = op.getDownWeight();
-    tieColumns(down ? down : op.getGateWeight(), op.getOutput());
-  }
-  void visit(QuantizeOp op) {
-    tieShapes(op.getInput(), op.getOutput());
-    tieScales({op.getInput(), op.getScales(), op.getBlock()});
-  }
-  void visit(QuantizeStaticOp op) { tieShapes(op.getInput(), op.getOutput()); }
-  void visit(DequantizeOp op) {
-    tieShapes(op.getInput(), op.getOutput());
-    tieScales({op.getInput(), op.getScales(), op.getBlock()});
-  }
-  void visit(MatmulOp op) {
-    tieProduct(op.getLhs(), op.getRhs(), op.getOutput());
-  }
-  void visit(ScaledMatmulOp op) {
-    tieProduct(op.getLhs(), op.getRhs(), op.getOutput());
-    tieScales(op.getScaledLhs());
-    tieScales(op.getScaledRhs());
-  }
-  void visit(TransposeOp op) {
-    tie({op.getInput(), 0}, {op.getOutput(), 1});
-    tie({op.getInput(), 1}, {op.getOutput(), 0});
-  }
-  void visit(BroadcastOp op) {
-    if (!op.hasOneRow())
-      tieRows(op.getInput(), op.getOutput());
-    if (!op.hasOneColumn())
-      tieColumns(op.getInput(), op.getOutput());
-  }
-  void visit(SumRowsOp op) {
-    if (!op.getGroup())
-      tieColumns(op.getInput(), op.getOutput());
-  }
-
-  void visitOther(Operation *op) {
-    if (op->getNumRegions() == 1 && op->getRegion(0).hasOneBlock()) {
-      mlir::Block &body = op->getRegion(0).front();
-      for (auto [outer, inner] :
-           llvm::zip(op->getOperands(), body.getArguments()))
-        tieShapes(outer, inner);
-      if (body.mightHaveTerminator())
-        for (auto [inner, outer] :
-             llvm::zip(body.getTerminator()->getOperands(), op->getResults()))
-          tieShapes(inner, outer);
-      return;
-    }
-    // The rest work element by element.
-    for (Value operand : op->getOperands())
-      for (Value result : op->getResults())
-        tieShapes(operand, result);
-  }
-};
-} // namespace
-
-SmallVector<SizeTie> getSizeTies(Operation *op) {
-  TieCollector collector;
-  collector.collect(op);
-  return std::move(collector.ties);
+FailureOr<SizeTies> SizeTies::collect(func::FuncOp function) {
+  SizeTies ties;
+  WalkResult walk = function.getBody().walk([&](Operation *op) -> WalkResult {
+    ties.current = op;
+    if (auto stated = dyn_cast<SizeTiesOpInterface>(op))
+      stated.tieSizes(ties);
+    else if (!op->hasTrait<OpTrait::IsTerminator>())
+      return emitError(op->getLoc())
+             << "'" << op->getName()
+             << "' does not say how its sizes are tied, so it cannot be "
+                "compiled";
+    return WalkResult::advance();
+  });
+  if (walk.wasInterrupted())
+    return failure();
+  return ties;
 }
 
 //===----------------------------------------------------------------------===//
@@ -189,13 +85,10 @@ using SizeGraph = llvm::MapVector<Value, SmallVector<Edge, 2>>;
 
 static FailureOr<SizeGraph> buildGraph(func::FuncOp function) {
   SmallVector<Value> values;
-  SmallVector<Operation *> ops;
   function.walk<WalkOrder::PreOrder>([&](mlir::Block *block) {
     llvm::append_range(values, block->getArguments());
-    for (Operation &op : *block) {
+    for (Operation &op : *block)
       llvm::append_range(values, op.getResults());
-      ops.push_back(&op);
-    }
   });
 
   SizeGraph graph;
@@ -207,14 +100,46 @@ static FailureOr<SizeGraph> buildGraph(func::FuncOp function) {
     if (unknown)
       graph.try_emplace(value);
   }
-  for (Operation *op : ops)
-    for (auto [from, to, divisor] : getSizeTies(op))
-      if (ShapedType::isDynamic(shapeOf(from.first)[from.second])) {
-        int64_t shift = llvm::Log2_64(divisor);
-        graph[from.first].push_back({to.first, shift, op});
-        graph[to.first].push_back({from.first, -shift, op});
-      }
+  FailureOr<SizeTies> ties = SizeTies::collect(function);
+  if (failed(ties))
+    return failure();
+  for (auto [from, to, divisor, cause] : *ties) {
+    if (ShapedType::isStatic(shapeOf(from.first)[from.second]))
+      continue;
+    int64_t shift = llvm::Log2_64(divisor);
+    graph[from.first].push_back({to.first, shift, cause});
+    graph[to.first].push_back({from.first, -shift, cause});
+  }
   return graph;
+}
+
+/// Only arguments and broadcasts bring a `?` that no operand has. Absent for
+/// any other value.
+static std::optional<int64_t> getRecordedDivisor(func::FuncOp function,
+                                                 Value value) {
+  constexpr StringLiteral kName = KernelDialect::kDivisorAttrName;
+  IntegerAttr divisor;
+  if (auto broadcast = value.getDefiningOp<BroadcastOp>())
+    divisor = broadcast->getAttrOfType<IntegerAttr>(kName);
+  else if (auto argument = dyn_cast<BlockArgument>(value);
+           argument && argument.getOwner()->getParentOp() == function)
+    divisor =
+        function.getArgAttrOfType<IntegerAttr>(argument.getArgNumber(), kName);
+  else
+    return std::nullopt;
+  return divisor ? divisor.getValue().getLimitedValue(INT64_MAX) : 1;
+}
+
+void Sizes::record(func::FuncOp function) const {
+  constexpr StringLiteral kName = KernelDialect::kDivisorAttrName;
+  Builder b(function);
+  for (BlockArgument argument : function.getArguments())
+    if (int64_t divisor = getDivisor(argument); divisor > 1)
+      function.setArgAttr(argument.getArgNumber(), kName,
+                          b.getI64IntegerAttr(divisor));
+  for (auto broadcast : function.getOps<BroadcastOp>())
+    if (int64_t divisor = getDivisor(broadcast); divisor > 1)
+      broadcast->setAttr(kName, b.getI64IntegerAttr(divisor));
 }
 
 FailureOr<Sizes> Sizes::infer(func::FuncOp function) {
@@ -223,13 +148,15 @@ FailureOr<Sizes> Sizes::infer(func::FuncOp function) {
   if (failed(graph))
     return failure();
 
+  bool isRecorded = function->hasAttr(KernelDialect::kStepAttrName);
   Sizes sizes;
   for (Value root : llvm::make_first_range(*graph)) {
     if (sizes.getDivisor(root))
       continue;
     // The arguments come first, so any other root is tied to none of them.
     auto argument = dyn_cast<BlockArgument>(root);
-    if (!argument || argument.getOwner()->getParentOp() != function)
+    if (!isRecorded &&
+        (!argument || argument.getOwner()->getParentOp() != function))
       return emitError(root.getLoc())
              << "cannot derive the '?' of " << root.getType()
              << ": no op ties it to an argument; make it static, or combine "
@@ -252,6 +179,10 @@ FailureOr<Sizes> Sizes::infer(func::FuncOp function) {
 
     // The largest of the sizes that are tied together is m.
     int64_t least = *llvm::min_element(llvm::make_second_range(shifts));
+    if (isRecorded)
+      for (auto [value, shift] : shifts)
+        if (std::optional<int64_t> known = getRecordedDivisor(function, value))
+          least = std::min<int64_t>(least, shift - llvm::Log2_64(*known));
     for (auto [value, shift] : shifts) {
       if (shift - least > kLargestShift)
         return emitError(value.getLoc())

@@ -3,10 +3,13 @@ kiln_tablegen(KilnKernelTransformsGen kiln/Dialect/Kernel/Transforms/Passes.td
 
 kiln_library(KilnKernelTransforms
   Decompose.cpp
+  Explain.cpp
   Fuse.cpp
   Grouping.cpp
   Layouts.cpp
+  Outline.cpp
   Schedule.cpp
+  Split.cpp
   HEADERS core
   DEPENDS KilnKernelTransformsGen
   LINK KilnKernelAnalysis)

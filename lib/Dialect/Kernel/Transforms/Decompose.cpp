@@ -2,9 +2,13 @@
 
 #include "Fusion.h"
 
-#include "kiln/Dialect/Kernel/IR/KernelOps.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
+
+namespace kiln::kernel {
+#define GEN_PASS_DEF_KERNELDECOMPOSE
+#include "kiln/Dialect/Kernel/Transforms/Passes.h.inc"
+} // namespace kiln::kernel
 
 using namespace mlir;
 using namespace kiln;
@@ -14,8 +18,7 @@ namespace {
 
 class Decomposer {
 public:
-  Decomposer(Operation *op, const Gpu &gpu, ValueFacts &facts)
-      : b(op->getLoc(), op), gpu(gpu), facts(facts) {}
+  Decomposer(Operation *op, const Gpu &gpu) : b(op->getLoc(), op), gpu(gpu) {}
 
   void visit(Operation *op) {
     Operation *before = op->getPrevNode();
@@ -37,13 +40,6 @@ private:
     return RankedTensorType::get(shape, b.getF32Type());
   }
 
-  /// Records that the `?` of `value` is that of `like`, in blocks of `side`.
-  Value like(Value value, Value like, int64_t side = 1) {
-    if (!cast<ShapedType>(value.getType()).hasStaticShape())
-      facts.divisors[value] = facts.divisors.lookup(like) * side;
-    return value;
-  }
-
   /// The scale of a whole tensor takes two launches: maxima of its parts, which
   /// fuse into the producer, and the cast, whose every block finds the largest.
   std::pair<Value, Value> quantize(Value x, Type code, kernel::Block block,
@@ -59,10 +55,7 @@ private:
     } else {
       op = QuantizeOp::create(b, codes, scales, x, block, recipe);
     }
-    bool dynamicColumns = ShapedType::isDynamic(type.getShape().back());
-    return {
-        like(op->getResult(0), x),
-        like(op->getResult(1), x, dynamicColumns ? block.columns : block.rows)};
+    return {op->getResult(0), op->getResult(1)};
   }
 
   void cut(QuantizeOp op) {
@@ -77,29 +70,25 @@ private:
   void cut(GatedMlpOp op) {
     // Both of the first two products read one quantized copy of x.
     DenseMap<Value, std::pair<Value, Value>> quantized;
-    auto multiply = [&](Value x, ScaledOperand weight) {
+    auto multiply = [&](Value x, ScaledOperand weight) -> Value {
       auto type = cast<RankedTensorType>(x.getType());
       SmallVector<int64_t> shape(type.getShape());
       shape.back() = cast<ShapedType>(weight.value.getType()).getDimSize(1);
-      Value sized = ShapedType::isDynamic(shape.back()) ? weight.value : x;
       if (!weight.scale)
-        return like(MatmulOp::create(b, type.clone(shape), x, weight.value),
-                    sized);
+        return MatmulOp::create(b, type.clone(shape), x, weight.value);
       kernel::Block block = *op.getActivationBlock();
       if (!quantized.contains(x))
         quantized[x] =
             quantize(x, b.getType<Float8E4M3FNType>(), block, op.getRecipe());
       auto [codes, scales] = quantized[x];
-      return like(ScaledMatmulOp::create(b, type.clone(shape), codes, scales,
-                                         weight.value, weight.scale, block,
-                                         weight.block, op.getFastAccum()),
-                  sized);
+      return ScaledMatmulOp::create(b, type.clone(shape), codes, scales,
+                                    weight.value, weight.scale, block,
+                                    weight.block, op.getFastAccum());
     };
     Value gate = multiply(op.getInput(), op.getGate());
     Value up = multiply(op.getInput(), op.getUp());
-    Value y = like(
-        GatedActOp::create(b, gate.getType(), gate, up, op.getActivation()),
-        gate);
+    Value y =
+        GatedActOp::create(b, gate.getType(), gate, up, op.getActivation());
     op.getOutput().replaceAllUsesWith(
         op.getDownWeight() ? multiply(y, op.getDown()) : y);
   }
@@ -136,21 +125,29 @@ private:
 
   ImplicitLocOpBuilder b;
   const Gpu &gpu;
-  ValueFacts &facts;
+};
+
+struct DecomposePass : kernel::impl::KernelDecomposeBase<DecomposePass> {
+  using KernelDecomposeBase::KernelDecomposeBase;
+
+  static LogicalResult decompose(mlir::Block &body, const Gpu &gpu) {
+    for (Operation &op : llvm::make_early_inc_range(body))
+      Decomposer(&op, gpu).visit(&op);
+    for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))
+      if (isOpTriviallyDead(&op))
+        op.erase();
+    return success();
+  }
+
+  void runOnOperation() override {
+    func::FuncOp function = getOperation();
+    const Gpu *gpu = getTarget(function, target);
+    if (!gpu ||
+        failed(takeStep(function, FusionStep::Decompose, [&](const Sizes &) {
+          return decompose(function.front(), *gpu);
+        })))
+      signalPassFailure();
+  }
 };
 
 } // namespace
-
-void kernel::decompose(func::FuncOp function, const Gpu &gpu,
-                       ValueFacts &facts) {
-  mlir::Block &body = function.front();
-  for (Operation &op : llvm::make_early_inc_range(body))
-    Decomposer(&op, gpu, facts).visit(&op);
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body))) {
-    if (!isOpTriviallyDead(&op))
-      continue;
-    for (Value result : op.getResults())
-      facts.divisors.erase(result);
-    op.erase();
-  }
-}

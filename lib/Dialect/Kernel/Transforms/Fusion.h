@@ -1,40 +1,48 @@
-//===- Fusion.h - The steps of --kernel-fuse ------------------------------===//
+//===- Fusion.h - What the passes of --kernel-fuse share ------------------===//
 
 #ifndef KILN_DIALECT_KERNEL_TRANSFORMS_FUSION_H
 #define KILN_DIALECT_KERNEL_TRANSFORMS_FUSION_H
 
-#include "kiln/Dialect/Kernel/Analysis/Domain.h"
-#include "kiln/Dialect/Kernel/IR/KernelOptions.h"
-#include "kiln/Hardware/Gpu.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "kiln/Dialect/Kernel/Analysis/Plan.h"
+#include "kiln/Dialect/Kernel/IR/FusionStep.h"
+#include "kiln/Dialect/Kernel/IR/Sizes.h"
+#include "kiln/Dialect/Kernel/Transforms/Passes.h"
+#include "mlir/IR/IRMapping.h"
 
 namespace kiln::kernel {
 
-/// What the steps know about a function's values, and hand on to each other.
-struct ValueFacts {
-  /// For each value with a `?`, the d for which that is ceil(m/d).
-  llvm::DenseMap<mlir::Value, int64_t> divisors;
-};
+/// Null after an error.
+const Gpu *getTarget(mlir::Operation *op, llvm::StringRef name);
 
-/// Replaces each op that needs several launches by one op for each of them.
-void decompose(mlir::func::FuncOp function, const Gpu &gpu, ValueFacts &facts);
-
-/// Gives a layout to each result and to each operand of a product, with a copy
-/// wherever one value needs two buffers. Reports an argument that no product
-/// can read.
-mlir::LogicalResult assignLayouts(mlir::func::FuncOp function,
-                                  ValueFacts &facts);
+/// Runs `body` if `step` is the function's next, and nothing if it is past it.
+mlir::LogicalResult
+takeStep(mlir::func::FuncOp function, FusionStep step,
+         llvm::function_ref<mlir::LogicalResult(const Sizes &)> body);
 
 /// The ops of one launch, in program order, without the free ones.
 using Group = llvm::SmallVector<mlir::Operation *>;
 
-/// Decides what fuses. A group comes after those whose results it reads.
-llvm::SmallVector<Group> formGroups(mlir::func::FuncOp function,
-                                    const ValueFacts &facts, const Gpu &gpu,
-                                    bool merge, bool explain);
+/// Bounds the time spent on one kernel.
+constexpr size_t kMaxFusedOps = 64;
+
+llvm::Expected<Domain> analyze(const Group &group, const Sizes &sizes);
+
+/// The same, if one kernel can also hold all of `group` and write its results.
+llvm::Expected<Domain> analyzeMerged(const Group &group, const Sizes &sizes);
+
+/// A result that may be given an argument's buffer.
+struct Overwrite {
+  mlir::Value argument, result;
+};
+llvm::SmallVector<Overwrite> getOverwrites(mlir::func::FuncOp function);
 
 /// The schedule that the user wrote on `op`, as a list; null if there is none.
 mlir::ArrayAttr getWrittenSchedules(mlir::Operation *op);
+
+/// Builds the fusion of `group`, which stays where it is. `buffers` maps what
+/// it reads to the fusion's operands, and gains its results.
+mlir::LogicalResult outline(mlir::OpBuilder &b, const Group &group,
+                            const Sizes &sizes, mlir::IRMapping &buffers);
 
 } // namespace kiln::kernel
 

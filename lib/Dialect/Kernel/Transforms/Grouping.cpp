@@ -11,34 +11,82 @@
 
 #include "Fusion.h"
 
-#include "kiln/Dialect/Kernel/Analysis/Plan.h"
 #include "kiln/Dialect/Kernel/IR/Signature.h"
+#include "kiln/Support/PlanLimits.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/Support/FormatVariadic.h"
 
 #include <set>
 
+namespace kiln::kernel {
+#define GEN_PASS_DEF_KERNELGROUP
+#include "kiln/Dialect/Kernel/Transforms/Passes.h.inc"
+} // namespace kiln::kernel
+
 using namespace mlir;
 using namespace kiln;
 using namespace kiln::kernel;
 
-namespace {
-
-/// Bound the time spent on one kernel, and its registers and parameters.
-constexpr size_t kMaxOps = 64;
-constexpr size_t kMaxBuffers = 12;
+/// Bounds a kernel's registers and parameters.
+static constexpr size_t kMaxBuffers = 12;
 /// An op is tried against this many earlier readers of its input.
-constexpr size_t kMaxSiblings = 8;
+static constexpr size_t kMaxSiblings = 8;
 
-/// A result that may be given an argument's buffer.
-struct Overwrite {
-  Value argument, result;
-};
+llvm::Expected<Domain> kernel::analyze(const Group &group, const Sizes &sizes) {
+  return Domain::analyze(group,
+                         [&](Value value) { return sizes.getDivisor(value); });
+}
+
+llvm::Expected<Domain> kernel::analyzeMerged(const Group &group,
+                                             const Sizes &sizes) {
+  if (group.size() > kMaxFusedOps)
+    return llvm::createStringError("a kernel holds at most " +
+                                   Twine(kMaxFusedOps) + " ops");
+  llvm::Expected<Domain> domain = analyze(group, sizes);
+  if (!domain)
+    return domain;
+  Problem problem = domain->getProblem();
+  if (std::optional<std::string> why = findObstacle(problem))
+    return llvm::createStringError(*why);
+
+  DenseSet<Value> buffers;
+  for (Operation *op : group) {
+    for (const Source &source : domain->getSources(op))
+      if (source.placement.isFull() && !domain->computes(source.value))
+        buffers.insert(source.value);
+    for (OpResult result : op->getResults()) {
+      if (domain->getParts(op) || !domain->isNeededOutside(result))
+        continue;
+      buffers.insert(result);
+      bool ignoresM =
+          cast<ShapedType>(result.getType()).hasStaticShape() &&
+          (problem.extents[0].isDynamic() || problem.extents[1].isDynamic());
+      if (domain->getPlacement(result).period ||
+          (ignoresM && (problem.parts || problem.products)))
+        return llvm::createStringError(
+            "a small tensor that is also needed elsewhere would have no "
+            "thread block to write it");
+    }
+  }
+  if (buffers.size() > kMaxBuffers)
+    return llvm::createStringError("a kernel streams at most " +
+                                   Twine(kMaxBuffers) + " tensors");
+  return domain;
+}
+
+ArrayAttr kernel::getWrittenSchedules(Operation *op) {
+  Attribute written = op->getAttr(KernelDialect::kScheduleAttrName);
+  if (!written || isa<ArrayAttr>(written))
+    return cast_if_present<ArrayAttr>(written);
+  return ArrayAttr::get(op->getContext(), written);
+}
+
+namespace {
 
 /// Who reads what in a function, once free ops are looked through.
 struct Graph {
-  Graph(func::FuncOp function, const ValueFacts &facts, const Gpu &gpu)
-      : facts(facts), gpu(gpu) {
+  Graph(func::FuncOp function, const Sizes &sizes, const Gpu &gpu)
+      : sizes(sizes), gpu(gpu), overwrites(getOverwrites(function)) {
     for (Operation &op : function.front().without_terminator()) {
       if (isFree(&op))
         continue;
@@ -47,20 +95,11 @@ struct Graph {
       for (Value source : sources[&op])
         readers[source].push_back(&op);
     }
-    for (OpOperand &result : function.front().getTerminator()->getOpOperands())
-      if (std::optional<unsigned> argument =
-              getResultInfo(function, result.getOperandNumber()).overwrites)
-        overwrites.push_back({function.getArgument(*argument), result.get()});
-  }
-
-  llvm::Expected<Domain> analyze(const Group &group) const {
-    return Domain::analyze(
-        group, [&](Value value) { return facts.divisors.lookup(value); });
   }
 
   /// The demand that `group` cannot meet as one launch, if there is any.
   std::optional<std::string> findBreach(const Group &group) const {
-    llvm::Expected<Domain> domain = analyze(group);
+    llvm::Expected<Domain> domain = analyze(group, sizes);
     if (!domain)
       return llvm::toString(domain.takeError());
     llvm::Expected<Plan> plan = Plan::foresee(group, domain->getDivisor());
@@ -92,12 +131,12 @@ struct Graph {
     return std::nullopt;
   }
 
-  const ValueFacts &facts;
+  const Sizes &sizes;
   const Gpu &gpu;
+  SmallVector<Overwrite> overwrites;
   SmallVector<Operation *> ops;
   DenseMap<Operation *, SmallVector<Value>> sources;
   DenseMap<Value, SmallVector<Operation *>> readers;
-  SmallVector<Overwrite> overwrites;
 };
 
 /// Whether two ops fuse, in the words of a remark.
@@ -230,7 +269,7 @@ private:
   /// The inputs that are as large as the op's points.
   SmallVector<Value> getMainSources(Operation *op) {
     if (isProduct(op))
-      return {skipTransposes(op->getOperand(0)).value};
+      return {ProductOperands(op).values[0].value};
     SmallVector<Value> main;
     for (auto [operand, local] :
          llvm::zip(op->getOperands(), getFootprint(op).operands)) {
@@ -267,40 +306,6 @@ private:
     return false;
   }
 
-  std::optional<std::string> findObstacle(const Group &group) {
-    if (group.size() > kMaxOps)
-      return "a kernel holds at most " + std::to_string(kMaxOps) + " ops";
-    llvm::Expected<Domain> domain = graph.analyze(group);
-    if (!domain)
-      return llvm::toString(domain.takeError());
-    Problem problem = domain->getProblem();
-    if (std::optional<std::string> why = kiln::findObstacle(problem))
-      return why;
-
-    DenseSet<Value> buffers;
-    for (Operation *op : group) {
-      for (const Source &source : domain->getSources(op))
-        if (source.placement.isFull() && !domain->computes(source.value))
-          buffers.insert(source.value);
-      for (OpResult result : op->getResults()) {
-        if (domain->getParts(op) || !domain->isNeededOutside(result))
-          continue;
-        buffers.insert(result);
-        bool ignoresM =
-            cast<ShapedType>(result.getType()).hasStaticShape() &&
-            (problem.extents[0].isDynamic() || problem.extents[1].isDynamic());
-        if (domain->getPlacement(result).period ||
-            (ignoresM && (problem.parts || problem.products)))
-          return "a small tensor that is also needed elsewhere would have no "
-                 "thread block to write it";
-      }
-    }
-    if (buffers.size() > kMaxBuffers)
-      return "a kernel streams at most " + std::to_string(kMaxBuffers) +
-             " tensors";
-    return std::nullopt;
-  }
-
   void tryMerge(Operation *op, Operation *other, StringRef relation) {
     size_t from = groupOf[op], into = groupOf[other];
     if (from == into)
@@ -310,7 +315,10 @@ private:
         groups[from], groups[into], std::back_inserter(merged),
         [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
     horizon = std::max({horizon, position[op], position[other]});
-    std::optional<std::string> why = findObstacle(merged);
+    llvm::Expected<Domain> domain = analyzeMerged(merged, graph.sizes);
+    std::optional<std::string> why;
+    if (!domain)
+      why = llvm::toString(domain.takeError());
     if (!why && wouldMakeCycle(from, into))
       why = "another launch must run between them";
     if (!why && isCareful && !graph.findBreach(groups[from]) &&
@@ -319,22 +327,18 @@ private:
 
     if (explain && reported.emplace(op, other, !why).second)
       decisions.push_back(
-          {op, llvm::formatv("{0} {1} with {2} {3}: {4}", op->getName(),
-                             why ? "does not fuse" : "fuses", relation,
-                             other->getName(),
-                             why ? *why
-                                 : "one tile holds their granule of " +
-                                       toString(getGranule(merged)))});
+          {op, llvm::formatv(
+                   "{0} {1} with {2} {3}: {4}", op->getName(),
+                   why ? "does not fuse" : "fuses", relation, other->getName(),
+                   why ? *why
+                       : "one tile holds their granule of " +
+                             toString(domain->getProblem().getGranule()))});
     if (why)
       return;
     for (Operation *member : groups[from])
       groupOf[member] = into;
     groups[from].clear();
     groups[into] = std::move(merged);
-  }
-
-  Pair getGranule(const Group &group) const {
-    return llvm::cantFail(graph.analyze(group)).getProblem().getGranule();
   }
 
   const Graph &graph;
@@ -375,9 +379,77 @@ static SmallVector<Group> group(Graph &graph, bool merge, bool explain) {
   return groups;
 }
 
-SmallVector<Group> kernel::formGroups(func::FuncOp function,
-                                      const ValueFacts &facts, const Gpu &gpu,
-                                      bool merge, bool explain) {
-  Graph graph(function, facts, gpu);
-  return group(graph, merge, explain);
+static LogicalResult checkWrittenSchedules(ArrayRef<Operation *> ops) {
+  for (Operation *op : ops)
+    if (ArrayAttr list = getWrittenSchedules(op);
+        list && (list.empty() ||
+                 !llvm::all_of(list, llvm::IsaPred<TilingAttr, PipelineAttr>)))
+      return op->emitError("kernel.schedule must be a #kernel.tiling, a "
+                           "#kernel.pipeline or a list of them");
+  return success();
 }
+
+/// A call's plan is measured after the lowering, but what is sure to be too
+/// large need not wait for that.
+static LogicalResult checkLimits(func::FuncOp function,
+                                 ArrayRef<Group> groups) {
+  int64_t withProducts = llvm::count_if(groups, [](const Group &group) {
+    return llvm::any_of(group, isProduct);
+  });
+  for (auto [count, limit, noun] :
+       {std::tuple{int64_t(groups.size()), limits::kPlanLaunches, "launches"},
+        {withProducts, limits::kPlanLaunchesWithProducts,
+         "launches with products"}})
+    if (count > limit)
+      return emitError(function.getLoc())
+             << "'" << function.getName() << "' needs " << count << " " << noun
+             << " in one call, but the limit is " << limit
+             << "; split the function";
+  return success();
+}
+
+static LogicalResult checkMaxLaunches(func::FuncOp function,
+                                      ArrayRef<Group> groups) {
+  std::optional<int64_t> most = getMaxLaunches(function);
+  if (!most || std::ssize(groups) <= *most)
+    return success();
+  InFlightDiagnostic error = emitError(function.getLoc());
+  error << "'" << function.getName() << "' needs " << groups.size()
+        << " launches, but its kernel.max_launches is " << *most
+        << "; --explain-all says why each pair of ops does not fuse";
+  for (auto [i, group] : llvm::enumerate(groups))
+    error.attachNote(group.front()->getLoc())
+        << "launch " << i + 1 << " starts here";
+  return error;
+}
+
+namespace {
+struct GroupPass : kernel::impl::KernelGroupBase<GroupPass> {
+  using KernelGroupBase::KernelGroupBase;
+
+  LogicalResult run(func::FuncOp function, const Sizes &sizes, const Gpu &gpu) {
+    Graph graph(function, sizes, gpu);
+    if (failed(checkWrittenSchedules(graph.ops)))
+      return failure();
+    SmallVector<Group> groups = group(graph, merge, explain);
+    if (failed(checkLimits(function, groups)) ||
+        (merge && failed(checkMaxLaunches(function, groups))))
+      return failure();
+    for (auto [i, members] : llvm::enumerate(groups))
+      for (Operation *op : members)
+        op->setAttr(KernelDialect::kLaunchAttrName,
+                    Builder(op).getI64IntegerAttr(static_cast<int64_t>(i + 1)));
+    return success();
+  }
+
+  void runOnOperation() override {
+    func::FuncOp function = getOperation();
+    const Gpu *gpu = getTarget(function, target);
+    if (!gpu ||
+        failed(takeStep(function, FusionStep::Group, [&](const Sizes &sizes) {
+          return run(function, sizes, *gpu);
+        })))
+      signalPassFailure();
+  }
+};
+} // namespace

@@ -2,10 +2,14 @@
 
 #include "Fusion.h"
 
-#include "kiln/Dialect/Kernel/Analysis/Plan.h"
 #include "kiln/Dialect/Kernel/IR/Signature.h"
 
 #include <map>
+
+namespace kiln::kernel {
+#define GEN_PASS_DEF_KERNELASSIGNLAYOUTS
+#include "kiln/Dialect/Kernel/Transforms/Passes.h.inc"
+} // namespace kiln::kernel
 
 using namespace mlir;
 using namespace kiln;
@@ -34,8 +38,7 @@ namespace {
 
 class LayoutAssigner {
 public:
-  LayoutAssigner(func::FuncOp function, ValueFacts &facts)
-      : function(function), facts(facts) {}
+  explicit LayoutAssigner(func::FuncOp function) : function(function) {}
 
   LogicalResult run() {
     for (OpOperand &result :
@@ -45,17 +48,13 @@ public:
       layouts[result.get()] =
           getResultInfo(function, result.getOperandNumber()).layout;
     }
-    for (Operation &op : function.front()) {
-      if (!isProduct(&op))
-        continue;
-      // Each side is a matrix, followed by its scales if it has any.
-      unsigned perSide = op.getNumOperands() / 2;
-      for (OpOperand &operand : op.getOpOperands()) {
-        unsigned number = operand.getOperandNumber();
-        if (number % perSide != 0)
-          placeScales(operand, number / perSide);
-        else if (failed(placeMatrix(operand, number / perSide)))
+    for (auto product : function.getOps<ProductOpInterface>()) {
+      for (int side : {0, 1}) {
+        ProductSide operands = product.getSide(side);
+        if (failed(placeMatrix(*operands.matrix, side)))
           return failure();
+        if (operands.scales)
+          placeScales(*operands.scales, side);
       }
     }
     for (Operation &op : function.front().without_terminator())
@@ -70,13 +69,10 @@ private:
     return value.getDefiningOp() && !isFree(value.getDefiningOp());
   }
 
-  Value copy(Value value) {
+  static Value copy(Value value) {
     OpBuilder builder(value.getContext());
     builder.setInsertionPointAfterValue(value);
-    Value result =
-        CopyOp::create(builder, value.getLoc(), value.getType(), value);
-    facts.divisors[result] = facts.divisors.lookup(value);
-    return result;
+    return CopyOp::create(builder, value.getLoc(), value.getType(), value);
   }
 
   /// Makes `operand` read a copy in `layout`, which products share.
@@ -91,8 +87,8 @@ private:
     operand.set(shared);
   }
 
-  LogicalResult placeMatrix(OpOperand &operand, unsigned side) {
-    auto [source, transposed] = skipTransposes(operand.get());
+  LogicalResult placeMatrix(OpOperand &operand, int side) {
+    auto [source, transposed, columns] = skipTransposes(operand.get());
     auto type = cast<RankedTensorType>(source.getType());
     int64_t pad = kMaxAccessBytes * 8 / type.getElementTypeBitWidth();
     BufferLayout wanted = {.columnMajor = (side == 1) != transposed,
@@ -103,13 +99,16 @@ private:
     if (type.getRank() != 2 && ShapedType::isStatic(line) && line % pad == 0)
       pad = 1;
 
+    // TMA cannot start inside 16 bytes of a line.
+    bool startsAligned = columns.first % wanted.pad == 0;
+
     // Only a matrix can be declared with a layout.
     if (argument) {
       std::optional<std::string> why =
           checkOperand(type, getBufferLayout(source), wanted);
-      if (!why)
+      if (!why && (startsAligned || getBufferLayout(source).columnMajor))
         return success();
-      if (type.getRank() == 2)
+      if (why && type.getRank() == 2)
         return operand.getOwner()->emitError("cannot read '")
                << getArgumentInfo(function, argument.getArgNumber()).name
                << "' as the " << (side ? "right" : "left")
@@ -123,19 +122,21 @@ private:
       BufferLayout layout = layouts.try_emplace(source, own).first->second;
       bool isPadded = getLeadingDimension(type, layout) || layout.strided ||
                       layout.pad % pad == 0;
-      if (isPadded && !checkOperand(type, layout, wanted))
+      if (isPadded && !checkOperand(type, layout, wanted) &&
+          (startsAligned || layout.columnMajor))
         return success();
     }
-    redirect(operand, {.columnMajor = side == 1, .pad = pad});
+    redirect(operand, {.columnMajor = side == 1,
+                       .pad = columns.count ? wanted.pad : pad});
     return success();
   }
 
   /// Lines of scales are padded so that TMA can read them.
-  void placeScales(OpOperand &operand, unsigned side) {
+  void placeScales(OpOperand &operand, int side) {
     bool isKMajor = ProductOperands(operand.getOwner())
-                        .getFormat(static_cast<int>(side))
-                        .wantsKMajorScales(static_cast<int>(side));
-    auto [source, transposed] = skipTransposes(operand.get());
+                        .getFormat(side)
+                        .wantsKMajorScales(side);
+    auto [source, transposed, columns] = skipTransposes(operand.get());
     if (isa<BlockArgument>(source))
       return;
     bool isMatrix = cast<ShapedType>(source.getType()).getRank() == 2;
@@ -165,8 +166,8 @@ private:
         continue;
       auto broadcast = value.getDefiningOp<BroadcastOp>();
       bool isRearranged =
-          value.getDefiningOp<TransposeOp>() ||
-          (broadcast && !(broadcast.hasOneRow() && broadcast.hasOneColumn()));
+          value.getDefiningOp<ViewOpInterface>() &&
+          !(broadcast && (broadcast.hasOneRow() && broadcast.hasOneColumn()));
       if (isRearranged || !isPacked(value))
         operand.set(copy(value));
     }
@@ -187,7 +188,7 @@ private:
     for (Operation &op : function.front()) {
       if (llvm::all_of(op.getResults(), [&](Value v) { return isPacked(v); }))
         continue;
-      op.setAttr(kLayoutsAttrName,
+      op.setAttr(KernelDialect::kLayoutsAttrName,
                  b.getArrayAttr(llvm::map_to_vector(
                      op.getResults(), [&](Value result) -> Attribute {
                        return b.getAttr<LayoutAttr>(layouts.lookup(result));
@@ -196,14 +197,20 @@ private:
   }
 
   func::FuncOp function;
-  ValueFacts &facts;
   /// Of the values on which some reader has settled.
   DenseMap<Value, BufferLayout> layouts;
   std::map<std::pair<void *, bool>, Value> copies;
 };
 
-} // namespace
+struct AssignLayoutsPass
+    : kernel::impl::KernelAssignLayoutsBase<AssignLayoutsPass> {
+  void runOnOperation() override {
+    if (failed(takeStep(getOperation(), FusionStep::AssignLayouts,
+                        [&](const Sizes &) {
+                          return LayoutAssigner(getOperation()).run();
+                        })))
+      signalPassFailure();
+  }
+};
 
-LogicalResult kernel::assignLayouts(func::FuncOp function, ValueFacts &facts) {
-  return LayoutAssigner(function, facts).run();
-}
+} // namespace

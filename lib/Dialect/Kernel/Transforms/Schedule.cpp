@@ -1,6 +1,7 @@
 //===- Schedule.cpp - Giving each fusion its schedules --------------------===//
 
 #include "kiln/Dialect/Kernel/Analysis/Choice.h"
+#include "kiln/Dialect/Kernel/Analysis/Forecast.h"
 #include "kiln/Dialect/Kernel/Transforms/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Threading.h"
@@ -63,17 +64,6 @@ static void explainSchedules(FusionOp fusion, const Problem &problem,
     const Variant &variant = variants[group.back()];
     int64_t m = variant.maxM ? variant.maxM
                              : std::max(largeM, 2 * getFirstM(group.back()));
-    double bytes = countBytes(problem, m) + countOperandBytes(problem, m);
-    double limit = bytes / gpu.memoryBytesPerMicrosecond;
-    if (problem.products)
-      limit = std::max(
-          limit,
-          countFlops(problem, m) * problem.products->lhs.format.bits / 8 /
-              (4 * gpu.mmaPerCycle * gpu.sms * gpu.cyclesPerMicrosecond));
-    // The model is fitted to rank schedules, and may flatter the best.
-    double predicted =
-        std::max(estimate(problem, variant.schedule, gpu, m), limit);
-
     InFlightDiagnostic remark = emitRemark(fusion.getLoc());
     remark << "'" << fusion->getParentOfType<func::FuncOp>().getName() << "'";
     if (problem.isDynamic())
@@ -84,8 +74,10 @@ static void explainSchedules(FusionOp fusion, const Problem &problem,
     if (problem.isDynamic())
       remark << "at m = " << m << " ";
     remark << llvm::formatv("it moves {0:f2} MB in a predicted {1:f1} µs, "
-                            "against a limit of {2:f1} µs",
-                            bytes / 1e6, predicted, limit)
+                            "against a floor of {2:f1} µs",
+                            countTraffic(problem, m) / 1e6,
+                            forecast(problem, variant.schedule, gpu, m).front(),
+                            getFloor(problem, gpu, m))
                   .str();
   }
 }

@@ -96,6 +96,10 @@ private:
 /// The rows and columns of `value`; leading dimensions fold into rows.
 std::array<Extent, 2> getMatrix(mlir::Value value, int64_t divisor = 1);
 
+/// Whether `value` lies along one dimension of the points although it has
+/// several, as the statistics of a batch do. Its lines must then have no gaps.
+bool isFolded(mlir::Value value, Placement placement);
+
 /// The values that `value` is made from by free ops alone; constants aside.
 llvm::SmallVector<mlir::Value> lookThroughFreeOps(mlir::ValueRange values);
 

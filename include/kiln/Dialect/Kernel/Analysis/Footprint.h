@@ -1,58 +1,16 @@
-//===- Footprint.h - What each op needs of the points it computes ---------===//
-//
-// This is all that fusion knows about an op. There is no list of pairs that
-// fuse: ops fuse when one tile holds whole granules of them all.
-//
-//===----------------------------------------------------------------------===//
+//===- Footprint.h - The part that each op plays in a fusion --------------===//
 
 #ifndef KILN_DIALECT_KERNEL_ANALYSIS_FOOTPRINT_H
 #define KILN_DIALECT_KERNEL_ANALYSIS_FOOTPRINT_H
 
+#include "kiln/Dialect/Kernel/IR/KernelInterfaces.h"
 #include "kiln/Schedule/Problem.h"
 #include "mlir/IR/Operation.h"
 
 namespace kiln::kernel {
 
-/// How a tensor lies over a matrix of points.
-struct Placement {
-  /// The points that share one element.
-  Pair block = {1, 1};
-  /// Whether the tensor's rows run along the points' columns.
-  bool transposed = false;
-  /// If not 0, the tensor is a vector of this length, which repeats.
-  int64_t period = 0;
-  /// Scales are aligned only to their own size.
-  bool isScale = false;
-
-  bool isFull() const { return block == Pair{1, 1}; }
-  bool isVector() const { return block[0] == kAll || block[1] == kAll; }
-  /// The same tensor, seen from the transpose of the points.
-  Placement flip() const {
-    return {{block[1], block[0]}, !transposed, period, isScale};
-  }
-  /// Whether both give each point the same element.
-  bool matches(const Placement &other) const {
-    return block == other.block && period == other.period &&
-           (isVector() || transposed == other.transposed);
-  }
-};
-
-struct Footprint {
-  /// The tensor that has an element for each of the op's points.
-  mlir::Value points;
-  /// A pointwise op also works on scales, statistics and weights.
-  bool isPointwise = false;
-  /// Absent for what comes from memory as a whole: the operands of a product,
-  /// and partial results.
-  llvm::SmallVector<std::optional<Placement>> operands = {};
-  llvm::SmallVector<Placement> results = {};
-  /// Their blocks are the op's granule.
-  llvm::SmallVector<Reduction> reductions = {};
-  /// If the result is partial: the number of its parts.
-  int64_t parts = 0;
-  /// Instructions for each point, roughly.
-  double work = 1;
-};
+/// Reports an op that is neither a view nor states a footprint.
+mlir::LogicalResult checkFootprint(mlir::Operation *op);
 
 Footprint getFootprint(mlir::Operation *op);
 
@@ -66,9 +24,11 @@ bool isProduct(mlir::Operation *op);
 struct MatrixSource {
   mlir::Value value;
   bool transposed = false;
+  Columns columns = {};
 
   bool operator==(const MatrixSource &) const = default;
 };
+/// Looks through transposes and a slice.
 MatrixSource skipTransposes(mlir::Value value);
 
 } // namespace kiln::kernel

@@ -12,10 +12,6 @@ namespace kiln::kernel {
 /// On an argument of a fused function: its `?` is ceil(m / divisor).
 constexpr llvm::StringLiteral kDivisorAttrName = "kernel.divisor";
 
-/// On an op that is not in a fusion yet: the layout of each of its results,
-/// should that reach memory. Without it, all are packed row by row.
-constexpr llvm::StringLiteral kLayoutsAttrName = "kernel.layouts";
-
 /// The layout that a value has in memory, or would have.
 BufferLayout getBufferLayout(mlir::Value buffer);
 
@@ -30,9 +26,19 @@ bool hasPaddedRows(mlir::Value buffer);
 std::optional<int64_t> getLeadingDimension(mlir::RankedTensorType type,
                                            BufferLayout layout);
 
-/// Whether `value` lies along one dimension of the points although it has
-/// several, as the statistics of a batch do. Its lines must then have no gaps.
-bool isFolded(mlir::Value value, Placement placement);
+/// A buffer from one of its columns on. It keeps the buffer's leading
+/// dimension, and only its address differs.
+struct View {
+  View(mlir::Value buffer = {}, int64_t firstColumn = 0)
+      : buffer(buffer), firstColumn(firstColumn) {}
+
+  /// The largest number of elements, up to 16 bytes, by which the address is as
+  /// aligned as the buffer's.
+  int64_t getAlignment() const;
+
+  mlir::Value buffer;
+  int64_t firstColumn;
+};
 
 /// A buffer as a matrix of blocks of the domain.
 struct Port {
@@ -46,7 +52,10 @@ struct Port {
   std::optional<int64_t> stride = 0;
   Widths widths = {};
   bool isReadAgain = false;
+  /// For a store: what is stored.
+  mlir::Value value = {};
 
+  View getView() const { return {buffer, placement.columns.first}; }
   mlir::Type getElementType() const;
   Access getAccess(bool isStore) const;
 };
@@ -67,16 +76,23 @@ public:
   const Domain &getDomain() const { return domain; }
   const Problem &getProblem() const { return problem; }
 
-  /// The operand of the fusion behind an argument of its block.
-  mlir::Value getBuffer(mlir::Value argument) const;
+  /// The operand of the fusion behind an argument of its block. Null for what
+  /// the fusion computes, as it may the scales that its epilogue applies.
+  mlir::Value getBuffer(mlir::Value value) const;
+  View getView(const MatrixSource &source) const {
+    return {getBuffer(source.value), source.columns.first};
+  }
   Port getPort(mlir::Value buffer, Placement placement) const;
   llvm::ArrayRef<Port> getLoads() const { return loads; }
-  /// One for each result; a partial one has the placement of its total.
+  /// One for each result, or for each part of a joined one. A partial result
+  /// has the placement of its total.
   llvm::ArrayRef<Port> getStores() const { return stores; }
   /// Whether `port` has an element of its own for each point.
   bool hasEveryPoint(const Port &port) const;
   /// The op that computes a result.
-  mlir::Operation *getProducer(const Port &store) const;
+  mlir::Operation *getProducer(const Port &store) const {
+    return store.value.getDefiningOp();
+  }
 
   struct Hazard {
     mlir::Location loc;
@@ -107,6 +123,9 @@ private:
 Variant getVariant(mlir::Attribute schedule);
 mlir::Attribute getScheduleAttr(mlir::MLIRContext *context,
                                 const Variant &variant);
+
+/// On a fusion for which a tuning file has schedules: the file's name.
+constexpr llvm::StringLiteral kTunedAttrName = "tuned";
 
 /// On a fusion whose schedules are the cost model's: its number in the module.
 constexpr llvm::StringLiteral kModelledAttrName = "modelled";

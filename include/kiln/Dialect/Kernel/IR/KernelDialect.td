@@ -19,6 +19,7 @@ def Kernel_Dialect : Dialect {
     ends in a function type.
   }];
 
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::math::MathDialect"];
   let useDefaultAttributePrinterParser = 1;
   let hasOperationAttrVerify = 1;
   let hasRegionArgAttrVerify = 1;
@@ -28,8 +29,6 @@ def Kernel_Dialect : Dialect {
     /// On an argument or a result.
     static constexpr ::llvm::StringLiteral kLayoutAttrName = "kernel.layout";
     static constexpr ::llvm::StringLiteral kNameAttrName = "kernel.name";
-    /// Internal: on an argument of a fused function, the divisor of its `?`.
-    static constexpr ::llvm::StringLiteral kDivisorAttrName = "kernel.divisor";
     /// On a result.
     static constexpr ::llvm::StringLiteral kOverwritesAttrName =
         "kernel.overwrites";
@@ -43,8 +42,20 @@ def Kernel_Dialect : Dialect {
     static constexpr ::llvm::StringLiteral kVersionAttrName = "kernel.version";
     static constexpr int64_t kVersion = 1;
 
+    // These are internal, and the passes of `--kernel-fuse` write them.
+
+    /// On a function: the last of those passes that ran.
+    static constexpr ::llvm::StringLiteral kStepAttrName = "kernel.step";
+    /// On an argument or a broadcast: its `?` is ceil(m / divisor).
+    static constexpr ::llvm::StringLiteral kDivisorAttrName = "kernel.divisor";
+    /// On an op: the layout of each result, should it reach memory.
+    static constexpr ::llvm::StringLiteral kLayoutsAttrName = "kernel.layouts";
+    /// On an op: the number of its launch.
+    static constexpr ::llvm::StringLiteral kLaunchAttrName = "kernel.launch";
+
   private:
     void registerAttributes();
+    void attachElementwiseModels();
 
   public:
   }];

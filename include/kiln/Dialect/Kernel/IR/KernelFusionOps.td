@@ -6,7 +6,8 @@
 def Kernel_Schedule : AnyAttrOf<[Kernel_TilingAttr, Kernel_PipelineAttr]>;
 
 def Kernel_FusionOp : Kernel_Op<"fusion",
-    [IsolatedFromAbove, Pure, SingleBlockImplicitTerminator<"YieldOp">]> {
+    [IsolatedFromAbove, Kernel_SizeTies, Pure,
+     SingleBlockImplicitTerminator<"YieldOp">]> {
   let summary = "The ops of one kernel launch";
   let description = [{
     `--kernel-fuse` makes these. Only the operands and results are in memory.
@@ -44,7 +45,8 @@ def Kernel_YieldOp : Kernel_Op<"yield",
 // launch can do. They are internal, and may change in any release.
 
 class Kernel_StepOp<string mnemonic, list<Trait> traits = []>
-    : Kernel_Op<mnemonic, !listconcat([Pure], traits)> {
+    : Kernel_Op<mnemonic,
+          !listconcat([Pure, Kernel_Footprint, Kernel_SizeTies], traits)> {
   let assemblyFormat =
       "operands attr-dict `:` functional-type(operands, results)";
   let hasVerifier = 1;
@@ -81,6 +83,31 @@ def Kernel_PartialSumsOp
                        Optional<Kernel_Singles>:$mean,
                        OptionalAttr<Kernel_Count>:$group);
   let results = (outs Kernel_Singles:$output);
+}
+
+// With these two, a kernel addresses a part of a wider buffer.
+
+def Kernel_SliceOp : Kernel_Op<"slice", [Pure, Kernel_SizeTies, Kernel_View]> {
+  let summary = "Internal: the input's columns from `first` on";
+  let description = [{
+    They are read where they lie, so the input is an argument or the result of
+    an earlier launch. The result's type says how many there are.
+  }];
+  let arguments = (ins AnyRankedTensor:$input, Kernel_Count:$first);
+  let results = (outs AnyRankedTensor:$output);
+  let assemblyFormat =
+      "$input `from` $first attr-dict `:` functional-type(operands, results)";
+  let hasVerifier = 1;
+}
+
+def Kernel_JoinOp : Kernel_StepOp<"join", [SameTypeOperands]> {
+  let summary = "Internal: tensors of one type, side by side";
+  let description = [{
+    Each is stored straight to its columns, so only later launches can read the
+    result.
+  }];
+  let arguments = (ins Variadic<AnyRankedTensor>:$inputs);
+  let results = (outs AnyRankedTensor:$output);
 }
 
 #endif // KILN_DIALECT_KERNEL_IR_KERNELFUSIONOPS_TD

@@ -4,6 +4,7 @@
 #define KILN_DIALECT_KERNEL_IR_KERNELOPS_H
 
 #include "kiln/Dialect/Kernel/IR/KernelAttrs.h"
+#include "kiln/Dialect/Kernel/IR/KernelInterfaces.h"
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/BuiltinTypes.h"

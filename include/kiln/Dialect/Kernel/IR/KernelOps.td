@@ -9,6 +9,7 @@
 #define KILN_DIALECT_KERNEL_IR_KERNELOPS_TD
 
 include "kiln/Dialect/Kernel/IR/KernelAttrs.td"
+include "kiln/Dialect/Kernel/IR/KernelInterfaces.td"
 include "mlir/Interfaces/ControlFlowInterfaces.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
@@ -21,7 +22,8 @@ def Kernel_ProgramOpTrait : NativeOpTrait<"ProgramOp"> {
 
 // An op that users write.
 class Kernel_ProgramOp<string mnemonic, list<Trait> traits = []>
-    : Kernel_Op<mnemonic, !listconcat([Pure, Kernel_ProgramOpTrait], traits)> {
+    : Kernel_Op<mnemonic, !listconcat(
+          [Pure, Kernel_ProgramOpTrait, Kernel_SizeTies], traits)> {
   let hasCustomAssemblyFormat = 1;
   let hasVerifier = 1;
 }
@@ -55,7 +57,8 @@ def Kernel_Count : SignlessIntegerAttrBase<I64, "an integer"> {
 // Norms
 //===----------------------------------------------------------------------===//
 
-def Kernel_RmsNormOp : Kernel_ProgramOp<"rms_norm", [AttrSizedOperandSegments]> {
+def Kernel_RmsNormOp
+    : Kernel_ProgramOp<"rms_norm", [AttrSizedOperandSegments, Kernel_Footprint]> {
   let summary = "Divides each row by its root mean square";
   let description = [{
     ```text
@@ -92,8 +95,9 @@ def Kernel_RmsNormOp : Kernel_ProgramOp<"rms_norm", [AttrSizedOperandSegments]> 
   let results = (outs Kernel_Floats:$output, Optional<Kernel_Singles>:$rstd);
 }
 
-def Kernel_LayerNormOp : Kernel_ProgramOp<"layer_norm", [
-    AttrSizedOperandSegments, SameVariadicResultSize]> {
+def Kernel_LayerNormOp
+    : Kernel_ProgramOp<"layer_norm", [AttrSizedOperandSegments,
+                                      SameVariadicResultSize, Kernel_Footprint]> {
   let summary = "Centres each row and divides it by its standard deviation";
   let description = [{
     ```text
@@ -126,7 +130,7 @@ def Kernel_LayerNormOp : Kernel_ProgramOp<"layer_norm", [
 // Gated activations
 //===----------------------------------------------------------------------===//
 
-def Kernel_GatedActOp : Kernel_ProgramOp<"gated_act"> {
+def Kernel_GatedActOp : Kernel_ProgramOp<"gated_act", [Kernel_Footprint]> {
   let summary = "Multiplies one tensor by an activation of another";
   let description = [{
     ```text
@@ -217,7 +221,7 @@ def Kernel_GatedMlpOp
 // Quantization
 //===----------------------------------------------------------------------===//
 
-def Kernel_QuantizeOp : Kernel_ProgramOp<"quantize"> {
+def Kernel_QuantizeOp : Kernel_ProgramOp<"quantize", [Kernel_Footprint]> {
   let summary = "Casts to FP8, with a scale for each block";
   let description = [{
     ```text
@@ -262,7 +266,8 @@ def Kernel_QuantizeOp : Kernel_ProgramOp<"quantize"> {
   let results = (outs Kernel_Codes:$output, Kernel_Singles:$scales);
 }
 
-def Kernel_QuantizeStaticOp : Kernel_ProgramOp<"quantize_static"> {
+def Kernel_QuantizeStaticOp
+    : Kernel_ProgramOp<"quantize_static", [Kernel_Footprint]> {
   let summary = "Casts to FP8 with one given scale";
   let description = [{
     ```text
@@ -286,7 +291,7 @@ def Kernel_QuantizeStaticOp : Kernel_ProgramOp<"quantize_static"> {
   let results = (outs Kernel_Codes:$output);
 }
 
-def Kernel_DequantizeOp : Kernel_ProgramOp<"dequantize"> {
+def Kernel_DequantizeOp : Kernel_ProgramOp<"dequantize", [Kernel_Footprint]> {
   let summary = "Multiplies FP8 codes by their blocks' scales";
   let description = [{
     ```text
@@ -315,7 +320,8 @@ def Kernel_DequantizeOp : Kernel_ProgramOp<"dequantize"> {
 // Products
 //===----------------------------------------------------------------------===//
 
-def Kernel_MatmulOp : Kernel_ProgramOp<"matmul"> {
+def Kernel_MatmulOp
+    : Kernel_ProgramOp<"matmul", [Kernel_Footprint, Kernel_Product]> {
   let summary = "A matrix product in bf16 or f16";
   let description = [{
     ```text
@@ -340,7 +346,8 @@ def Kernel_MatmulOp : Kernel_ProgramOp<"matmul"> {
   let results = (outs Kernel_Floats:$output);
 }
 
-def Kernel_ScaledMatmulOp : Kernel_ProgramOp<"scaled_matmul"> {
+def Kernel_ScaledMatmulOp
+    : Kernel_ProgramOp<"scaled_matmul", [Kernel_Footprint, Kernel_Product]> {
   let summary = "A matrix product of quantized operands";
   let description = [{
     ```text
@@ -382,7 +389,7 @@ def Kernel_ScaledMatmulOp : Kernel_ProgramOp<"scaled_matmul"> {
 // Shapes and sums
 //===----------------------------------------------------------------------===//
 
-def Kernel_TransposeOp : Kernel_ProgramOp<"transpose"> {
+def Kernel_TransposeOp : Kernel_ProgramOp<"transpose", [Kernel_View]> {
   let summary = "Swaps rows and columns";
   let description = [{
     ```text
@@ -404,7 +411,7 @@ def Kernel_TransposeOp : Kernel_ProgramOp<"transpose"> {
   let results = (outs Kernel_Numbers:$output);
 }
 
-def Kernel_BroadcastOp : Kernel_ProgramOp<"broadcast"> {
+def Kernel_BroadcastOp : Kernel_ProgramOp<"broadcast", [Kernel_View]> {
   let summary = "Repeats a scalar, a row or a column";
   let description = [{
     ```text
@@ -436,7 +443,7 @@ def Kernel_BroadcastOp : Kernel_ProgramOp<"broadcast"> {
   }];
 }
 
-def Kernel_SumRowsOp : Kernel_ProgramOp<"sum_rows"> {
+def Kernel_SumRowsOp : Kernel_ProgramOp<"sum_rows", [Kernel_Footprint]> {
   let summary = "Adds up all rows, as for a bias's gradient";
   let description = [{
     ```text
@@ -469,7 +476,8 @@ def Kernel_SumRowsOp : Kernel_ProgramOp<"sum_rows"> {
 // Backward passes
 //===----------------------------------------------------------------------===//
 
-def Kernel_RmsNormBackwardOp : Kernel_ProgramOp<"rms_norm_backward"> {
+def Kernel_RmsNormBackwardOp
+    : Kernel_ProgramOp<"rms_norm_backward", [Kernel_Footprint]> {
   let summary = "The gradients of `rms_norm`";
   let description = [{
     ```text
@@ -504,7 +512,8 @@ def Kernel_RmsNormBackwardOp : Kernel_ProgramOp<"rms_norm_backward"> {
                       Optional<Kernel_Floats>:$weight_grad);
 }
 
-def Kernel_LayerNormBackwardOp : Kernel_ProgramOp<"layer_norm_backward"> {
+def Kernel_LayerNormBackwardOp
+    : Kernel_ProgramOp<"layer_norm_backward", [Kernel_Footprint]> {
   let summary = "The gradients of `layer_norm`";
   let description = [{
     ```text
@@ -536,7 +545,8 @@ def Kernel_LayerNormBackwardOp : Kernel_ProgramOp<"layer_norm_backward"> {
                       Optional<Kernel_Floats>:$weight_grad);
 }
 
-def Kernel_GatedActBackwardOp : Kernel_ProgramOp<"gated_act_backward"> {
+def Kernel_GatedActBackwardOp
+    : Kernel_ProgramOp<"gated_act_backward", [Kernel_Footprint]> {
   let summary = "The gradients of `gated_act`";
   let description = [{
     ```text

@@ -15,12 +15,34 @@ using Dimension = std::pair<mlir::Value, int64_t>;
 struct SizeTie {
   Dimension from;
   Dimension to;
-  int64_t divisor = 1;
+  int64_t divisor;
+  mlir::Operation *cause;
 };
 
-/// The ties that a verified op makes among its operands and results. An op
-/// with a region ties them to its block's arguments and terminator's operands.
-llvm::SmallVector<SizeTie> getSizeTies(mlir::Operation *op);
+Dimension getColumns(mlir::Value tensor);
+
+/// What ops say of their operands and results. A tie that involves an absent
+/// value, a scalar or a block of `all` is left out.
+class SizeTies {
+public:
+  /// Of all ops in `function`. Reports one that states none.
+  static mlir::FailureOr<SizeTies> collect(mlir::func::FuncOp function);
+
+  void tie(Dimension from, Dimension to, int64_t divisor = 1);
+  void tieColumns(mlir::Value from, mlir::Value to, int64_t divisor = 1);
+  /// Every dimension of `from` but the last.
+  void tieRows(mlir::Value from, mlir::Value to, int64_t divisor = 1);
+  void tieShapes(mlir::Value from, mlir::Value to);
+  /// Every operand to every result.
+  void tieAllShapes(mlir::Operation *op);
+
+  auto begin() const { return ties.begin(); }
+  auto end() const { return ties.end(); }
+
+private:
+  llvm::SmallVector<SizeTie, 0> ties;
+  mlir::Operation *current = nullptr;
+};
 
 /// What each `?` of a function is, in terms of the run-time size m.
 ///
@@ -30,6 +52,11 @@ class Sizes {
 public:
   /// Reports a `?` that cannot be derived, or that two ops disagree on.
   static mlir::FailureOr<Sizes> infer(mlir::func::FuncOp function);
+
+  /// Writes down the divisors from which the others follow, so that they
+  /// outlive the ops that tie them. `infer` reads them while the function has a
+  /// `kernel.step`.
+  void record(mlir::func::FuncOp function) const;
 
   /// The d for which the `?` of `value` is ceil(m/d); 0 if it has none.
   int64_t getDivisor(mlir::Value value) const { return divisors.lookup(value); }

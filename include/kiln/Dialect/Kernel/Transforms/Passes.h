@@ -3,6 +3,7 @@
 #ifndef KILN_DIALECT_KERNEL_TRANSFORMS_PASSES_H
 #define KILN_DIALECT_KERNEL_TRANSFORMS_PASSES_H
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Pass/Pass.h"
 
 namespace kiln::kernel {
@@ -10,6 +11,19 @@ namespace kiln::kernel {
 #define GEN_PASS_DECL
 #define GEN_PASS_REGISTRATION
 #include "kiln/Dialect/Kernel/Transforms/Passes.h.inc"
+
+struct FuseOptions {
+  std::string target;
+  /// Gives each decision as a remark, with its reason.
+  bool explain = false;
+  /// If false, every op gets a launch of its own.
+  bool merge = true;
+};
+
+/// From verified entries to one `kernel.fusion` for each launch. `beforeSplit`,
+/// a pass on the module, may mark the fusions that must stay whole.
+void buildFusePipeline(mlir::OpPassManager &pm, const FuseOptions &options,
+                       std::unique_ptr<mlir::Pass> beforeSplit = nullptr);
 
 /// The cost model will not make these choices, which are those of `getChoice`.
 std::unique_ptr<mlir::Pass>

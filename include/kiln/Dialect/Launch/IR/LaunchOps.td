@@ -100,9 +100,10 @@ def Launch_CallOp : Launch_Op<"call",
 
 def Launch_AddressOp : Launch_Op<"address", [Pure]> {
   let summary = "The address of a buffer of the entry or the routine";
-  let arguments = (ins I32Attr:$buffer);
+  let description = "With an offset, that of a byte inside it.";
+  let arguments = (ins I32Attr:$buffer, Optional<I64>:$offset);
   let results = (outs Launch_AddressType:$result);
-  let assemblyFormat = "$buffer attr-dict";
+  let assemblyFormat = "$buffer (`offset` $offset^)? attr-dict";
   let hasVerifier = 1;
 }
 

@@ -1,0 +1,181 @@
+//===- Explain.cpp - A table of each entry's launches ---------------------===//
+
+#include "Fusion.h"
+
+#include "kiln/Dialect/Kernel/Analysis/Forecast.h"
+#include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/Unicode.h"
+
+namespace kiln::kernel {
+#define GEN_PASS_DEF_KERNELEXPLAIN
+#include "kiln/Dialect/Kernel/Transforms/Passes.h.inc"
+} // namespace kiln::kernel
+
+using namespace mlir;
+using namespace kiln;
+using namespace kiln::kernel;
+
+static constexpr std::array<int64_t, 3> kRows = {1, 128, 4096};
+
+/// What a user would call `op`, who has never heard of the internal ones.
+static StringRef nameForUser(Operation *op) {
+  return TypeSwitch<Operation *, StringRef>(op)
+      .Case([](PartialAmaxOp) { return "amax for quantize"; })
+      .Case([](QuantizeByOp) { return "quantize"; })
+      .Case([](PartialSumsOp) { return "partial sums of rows"; })
+      .Default([](Operation *op) { return op->getName().stripDialect(); });
+}
+
+/// "2 matmul, gated_act". A copy beside other ops is only a further store.
+static std::string listOps(const Domain &domain) {
+  constexpr size_t mostNames = 6;
+  llvm::MapVector<StringRef, int64_t> counts;
+  for (Operation *op : domain.getOps())
+    if (!isa<CopyOp>(op))
+      ++counts[nameForUser(op)];
+  if (counts.empty())
+    return "a copy";
+  SmallVector<std::string> words;
+  for (auto [name, count] : counts)
+    words.push_back((count > 1 ? std::to_string(count) + " × " : "") +
+                    name.str());
+  if (words.size() > mostNames) {
+    words.erase(words.begin() + mostNames - 2, words.end() - 2);
+    words[mostNames - 2] = "…";
+  }
+  return llvm::join(words, ", ");
+}
+
+/// "7", or "7-9". Empty if the ops have no place in a file.
+static std::string listLines(const Domain &domain) {
+  unsigned first = UINT_MAX, last = 0;
+  for (Operation *op : domain.getOps()) {
+    auto loc = op->getLoc()->findInstanceOf<FileLineColLoc>();
+    if (!loc)
+      continue;
+    first = std::min(first, loc.getLine());
+    last = std::max(last, loc.getLine());
+  }
+  if (first >= last)
+    return first == last ? std::to_string(first) : "";
+  return llvm::formatv("{0}-{1}", first, last);
+}
+
+namespace {
+/// Columns of text. The ops are flush left, and all else flush right.
+class Table {
+public:
+  using Row = SmallVector<std::string>;
+  static constexpr size_t kOpsColumn = 2;
+
+  void add(Row row) {
+    widths.resize(row.size());
+    for (auto [width, cell] : llvm::zip(widths, row))
+      width = std::max(width, llvm::sys::unicode::columnWidthUTF8(cell));
+    rows.push_back(std::move(row));
+  }
+
+  void print(raw_ostream &os) const {
+    for (const Row &row : rows) {
+      os << "\n";
+      for (auto [i, cell] : llvm::enumerate(row)) {
+        int gap = widths[i] - llvm::sys::unicode::columnWidthUTF8(cell);
+        if (i == kOpsColumn)
+          (os.indent(2) << cell).indent(gap);
+        else
+          os.indent(2 + gap) << cell;
+      }
+    }
+  }
+
+private:
+  SmallVector<Row, 0> rows;
+  SmallVector<int> widths;
+};
+
+struct Cost {
+  double time = 0, floor = 0;
+
+  std::string str() const {
+    return llvm::formatv("{0:f1} ({1:f1})", time, floor);
+  }
+};
+} // namespace
+
+static Cost getCost(const Plan &plan, const Gpu &gpu, int64_t m) {
+  Attribute variant =
+      *llvm::find_if(plan.getFusion().getSchedulesAttr(),
+                     [&](Attribute one) { return getVariant(one).serves(m); });
+  return {forecast(plan.getProblem(), getVariant(variant).schedule, gpu, m)[0],
+          getFloor(plan.getProblem(), gpu, m)};
+}
+
+static LogicalResult explain(func::FuncOp function, const Gpu &gpu) {
+  std::vector<Plan> plans;
+  for (FusionOp fusion : function.getOps<FusionOp>()) {
+    if (!fusion.getSchedules() ||
+        getVariant(fusion.getSchedulesAttr().getValue().back()).maxM)
+      return fusion.emitError("run --kernel-schedule first");
+    FailureOr<Plan> plan = Plan::analyze(fusion);
+    if (failed(plan))
+      return failure();
+    plans.push_back(std::move(*plan));
+  }
+  bool isDynamic = llvm::any_of(
+      plans, [](const Plan &plan) { return plan.getProblem().isDynamic(); });
+  ArrayRef<int64_t> ms =
+      ArrayRef(kRows).take_front(isDynamic ? kRows.size() : 1);
+
+  Table table;
+  Table::Row row = {"launch", "lines", "computes"};
+  for (int64_t m : ms)
+    row.push_back(isDynamic ? "m = " + std::to_string(m) : "time");
+  table.add(row);
+  SmallVector<Cost> totals(ms.size());
+  std::string notes;
+  for (auto [i, plan] : llvm::enumerate(plans)) {
+    row = {std::to_string(i + 1), listLines(plan.getDomain()),
+           listOps(plan.getDomain())};
+    for (auto [m, total] : llvm::zip(ms, totals)) {
+      Cost cost = getCost(plan, gpu, m);
+      total = {total.time + cost.time, total.floor + cost.floor};
+      row.push_back(cost.str());
+    }
+    table.add(row);
+    if (auto file = plan.getFusion()->getAttrOfType<StringAttr>(kTunedAttrName))
+      notes += llvm::formatv("\n  launch {0}: the schedules come from {1}",
+                             i + 1, file.getValue());
+    else if (!plan.getFusion()->hasAttr(kModelledAttrName))
+      notes += llvm::formatv("\n  launch {0}: the schedules are the program's",
+                             i + 1);
+  }
+  if (plans.size() > 1) {
+    row = {"all", "", ""};
+    for (const Cost &total : totals)
+      row.push_back(total.str());
+    table.add(row);
+  }
+
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  os << "'" << function.getName() << "' on " << gpu.name
+     << ", in predicted µs, with the floor that memory and tensor cores set in "
+        "brackets:";
+  table.print(os);
+  emitRemark(UnknownLoc::get(function.getContext()), text + notes);
+  return success();
+}
+
+namespace {
+struct ExplainPass : kernel::impl::KernelExplainBase<ExplainPass> {
+  using KernelExplainBase::KernelExplainBase;
+
+  void runOnOperation() override {
+    const Gpu *gpu = getTarget(getOperation(), target);
+    if (!gpu || failed(explain(getOperation(), *gpu)))
+      signalPassFailure();
+    markAllAnalysesPreserved();
+  }
+};
+} // namespace
