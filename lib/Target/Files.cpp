@@ -17,29 +17,11 @@ static Error cannot(const Twine &verb, StringRef path, std::error_code code) {
                            "': " + code.message());
 }
 
-static std::error_code writeBytes(StringRef path, StringRef bytes) {
-  std::error_code code;
-  raw_fd_ostream stream(path, code);
-  if (code)
-    return code;
-  stream << bytes;
-  stream.close();
-  code = stream.error();
-  stream.clear_error();
-  return code;
-}
-
 Expected<std::string> kiln::target::readFile(StringRef path) {
   auto buffer = MemoryBuffer::getFile(path);
   if (!buffer)
     return cannot("read", path, buffer.getError());
   return (*buffer)->getBuffer().str();
-}
-
-Error kiln::target::writeFile(StringRef path, StringRef bytes) {
-  if (std::error_code code = writeBytes(path, bytes))
-    return cannot("write", path, code);
-  return Error::success();
 }
 
 Expected<StagedFiles> StagedFiles::create(StringRef directory) {
@@ -66,7 +48,8 @@ std::string StagedFiles::reserve(StringRef name) {
 }
 
 Error StagedFiles::add(StringRef name, StringRef bytes) {
-  if (std::error_code code = writeBytes(reserve(name), bytes))
+  names.emplace_back(name);
+  if (std::error_code code = scratch.write(name, bytes))
     return cannot("write", getFinalPath(name), code);
   return Error::success();
 }

@@ -12,7 +12,6 @@
 namespace kiln::target {
 
 llvm::Expected<std::string> readFile(llvm::StringRef path);
-llvm::Error writeFile(llvm::StringRef path, llvm::StringRef bytes);
 
 /// Files that enter a folder together. Each is written in full to a scratch
 /// folder on the same file system before the first is moved into place.

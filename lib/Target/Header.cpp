@@ -4,6 +4,7 @@
 #include "Contents.h"
 #include "Names.h"
 #include "StubText.h"
+#include "kiln/Dialect/ElementTypes.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -38,7 +39,7 @@ std::string target::getSignature(const Entry &entry,
   for (auto [buffer, name] : llvm::zip_equal(entry.buffers, names.buffers))
     parameters.push_back(formatv(
         "{0}{1} *{2}", buffer.role == launch::Role::Argument ? "const " : "",
-        buffer.type.getElementType().isF32() ? "float" : "void", name));
+        getInfo(buffer.type).cName, name));
   if (entry.hasM())
     parameters.push_back("int64_t " + names.m);
   for (const std::string &stride : names.strides)

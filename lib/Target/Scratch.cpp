@@ -8,6 +8,7 @@
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Program.h"
 #include "llvm/Support/Signals.h"
+#include "llvm/Support/raw_ostream.h"
 #include "llvm/Support/thread.h"
 
 #include <atomic>
@@ -190,6 +191,18 @@ ScratchFolder::~ScratchFolder() {
   std::scoped_lock lock(janitor.mutex);
   std::ignore = sys::fs::remove_directories(path);
   janitor.folders.erase(path);
+}
+
+std::error_code ScratchFolder::write(StringRef name, StringRef bytes) const {
+  std::error_code code;
+  raw_fd_ostream stream(getPath(name), code);
+  if (code)
+    return code;
+  stream << bytes;
+  stream.close();
+  code = stream.error();
+  stream.clear_error();
+  return code;
 }
 
 void ScratchFolder::removeAbandoned(StringRef parent) {

@@ -80,6 +80,22 @@ static void writeImage(raw_ostream &os, const Twine &name, StringRef bytes) {
   os << "\n};\n";
 }
 
+/// C compilers read a string many times faster than a list of numbers. C99 lets
+/// them refuse a long one, but those that can link the simulator do not.
+static void writeSimulatorImage(raw_ostream &os, const Twine &name,
+                                StringRef bytes) {
+  constexpr size_t bytesPerLine = 64;
+  os << "\n__extension__ static const char " << name << "[] =";
+  for (; !bytes.empty(); bytes = bytes.substr(bytesPerLine)) {
+    os << "\n\"";
+    for (unsigned char byte : bytes.take_front(bytesPerLine))
+      os << '\\' << char('0' + (byte >> 6)) << char('0' + (byte >> 3 & 7))
+         << char('0' + (byte & 7));
+    os << '"';
+  }
+  os << ";\n";
+}
+
 static std::string getImageName(const Contents &contents, const Target &target,
                                 size_t kernel) {
   return formatv("kstub_image_{0}_{1}", target.gpu->name,
@@ -91,7 +107,8 @@ static void writeKernels(raw_ostream &os, const Contents &contents,
   if (target.kernels.empty())
     return;
   if (contents.simulated)
-    writeImage(os, getImageName(contents, target, 0), target.simulatorImage);
+    writeSimulatorImage(os, getImageName(contents, target, 0),
+                        target.simulatorImage);
   else
     for (auto [index, kernel] : llvm::enumerate(target.kernels))
       writeImage(os, getImageName(contents, target, index),

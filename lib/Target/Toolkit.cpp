@@ -174,8 +174,8 @@ Expected<Assembly> Ptxas::assemble(StringRef ptx, StringRef target) const {
     return scratch.takeError();
   std::string input = scratch->getPath("kernel.ptx");
   std::string output = scratch->getPath("kernel.cubin");
-  if (Error error = writeFile(input, ptx))
-    return error;
+  if (std::error_code code = scratch->write("kernel.ptx", ptx))
+    return createStringError("cannot write '" + input + "': " + code.message());
   Expected<std::string> report =
       run({path, "-arch", target, "-v", "-o", output, input});
   if (!report)

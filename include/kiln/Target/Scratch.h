@@ -51,6 +51,8 @@ public:
   std::string getPath(llvm::StringRef name) const {
     return path + "/" + name.str();
   }
+  /// Nobody else reads here, so a file may be left half written.
+  std::error_code write(llvm::StringRef name, llvm::StringRef bytes) const;
 
 private:
   explicit ScratchFolder(std::string path) : path(std::move(path)) {}
