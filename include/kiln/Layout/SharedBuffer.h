@@ -3,6 +3,8 @@
 #ifndef KILN_LAYOUT_SHAREDBUFFER_H
 #define KILN_LAYOUT_SHAREDBUFFER_H
 
+#include "kiln/Support/ElementType.h"
+
 #include <algorithm>
 #include <cstdint>
 
@@ -20,7 +22,7 @@ struct SharedBuffer {
   int64_t rows, columns, bits;
   bool isSwizzled;
 
-  int64_t getRowBytes() const { return columns * bits / 8; }
+  int64_t getRowBytes() const { return toBytes(bits, columns); }
   int64_t getBytes() const { return rows * getRowBytes(); }
   int64_t getAlignment() const {
     return isSwizzled ? kSwizzleAlignment

@@ -53,6 +53,8 @@ struct Access {
   Widths widths;
   /// Whether other tiles, or a later launch, read the same elements.
   bool isReadAgain = false;
+  /// Whether a store may go to the memory from which the kernel has loaded.
+  bool replacesInput = false;
 
   bool operator==(const Access &) const = default;
 };

@@ -23,9 +23,7 @@ Value Host::getAddress(kernel::View view) {
     Index step = kernel::getBufferLayout(view.buffer).columnMajor
                      ? getLeadingDimension(view.buffer)
                      : Index::get(b, 1, 64);
-    offset =
-        step * (view.firstColumn *
-                getElementTypeOrSelf(view.buffer).getIntOrFloatBitWidth() / 8);
+    offset = step * (toBytes(view.buffer.getType(), view.firstColumn));
   }
   return launch::AddressOp::create(b, buffers.at(view.buffer), offset);
 }
@@ -51,9 +49,8 @@ Value KernelBuilder::addTensorMap(kernel::View view,
     return launch::TensorMapOp::create(
         host.b, host.b.getType<launch::TensorMapType>(), host.getAddress(view),
         host.getExtent(sizes[0]), host.getExtent(sizes[1]),
-        host.getLeadingDimension(view.buffer) *
-            (element.getIntOrFloatBitWidth() / 8),
-        element, llvm::to_vector_of<int32_t>(box), swizzle, l2Promotion);
+        host.getLeadingDimension(view.buffer) * toBytes(element), element,
+        llvm::to_vector_of<int32_t>(box), swizzle, l2Promotion);
   });
 }
 
@@ -98,8 +95,7 @@ int64_t KernelBuilder::chooseWidth(const kernel::Port &port, int64_t run) {
     if (alignment == Alignment::Elements)
       return 1;
     int64_t &multiple = addressMultiples[port.buffer];
-    multiple = std::max(
-        multiple, width * port.getElementType().getIntOrFloatBitWidth() / 8);
+    multiple = std::max(multiple, toBytes(port.getElementType(), width));
   }
   if (width <= port.widths.always)
     return width;

@@ -181,7 +181,7 @@ static void lowerCopyOut(ThreadBuilder &b, CopyOutOp op,
             words, MMALayout::row, b.getAttr<LdStMatrixShapeAttr>(8, 8),
             LdStMatrixEltType::B16);
       }
-      b.fenceAsyncProxy();
+      b.fenceAsyncProxy(/*globalToo=*/op.getInPlace());
       syncWarp();
       b.when(isFirstLane, [&] {
         CpAsyncBulkTensorSharedCTAToGlobalOp::create(

@@ -393,10 +393,14 @@ void ThreadBuilder::expectBytes(Value barrier, int64_t bytes) {
                                          /*relaxed=*/false, Value());
 }
 
-void ThreadBuilder::fenceAsyncProxy() {
-  NVVM::FenceProxyOp::create(
-      *this, NVVM::ProxyKind::async_shared,
-      getAttr<NVVM::SharedSpaceAttr>(NVVM::SharedSpace::shared_cta));
+void ThreadBuilder::fenceAsyncProxy(bool globalToo) {
+  if (globalToo)
+    NVVM::FenceProxyOp::create(*this, NVVM::ProxyKind::async,
+                               NVVM::SharedSpaceAttr());
+  else
+    NVVM::FenceProxyOp::create(
+        *this, NVVM::ProxyKind::async_shared,
+        getAttr<NVVM::SharedSpaceAttr>(NVVM::SharedSpace::shared_cta));
 }
 
 void ThreadBuilder::waitForPhase(Value barrier, Value parity) {

@@ -104,9 +104,9 @@ public:
   /// Arrives on `barrier`, whose phase then also waits for `bytes`.
   void expectBytes(Value barrier, int64_t bytes);
   void waitForPhase(Value barrier, Value parity);
-  /// Orders this thread's accesses to shared memory before those that TMA or
-  /// wgmma make later.
-  void fenceAsyncProxy();
+  /// Orders this thread's accesses to shared memory, and perhaps to global
+  /// memory, before those that TMA or wgmma make later.
+  void fenceAsyncProxy(bool globalToo = false);
 };
 
 } // namespace kiln::tile

@@ -52,10 +52,10 @@ bool Epilogue::copyOut(const Window &window, const kernel::Port &port,
     map = kernel.addTensorMap(
         port.getView(), {gemm.problem.extents[1], gemm.problem.extents[0]},
         {box[1], box[0]}, /*swizzle=*/128);
-  tile::CopyOutOp::create(gemm.b, tile, map, window.origin[0].to(32),
-                          window.origin[1].to(32),
-                          stagedSlices++ % gemm.plan.stagingBuffers,
-                          kernel.eviction.streams(access), IntegerAttr());
+  tile::CopyOutOp::create(
+      gemm.b, tile, map, window.origin[0].to(32), window.origin[1].to(32),
+      stagedSlices++ % gemm.plan.stagingBuffers,
+      kernel.eviction.streams(access), access.replacesInput, IntegerAttr());
   return true;
 }
 

@@ -2,6 +2,7 @@
 
 #include "kiln/Dialect/Kernel/Analysis/Plan.h"
 
+#include "kiln/Dialect/ElementTypes.h"
 #include "kiln/Dialect/Kernel/IR/Signature.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -87,9 +88,10 @@ static bool startsAligned(View view) {
 Type Port::getElementType() const { return getElementTypeOrSelf(buffer); }
 
 Access Port::getAccess(bool isStore) const {
-  return {isStore,         getElementType().getIntOrFloatBitWidth() / 8,
+  return {isStore,         toBytes(getElementType()),
           placement.block, contiguous,
-          widths,          isReadAgain};
+          widths,          isReadAgain,
+          replacesInput};
 }
 
 Value Plan::getBuffer(Value value) const {
@@ -199,6 +201,17 @@ std::optional<Plan::Hazard> Plan::findHazard(Value input, Value result) const {
   return std::nullopt;
 }
 
+/// Whether a call may give `result` the memory of `input`.
+static bool mayOverwrite(Value result, Value input) {
+  auto argument = dyn_cast<BlockArgument>(input);
+  return argument && llvm::any_of(result.getUses(), [&](OpOperand &use) {
+           auto end = dyn_cast<func::ReturnOp>(use.getOwner());
+           return end &&
+                  getResultInfo(end.getParentOp(), use.getOperandNumber())
+                          .overwrites == argument.getArgNumber();
+         });
+}
+
 void Plan::findPorts() {
   problem = domain.getProblem();
   loads.clear();
@@ -223,7 +236,11 @@ void Plan::findPorts() {
         int64_t count = getMatrix(join.getOperand(i))[1].size;
         placement.columns = {i * count, count};
       }
-      stores.emplace_back(getPort(buffer, placement)).value = value;
+      Port &port = stores.emplace_back(getPort(buffer, placement));
+      port.value = value;
+      port.replacesInput = llvm::any_of(loads, [&](const Port &load) {
+        return mayOverwrite(buffer, load.buffer);
+      });
     }
   };
   if (fusion) {

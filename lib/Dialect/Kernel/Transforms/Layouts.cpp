@@ -2,6 +2,7 @@
 
 #include "Fusion.h"
 
+#include "kiln/Dialect/ElementTypes.h"
 #include "kiln/Dialect/Kernel/IR/Signature.h"
 
 #include <map>
@@ -27,8 +28,7 @@ checkOperand(RankedTensorType type, BufferLayout layout, BufferLayout wanted) {
   std::optional<int64_t> leading = getLeadingDimension(type, layout);
   if (!leading || *leading % wanted.pad == 0)
     return std::nullopt;
-  return "its leading dimension is " +
-         std::to_string(*leading * type.getElementTypeBitWidth() / 8) +
+  return "its leading dimension is " + std::to_string(toBytes(type, *leading)) +
          " bytes, and the copy engine needs a multiple of 16; pad it, and "
          "declare that with pad = " +
          std::to_string(wanted.pad);

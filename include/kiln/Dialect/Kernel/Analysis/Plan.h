@@ -54,6 +54,7 @@ struct Port {
   bool isReadAgain = false;
   /// For a store: what is stored.
   mlir::Value value = {};
+  bool replacesInput = false;
 
   View getView() const { return {buffer, placement.columns.first}; }
   mlir::Type getElementType() const;

@@ -3,6 +3,7 @@
 #ifndef KILN_DIALECT_LAUNCH_IR_LAUNCHDIALECT_H
 #define KILN_DIALECT_LAUNCH_IR_LAUNCHDIALECT_H
 
+#include "kiln/Dialect/ElementTypes.h"
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/Dialect.h"
@@ -40,7 +41,7 @@ struct Buffer {
   bool operator==(const Buffer &) const = default;
   /// Whether both are in the workspace, and have the same size at any m.
   bool canTakePlaceOf(const Buffer &other) const;
-  int64_t getElementBytes() const { return type.getElementTypeBitWidth() / 8; }
+  int64_t getElementBytes() const { return toBytes(type); }
 };
 
 // NOLINTNEXTLINE(readability-identifier-naming): LLVM's hashing looks it up.

@@ -193,10 +193,12 @@ def Tile_CopyOutOp : Tile_Op<"copy_out"> {
     Elements outside the map are dropped. Ops with one `buffer` take turns in
     the same memory. `--tile-allocate` sets `scratch`, and `pending`: how many
     such ops have run since the buffer's last turn. So a `tile.flush` must stand
-    in for any that are skipped.
+    in for any that are skipped. `in_place` says that the warp may have loaded
+    the elements that it now replaces, and orders those loads before the copy.
   }];
   let arguments = (ins Tile_Tile:$tile, Tile_TensorMapType:$map, I32:$row,
                        I32:$column, I64Attr:$buffer, UnitAttr:$streaming,
+                       UnitAttr:$in_place,
                        OptionalAttr<I64Attr>:$scratch,
                        DefaultValuedAttr<I64Attr, "0">:$pending);
   let assemblyFormat =
