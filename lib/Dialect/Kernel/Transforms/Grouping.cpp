@@ -125,7 +125,9 @@ struct Graph {
     for (Attribute attribute : written[0]) {
       Schedule schedule = getVariant(attribute).schedule;
       std::optional<std::string> why = check(plan->getProblem(), schedule, gpu);
-      if (why || (why = checkSameSums(plan->getProblem(), first, schedule)))
+      if (!why)
+        why = checkSameSums(plan->getProblem(), first, schedule);
+      if (why)
         return "the written schedule would be illegal: " + *why;
     }
     return std::nullopt;
