@@ -15,7 +15,6 @@ namespace kiln::limits {
 /// With those in the workspace.
 constexpr int64_t kPlanBuffers = 8192;
 constexpr int64_t kPlanLaunches = 4096;
-constexpr int64_t kPlanLaunchesWithProducts = kPlanLaunches;
 
 /// A call plans and launches this many routines at a time.
 constexpr int64_t kBatchRoutines = 16;

@@ -75,7 +75,8 @@ static void viewsAndInPlace(void) {
 }
 
 static void parametersArrive(void) {
-  float *out = allocate(4), *scales = allocate(24);
+  void *out = allocate(4);
+  float *scales = allocate(24);
   kiln_launch launch = none;
   int64_t seen[2];
   int sms = 0;
@@ -158,7 +159,7 @@ static void otherContextsAndDevices(void) {
     CU(cuCtxSetCurrent(context));
     CHECK(holds(job.y, 20 * Width, 1, 4));
     /* This kernel needs its limit on shared memory raised on each device. */
-    CHECK_OK(probe, facts(NULL, NULL, job.y, 0));
+    CHECK_OK(probe, facts(NULL, NULL, (void *)job.y, 0));
     CU(cuCtxSynchronize());
     freeJob(job);
     CU(cuCtxDestroy_v2(context));

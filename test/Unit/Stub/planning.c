@@ -11,7 +11,7 @@
 
 #define AT(offset) ((float *)(uintptr_t)((UINT64_C(1) << 52) + (offset)))
 #define X AT(0)
-#define Y AT(UINT64_C(1) << 49)
+#define Y ((void *)AT(UINT64_C(1) << 49))
 #define WORKSPACE AT(UINT64_C(1) << 50)
 
 #define REFUSED(bundle, call, status, text)                                    \
@@ -100,7 +100,7 @@ static void inPlaceOnlyWhereDeclared(void) {
   CHECK_OK(probe, twice(NULL, X, X, 1, 80, 64));
   BAD_ARGUMENT(twice(NULL, X, X, 4, 80, 64), "same address and stride");
   BAD_ARGUMENT(twice(NULL, X, AT(256), 4, 64, 64), "same address and stride");
-  BAD_ARGUMENT(narrow(NULL, X, X, 4, 32), "'out' overlaps 'w'");
+  BAD_ARGUMENT(narrow(NULL, X, (void *)X, 4, 32), "'out' overlaps 'w'");
   /* The halves of a joined buffer. */
   CHECK_OK(probe, twice(NULL, X, AT(256), 1000000, 128, 128));
 }

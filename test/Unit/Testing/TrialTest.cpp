@@ -30,8 +30,8 @@ TEST(Trial, BlamesTheMiscompiledProgram) {
         [](arith::SubFOp op) { op->setOperands({op.getRhs(), op.getLhs()}); });
     return success();
   };
-  std::vector<Verdict> verdicts = tryPrograms(
-      {makeProgram(1, "arith.addf"), makeProgram(2, "arith.subf")}, options);
+  std::vector<Verdict> verdicts = llvm::cantFail(tryPrograms(
+      {makeProgram(1, "arith.addf"), makeProgram(2, "arith.subf")}, options));
   ASSERT_EQ(verdicts.size(), 2u);
   EXPECT_EQ(verdicts[0].failure, "");
   EXPECT_EQ(verdicts[0].elements, 5 * 64);

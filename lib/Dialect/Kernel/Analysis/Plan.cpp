@@ -397,17 +397,3 @@ Attribute kernel::getScheduleAttr(MLIRContext *context,
       convert(p.multicast), p.split, p.splitTail, p.band, p.prefetch, p.staged,
       p.slices, p.eviction.streamLoads, p.eviction.streamStores, variant.maxM);
 }
-
-std::string kernel::nameChoice(FusionOp fusion, Schedule schedule,
-                               bool aligned) {
-  if (auto *pipeline = std::get_if<Pipeline>(&schedule)) {
-    pipeline->stages = 0;
-    pipeline->multicast = {1, 1};
-  }
-  std::string name;
-  if (auto number = fusion->getAttrOfType<IntegerAttr>(kModelledAttrName))
-    llvm::raw_string_ostream(name)
-        << number.getValue() << (aligned ? " " : " any ")
-        << getScheduleAttr(fusion.getContext(), {schedule});
-  return name;
-}

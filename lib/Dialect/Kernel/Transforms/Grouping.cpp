@@ -395,18 +395,11 @@ static LogicalResult checkWrittenSchedules(ArrayRef<Operation *> ops) {
 /// large need not wait for that.
 static LogicalResult checkLimits(func::FuncOp function,
                                  ArrayRef<Group> groups) {
-  int64_t withProducts = llvm::count_if(groups, [](const Group &group) {
-    return llvm::any_of(group, isProduct);
-  });
-  for (auto [count, limit, noun] :
-       {std::tuple{int64_t(groups.size()), limits::kPlanLaunches, "launches"},
-        {withProducts, limits::kPlanLaunchesWithProducts,
-         "launches with products"}})
-    if (count > limit)
-      return emitError(function.getLoc())
-             << "'" << function.getName() << "' needs " << count << " " << noun
-             << " in one call, but the limit is " << limit
-             << "; split the function";
+  if (std::ssize(groups) > limits::kPlanLaunches)
+    return emitError(function.getLoc())
+           << "'" << function.getName() << "' needs " << groups.size()
+           << " launches in one call, but the limit is "
+           << limits::kPlanLaunches << "; split the function";
   return success();
 }
 

@@ -131,11 +131,6 @@ constexpr llvm::StringLiteral kTunedAttrName = "tuned";
 /// On a fusion whose schedules are the cost model's: its number in the module.
 constexpr llvm::StringLiteral kModelledAttrName = "modelled";
 
-/// Names a choice of the model's, alike in every compilation of one program.
-/// Pipelines that differ only in their ring need the same registers, and share
-/// a name. Empty for a fusion whose schedules were written or tuned.
-std::string nameChoice(FusionOp fusion, Schedule schedule, bool aligned);
-
 } // namespace kiln::kernel
 
 #endif // KILN_DIALECT_KERNEL_ANALYSIS_PLAN_H
