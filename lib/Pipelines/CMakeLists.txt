@@ -2,4 +2,4 @@ kiln_library(KilnPipelines
   Pipelines.cpp
   HEADERS gpu
   LINK KilnFrontend KilnKernelToTile KilnKernelTransforms KilnLaunchToEmitC
-       KilnTileToNVVM KilnTileTransforms KilnTuning)
+       KilnTileToNVVM KilnTileTransforms KilnApplyTuning)

@@ -10,7 +10,7 @@
 #include "kiln/Dialect/Tile/IR/Tile.h"
 #include "kiln/Dialect/Tile/Transforms/Passes.h"
 #include "kiln/Frontend/Passes.h"
-#include "kiln/Tuning/ApplyTuning.h"
+#include "kiln/TuningFile/ApplyTuning.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/EmitC/IR/EmitC.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"

@@ -16,7 +16,7 @@
 #include "kiln/Dialect/Kernel/Transforms/Passes.h"
 #include "kiln/Dialect/Launch/IR/LaunchDialect.h"
 #include "kiln/Runtime/Support.h"
-#include "kiln/Tuning/ApplyTuning.h"
+#include "kiln/TuningFile/ApplyTuning.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Pass/PassManager.h"
 #include "llvm/ADT/StringExtras.h"

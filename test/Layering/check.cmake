@@ -28,18 +28,19 @@ uses(Conversion/KernelToTile  mlir Conversion/Passes ${kernel} Dialect/Tile Dial
                               Hardware Layout Schedule)
 uses(Conversion/TileToNVVM    mlir Conversion/Passes Dialect/Tile Hardware Layout)
 uses(Conversion/LaunchToEmitC mlir Dialect/Launch)
-uses(Tuning                   mlir ${kernel} Runtime)
+uses(TuningFile               mlir ${kernel} Runtime)
 uses(Pipelines                mlir ${kernel} Dialect/Tile Dialect/Launch Frontend Hardware Schedule
                               Conversion/Passes Conversion/KernelToTile Conversion/TileToNVVM
-                              Conversion/LaunchToEmitC Tuning)
+                              Conversion/LaunchToEmitC TuningFile)
 uses(Target                   mlir Dialect/Launch Conversion/LaunchToEmitC Hardware Pipelines)
 uses(Tuner                    mlir ${kernel} Dialect/Launch Conversion/LaunchToEmitC Runtime Target
-                              Schedule Tuning)
+                              Schedule TuningFile)
 # The two judges share nothing with what they judge.
 uses(Reference                mlir Dialect/Kernel/IR Runtime)
 uses(Simulator                mlir Hardware)
-uses(Testing                  mlir ${kernel} Dialect/Launch Conversion/Passes Frontend Hardware
+uses(Runner                   mlir ${kernel} Dialect/Launch Conversion/Passes Frontend Hardware
                               Pipelines Reference Runtime Schedule Simulator Target)
+uses(Fuzzer                   ${uses_Runner})
 
 # The first folder of the table that holds PATH, or that a header PATH is named after.
 function(find_folder path out)

@@ -1,1 +1,1 @@
-kiln_executable(kernel-fuzz main.cpp HEADERS core LINK KilnTesting)
+kiln_executable(kernel-fuzz main.cpp HEADERS core LINK KilnFuzzer)

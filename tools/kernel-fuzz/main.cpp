@@ -1,11 +1,11 @@
 //===- main.cpp - kernel-fuzz ---------------------------------------------===//
 
 #include "kiln/Dialect/Kernel/Analysis/Plan.h"
+#include "kiln/Fuzzer/Trial.h"
 #include "kiln/Hardware/Gpu.h"
 #include "kiln/Runtime/Support.h"
 #include "kiln/Support/Spelling.h"
 #include "kiln/Support/Tool.h"
-#include "kiln/Testing/Trial.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/Format.h"
 #include "llvm/Support/InitLLVM.h"
@@ -17,7 +17,7 @@
 
 using namespace llvm;
 using namespace kiln;
-using namespace kiln::testing;
+using namespace kiln::fuzzer;
 using runtime::makeError;
 
 /// A sum over rows has hundreds of parts at any m. If the rows are also long, a

@@ -1,1 +1,1 @@
-kiln_executable(kernel-run main.cpp Report.cpp HEADERS core LINK KilnTesting)
+kiln_executable(kernel-run main.cpp Report.cpp HEADERS core LINK KilnRunner)

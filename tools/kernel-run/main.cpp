@@ -5,10 +5,10 @@
 #include "kiln/Dialect/Kernel/IR/Signature.h"
 #include "kiln/Frontend/Load.h"
 #include "kiln/Frontend/Passes.h"
+#include "kiln/Runner/Arguments.h"
+#include "kiln/Runner/Backend.h"
+#include "kiln/Runner/Cases.h"
 #include "kiln/Target/ToolDiagnostics.h"
-#include "kiln/Testing/Arguments.h"
-#include "kiln/Testing/Backend.h"
-#include "kiln/Testing/Cases.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/WithColor.h"
@@ -149,17 +149,17 @@ private:
   Error compile(ModuleOp program) {
     BundleOptions options = getBundleOptions();
     if (Error error = (flags.backend == "gpu"
-                           ? testing::Backend::openGpu()
-                           : testing::Backend::openSimulator(
+                           ? runner::Backend::openGpu()
+                           : runner::Backend::openSimulator(
                                  options.targets[0], flags.sms, flags.seed))
                           .moveInto(backend))
       return error;
     if (flags.backend == "gpu" && flags.target.empty())
       if (Error error = backend->getTarget().moveInto(options.targets[0]))
         return error;
-    fused = testing::FusedProgram::get(program, getLowering(options));
+    fused = runner::FusedProgram::get(program, getLowering(options));
     if (failed(fused))
-      return llvm::make_error<testing::AlreadyReported>();
+      return llvm::make_error<runner::AlreadyReported>();
     return backend->compile(*fused->module, options).moveInto(bundle);
   }
 
@@ -235,23 +235,23 @@ private:
       options.stem += flags.noFuse ? "_unfused" : "";
       options.simulate = flags.backend == "sim";
       options.emitShared = options.observable = true;
-      savedProgram = testing::FusedProgram::get(
+      savedProgram = runner::FusedProgram::get(
           entry->getParentOfType<ModuleOp>(), getLowering(options));
       if (failed(savedProgram))
-        return llvm::make_error<testing::AlreadyReported>();
+        return llvm::make_error<runner::AlreadyReported>();
       FailureOr<BundleFiles> files =
           compileBundle(*savedProgram->module, options);
       if (failed(files))
-        return llvm::make_error<testing::AlreadyReported>();
+        return llvm::make_error<runner::AlreadyReported>();
       savedManifest = files->manifest;
     }
 
     runtime::Case saved =
-        testing::makeCase(call, savedManifest, std::move(*expectations), seeds);
+        runner::makeCase(call, savedManifest, std::move(*expectations), seeds);
     saved.extraStride = flags.extraStride;
     saved.shift = flags.shift;
     if (Error error =
-            testing::addSteps(saved, call, savedProgram->getTrace(entry)))
+            runner::addSteps(saved, call, savedProgram->getTrace(entry)))
       return error;
     return saved.write(
         llvm::formatv("{0}/{1}.{2}.{3}{4}", flags.saveCase.getValue(),
@@ -262,11 +262,11 @@ private:
 
   const Flags &flags;
   StringRef path;
-  testing::ArgumentSource source;
-  std::optional<testing::Backend> backend;
+  runner::ArgumentSource source;
+  std::optional<runner::Backend> backend;
   std::optional<runtime::Bundle> bundle;
   std::string savedManifest;
-  FailureOr<testing::FusedProgram> fused, savedProgram;
+  FailureOr<runner::FusedProgram> fused, savedProgram;
   Report report;
 };
 
@@ -289,7 +289,7 @@ static Error run(Flags &flags) {
   OwningOpRef<ModuleOp> program = loadProgram(
       *path, context, {flags.shapes, flags.entry, &diagnostics.sources});
   if (!program)
-    return llvm::make_error<testing::AlreadyReported>();
+    return llvm::make_error<runner::AlreadyReported>();
   return Runner(flags, *path).run(*program);
 }
 
@@ -303,7 +303,7 @@ int main(int argc, char **argv) {
 
   int status = 0;
   llvm::handleAllErrors(
-      run(flags), [&](const testing::AlreadyReported &) { status = 1; },
+      run(flags), [&](const runner::AlreadyReported &) { status = 1; },
       [&](const llvm::ErrorInfoBase &error) {
         status = refuse(error.message());
       });

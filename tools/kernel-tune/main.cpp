@@ -6,7 +6,7 @@
 #include "kiln/Runtime/Isolation.h"
 #include "kiln/Target/ToolDiagnostics.h"
 #include "kiln/Tuner/Prepare.h"
-#include "kiln/Tuning/TuningFile.h"
+#include "kiln/TuningFile/TuningFile.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/Path.h"

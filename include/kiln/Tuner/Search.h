@@ -9,7 +9,7 @@
 #ifndef KILN_TUNER_SEARCH_H
 #define KILN_TUNER_SEARCH_H
 
-#include "kiln/Tuning/TuningFile.h"
+#include "kiln/TuningFile/TuningFile.h"
 
 namespace kiln::tuning {
 

@@ -7,9 +7,9 @@
 
 #include "kiln/Dialect/Kernel/IR/KernelOps.h"
 #include "kiln/Frontend/Load.h"
-#include "kiln/Testing/Arguments.h"
-#include "kiln/Testing/Backend.h"
-#include "kiln/Testing/Cases.h"
+#include "kiln/Runner/Arguments.h"
+#include "kiln/Runner/Backend.h"
+#include "kiln/Runner/Cases.h"
 
 #include <gtest/gtest.h>
 
@@ -26,18 +26,18 @@ class Example {
 public:
   Example(const std::string &file, std::vector<std::string> shapes,
           llvm::function_ref<void(mlir::ModuleOp)> plantFault = nullptr)
-      : backend(unwrap(kiln::testing::Backend::openSimulator("sm_90a", 4, 0))) {
+      : backend(unwrap(kiln::runner::Backend::openSimulator("sm_90a", 4, 0))) {
     mlir::DialectRegistry registry;
     registerDialects(registry);
     context.appendDialectRegistry(registry);
     program = loadProgram(KILN_EXAMPLES "/" + file, context,
                           {.shapes = std::move(shapes)});
-    fused = *kiln::testing::FusedProgram::get(*program, {});
+    fused = *kiln::runner::FusedProgram::get(*program, {});
     if (plantFault)
       plantFault(*fused.module);
     bundle = unwrap(backend.compile(*fused.module, {}));
 
-    kiln::testing::ArgumentSource source;
+    kiln::runner::ArgumentSource source;
     source.seed = 0;
     source.rows = 5;
     std::map<std::string, runtime::RandomOptions> seeded;
@@ -63,20 +63,20 @@ public:
   /// What the GPU suite would say of the steps of a saved case.
   std::string checkSavedCase() {
     runtime::Case saved =
-        kiln::testing::makeCase(call, "", unwrap(reference::expect(call)));
-    unwrap(kiln::testing::addSteps(saved, call, getTrace()));
+        kiln::runner::makeCase(call, "", unwrap(reference::expect(call)));
+    unwrap(kiln::runner::addSteps(saved, call, getTrace()));
     return toString(saved.checkSteps(unwrap(runtime::Device::open()),
                                      unwrap(bundle->getEntry(saved.entry)),
                                      fed.arguments, {}));
   }
 
 private:
-  const kiln::testing::Trace &getTrace() const { return fused.traces.front(); }
+  const kiln::runner::Trace &getTrace() const { return fused.traces.front(); }
 
   mlir::MLIRContext context{mlir::MLIRContext::Threading::DISABLED};
   mlir::OwningOpRef<mlir::ModuleOp> program;
-  kiln::testing::FusedProgram fused;
-  kiln::testing::Backend backend;
+  kiln::runner::FusedProgram fused;
+  kiln::runner::Backend backend;
   std::optional<runtime::Bundle> bundle;
   reference::Call call, fed;
 };

@@ -7,7 +7,7 @@
 
 #include "kiln/Frontend/Load.h"
 #include "kiln/Pipelines/Pipelines.h"
-#include "kiln/Testing/Backend.h"
+#include "kiln/Runner/Backend.h"
 #include "llvm/Support/FormatVariadic.h"
 
 #include <cfloat>
@@ -90,8 +90,7 @@ public:
     ASSERT_TRUE(module) << text;
     kiln::reference::Call call{module->lookupSymbol<mlir::func::FuncOp>("f"),
                                std::move(arguments)};
-    auto backend =
-        unwrap(kiln::testing::Backend::openSimulator("sm_90a", 4, 0));
+    auto backend = unwrap(kiln::runner::Backend::openSimulator("sm_90a", 4, 0));
     auto bundle = unwrap(backend.compile(*module, {}));
     auto simulated = unwrap(backend.run(bundle, call, {})).results;
     auto specified = unwrap(kiln::reference::evaluate(call));

@@ -1,1 +1,1 @@
-kiln_unit_test(HardInputTests HardInputTest.cpp HEADERS core LINK KilnTesting)
+kiln_unit_test(HardInputTests HardInputTest.cpp HEADERS core LINK KilnRunner)

@@ -10,9 +10,9 @@
 
 #include "kiln/Frontend/Load.h"
 #include "kiln/Pipelines/Pipelines.h"
+#include "kiln/Runner/Backend.h"
+#include "kiln/Runner/Cases.h"
 #include "kiln/Runtime/Random.h"
-#include "kiln/Testing/Backend.h"
-#include "kiln/Testing/Cases.h"
 #include "llvm/Support/FormatVariadic.h"
 
 #include <cmath>
@@ -34,7 +34,7 @@ const llvm::ExitOnError unwrap;
 class Program {
 public:
   explicit Program(const std::string &text, bool fuse = true)
-      : backend(unwrap(kiln::testing::Backend::openSimulator("sm_90a", 4, 0))) {
+      : backend(unwrap(kiln::runner::Backend::openSimulator("sm_90a", 4, 0))) {
     mlir::DialectRegistry registry;
     kiln::registerDialects(registry);
     context.appendDialectRegistry(registry);
@@ -73,7 +73,7 @@ public:
             .bound.emplace(F32, ArrayRef<int64_t>{1})
             .set(0, tolerance);
     }
-    unwrap(kiln::testing::makeCase(getCall(arguments), manifest, expected)
+    unwrap(kiln::runner::makeCase(getCall(arguments), manifest, expected)
                .write(compilation.directory + "/" + number +
                       kiln::runtime::kCaseSuffix.str()));
     return result;
@@ -105,14 +105,14 @@ private:
       unwrap(
           llvm::createStringError("cannot compile " + compilation.directory));
     manifest = files->manifest;
-    kiln::testing::trimBundle(manifest);
+    kiln::runner::trimBundle(manifest);
   }
 
   kiln::BundleOptions compilation;
   std::string manifest;
   mlir::MLIRContext context{mlir::MLIRContext::Threading::DISABLED};
   mlir::OwningOpRef<mlir::ModuleOp> module;
-  kiln::testing::Backend backend;
+  kiln::runner::Backend backend;
   std::optional<kiln::runtime::Bundle> bundle;
 };
 

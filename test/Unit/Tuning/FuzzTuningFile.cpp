@@ -1,6 +1,6 @@
 //===- FuzzTuningFile.cpp - libFuzzer on the tuning file's reader ---------===//
 
-#include "kiln/Tuning/TuningFile.h"
+#include "kiln/TuningFile/TuningFile.h"
 #include "llvm/ADT/ArrayRef.h"
 
 using namespace kiln::tuning;

@@ -1,0 +1,11 @@
+kiln_library(KilnFuzzer
+  Batch.cpp
+  FunctionWriter.cpp
+  RandomData.cpp
+  RandomProgram.cpp
+  Reachable.cpp
+  Reduce.cpp
+  Trial.cpp
+  TrialFiles.cpp
+  HEADERS core
+  LINK KilnRunner)

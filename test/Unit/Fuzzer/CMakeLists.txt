@@ -1,0 +1,1 @@
+kiln_unit_test(FuzzerTests TrialTest.cpp HEADERS core LINK KilnFuzzer)

@@ -1,1 +1,0 @@
-kiln_unit_test(TestingTests TrialTest.cpp HEADERS core LINK KilnTesting)
