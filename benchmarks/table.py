@@ -27,9 +27,9 @@ SECTIONS = {
     "quant": ("The blockwise quantizers on M x 4096", "quantizer / M"),
     "fused": ("Quantization fused into its producer", "entry / shape"),
     "training": ("Training", "work"),
-    "unseen-block": ("The FP8 block at sizes outside the fit", "model / M"),
-    "unseen-swiglu": ("SwiGLU in bf16 at sizes outside the fit", "model / M"),
-    "unseen-rows": ("Norms and quantizers at sizes outside the fit", "model / entry / M"),
+    "unseen-block": ("The FP8 block at further models' sizes", "model / M"),
+    "unseen-swiglu": ("SwiGLU in bf16 at further models' sizes", "model / M"),
+    "unseen-rows": ("Norms and quantizers at further models' sizes", "model / entry / M"),
 }
 
 QUANTIZERS = (

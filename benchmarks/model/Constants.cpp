@@ -12,8 +12,9 @@ using namespace kiln::model;
 
 /// The text of a constant's value within `file`; empty if it has none.
 static StringRef findValue(StringRef file, const Constant &constant) {
-  std::string opening = ("\nCONSTANT(" + constant.name + ",").str();
-  return file.split(opening).second.split(')').first.trim();
+  std::string opening = ("(" + constant.name + ",").str();
+  StringRef arguments = file.split(opening).second.split(')').first;
+  return arguments.split(',').second.trim();
 }
 
 static Error refuse(StringRef path, const Constant &constant) {

@@ -7,13 +7,19 @@
 
 namespace kiln::model {
 
+enum class Kind : uint8_t { Tiling, Pipeline };
+enum class Unit : uint8_t { Share, Factor, Microseconds, Few, Tens, Hundreds };
+
 struct Constant {
+  Kind kind;
   llvm::StringLiteral name;
+  Unit unit;
   double CostConstants::*member;
 };
 
 inline constexpr Constant kConstants[] = {
-#define CONSTANT(name, ...) {#name, &CostConstants::name},
+#define FITTED(kind, name, unit, value)                                        \
+  {Kind::kind, #name, Unit::unit, &CostConstants::name},
 #include "kiln/Schedule/Constants.def"
 };
 

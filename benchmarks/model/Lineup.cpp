@@ -123,9 +123,13 @@ std::vector<Schedule> Selector::selectAgain(size_t index, size_t count) {
   std::vector<Schedule> near = poll(index, 1.06), lineup;
   llvm::erase_if(near, isTimed);
   // The next fit may well choose what several close rivals do.
-  bool isInDoubt = near.size() > 2;
-  if (!isInDoubt && isTimed(choices[index]) &&
-      (!point.isBenchmark || choices[index] == getBase(index)))
+  bool isInDoubt = near.size() > 4;
+  std::optional<double> time = point.findTime(choices[index]);
+  // A benchmark's choice must be no slower than its base, whatever the noise.
+  constexpr double clearlyFaster = 0.99;
+  if (point.isBenchmark && time && choices[index] != getBase(index))
+    isInDoubt |= *time > clearlyFaster * *point.findTime(getBase(index));
+  if (time && !isInDoubt)
     return {};
   fill(lineup, 1, index, choices[index]);
   fill(lineup, std::max<size_t>(count / 5, 1), index, near);
@@ -145,6 +149,24 @@ static size_t countCandidates(const Launch &launch, double microseconds,
   return std::ceil(most * std::clamp(std::sqrt(400 / microseconds), 0.4, 1.0));
 }
 
+/// Leaves out the rows that are not timed now and have their bases already.
+static void setBases(const Launch &launch, const Selector &selector,
+                     ArrayRef<tuning::Lineup> lineups) {
+  SmallVector<Variant> bases;
+  for (auto [i, point] : llvm::enumerate(launch.points))
+    if (!point.base || llvm::any_of(lineups, [m = point.m](auto &lineup) {
+          return lineup.contains(m);
+        }))
+      bases.push_back({selector.getBase(i), point.m});
+  // The last serves any m. Its own kernel may be built for a small one.
+  bases.push_back({selector.getBase(launch.points.size() - 1)});
+  kernel::FusionOp fusion = launch.fusion;
+  SmallVector<Attribute> attributes;
+  for (const Variant &base : bases)
+    attributes.push_back(kernel::getScheduleAttr(fusion.getContext(), base));
+  fusion.setSchedulesAttr(ArrayAttr::get(fusion.getContext(), attributes));
+}
+
 FailureOr<bool> model::prepare(Subject &subject, const CostConstants &k,
                                const tuning::PrepareOptions &options) {
   std::vector<Selector> selectors;
@@ -153,12 +175,8 @@ FailureOr<bool> model::prepare(Subject &subject, const CostConstants &k,
   std::vector<tuning::Lineup> lineups;
   for (auto [launch, selector] : llvm::zip(subject.launches, selectors)) {
     tuning::Lineup &lineup = lineups.emplace_back();
-    SmallVector<Attribute> bases;
     std::map<size_t, size_t> firstCounts;
     for (auto [i, point] : llvm::enumerate(launch.points)) {
-      int64_t maxM = &point == &launch.points.back() ? 0 : point.m;
-      bases.push_back(kernel::getScheduleAttr(launch.fusion.getContext(),
-                                              {selector.getBase(i), maxM}));
       double whole = 0;
       for (const Selector &any : selectors)
         whole += any.predict(any.getBase(i), i);
@@ -174,11 +192,11 @@ FailureOr<bool> model::prepare(Subject &subject, const CostConstants &k,
     }
     for (auto [i, count] : firstCounts)
       selector.complete(lineup[launch.points[i].m], i, count);
-    launch.fusion.setSchedulesAttr(
-        ArrayAttr::get(launch.fusion.getContext(), bases));
   }
   if (llvm::all_of(lineups, std::mem_fn(&tuning::Lineup::empty)))
     return false;
+  for (auto [launch, selector] : llvm::zip(subject.launches, selectors))
+    setBases(launch, selector, lineups);
 
   FailureOr<tuning::Search> search =
       tuning::prepareLineups(*subject.module, lineups, options);

@@ -117,7 +117,6 @@ static void judge(const Launch &launch, size_t number, const CostConstants &k,
 }
 
 static void printSummary(ArrayRef<Verdict> verdicts, raw_ostream &os) {
-  constexpr double tolerance = 1.02;
   Summary chosen[3], base[3], benchmarks;
   size_t untimed = 0, changed = 0, slower = 0;
   for (const Verdict &verdict : verdicts) {
@@ -131,7 +130,7 @@ static void printSummary(ArrayRef<Verdict> verdicts, raw_ostream &os) {
     if (verdict.isBenchmark) {
       benchmarks.add(1 / verdict.change);
       changed += verdict.isChanged;
-      slower += verdict.change > tolerance;
+      slower += verdict.change > kBenchmarkTolerance;
     }
   }
   for (auto [group, title] :

@@ -21,25 +21,28 @@ std::optional<double> Point::findTime(const Schedule &schedule) const {
   return std::nullopt;
 }
 
-std::vector<Schedule> Launch::choose(const CostConstants &k) const {
+std::vector<Schedule> Launch::choose(const CostConstants &k,
+                                     std::vector<Schedule> schedules) const {
   auto getChoice = [&](const Schedule &schedule) {
     return kernel::getChoice(fusion, schedule, /*aligned=*/true);
   };
-  DenseSet<Attribute> avoided;
-  Variants variants;
-  for (bool spills = true; std::exchange(spills, false);) {
-    variants = chooseVariants(problem, getGpu(), k,
-                              [&](const Schedule &schedule, bool aligned) {
-                                return !avoided.empty() && aligned &&
-                                       avoided.contains(getChoice(schedule));
-                              });
-    for (const Variant &variant : variants.list)
+  SmallVector<Variant> variants;
+  while (!schedules.empty()) {
+    variants = chooseAmong(problem, getGpu(), schedules, k);
+    DenseSet<Attribute> avoided;
+    for (const Variant &variant : variants)
       if (llvm::is_contained(spilling, variant.schedule))
-        spills |= avoided.insert(getChoice(variant.schedule)).second;
+        avoided.insert(getChoice(variant.schedule));
+    if (avoided.empty())
+      break;
+    llvm::erase_if(schedules, [&](const Schedule &schedule) {
+      return avoided.contains(getChoice(schedule));
+    });
   }
   std::vector<Schedule> choices;
+  choices.reserve(points.size());
   for (const Point &point : points)
-    choices.push_back(llvm::find_if(variants.list, [&](const Variant &variant) {
+    choices.push_back(llvm::find_if(variants, [&](const Variant &variant) {
                         return variant.serves(point.m);
                       })->schedule);
   return choices;
@@ -80,7 +83,8 @@ static LogicalResult addTimings(const Timings &timings, const Program &program,
   if (program.spills.contains(index))
     for (unsigned number : program.spills.at(index))
       launch.spilling.push_back(parse(number));
-  launch.allowed = listSchedules(launch.problem, getGpu(), /*aligned=*/true);
+  launch.allowed = launch.listed =
+      listSchedules(launch.problem, getGpu(), /*aligned=*/true);
   llvm::erase_if(launch.allowed, [&](const Schedule &schedule) {
     return llvm::is_contained(launch.spilling, schedule);
   });
@@ -112,7 +116,7 @@ FailureOr<Subject> Subject::load(const Timings &timings, const Program &program,
       return failure();
     fusion->setAttr(kernel::kModelledAttrName,
                     Builder(&context).getI64IntegerAttr(index));
-    subject.launches.push_back({fusion, plan->getProblem(), {}, {}, {}});
+    subject.launches.push_back({fusion, plan->getProblem(), {}, {}, {}, {}});
     if (failed(addTimings(timings, program, index, subject.launches.back())))
       return failure();
   }

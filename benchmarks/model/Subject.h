@@ -13,6 +13,9 @@ namespace kiln::model {
 /// The one target whose timings the model is fitted to.
 const Gpu &getGpu();
 
+/// A benchmark counts as slower than its base from this ratio of their times.
+constexpr double kBenchmarkTolerance = 1.02;
+
 struct Timed {
   Schedule schedule;
   /// Of the whole entry.
@@ -34,14 +37,19 @@ struct Point {
 struct Launch {
   kernel::FusionOp fusion;
   Problem problem;
-  /// The schedules that are known to spill, and the others that are worth
-  /// ranking.
-  std::vector<Schedule> spilling, allowed;
+  /// The schedules that are worth ranking, those known to spill, and the
+  /// others.
+  std::vector<Schedule> listed, spilling, allowed;
   std::vector<Point> points;
 
   /// The compiler's choice at each point, were its constants `k`. Like the
   /// compiler, it chooses again while a variant spills.
-  std::vector<Schedule> choose(const CostConstants &k) const;
+  std::vector<Schedule> choose(const CostConstants &k) const {
+    return choose(k, listed);
+  }
+  /// The same, if it had only `schedules` to choose from.
+  std::vector<Schedule> choose(const CostConstants &k,
+                               std::vector<Schedule> schedules) const;
   /// Whether all of its variants must sum in one order.
   bool fixesOrder() const {
     return problem.sumsAlong(0) || problem.sumsAlong(1);

@@ -1,6 +1,7 @@
 //===- main.cpp - kiln-model ----------------------------------------------===//
 
 #include "Constants.h"
+#include "Fit.h"
 #include "Lineup.h"
 #include "Report.h"
 #include "Stopwatch.h"
@@ -27,6 +28,9 @@ struct Flags {
       cl::desc("fit: write the values into this file; report and prepare: take "
                "them from it, in place of the compiler's"),
       cl::cat(category)};
+  cl::list<std::string> without{
+      "without", cl::CommaSeparated, cl::value_desc("NAME,..."),
+      cl::desc("fit: give these constants no effect"), cl::cat(category)};
   cl::opt<unsigned> worst{
       "worst", cl::desc("fit and report: list this many of the worst choices"),
       cl::cat(category)};
@@ -105,6 +109,9 @@ int main(int argc, char **argv) {
     return error ? refuse(toString(std::move(error))) : 0;
   }
 
+  for (StringRef name : flags.without)
+    if (llvm::none_of(kConstants, [&](auto &one) { return one.name == name; }))
+      return refuse("Constants.def fits no '" + name + "'");
   CostConstants k;
   if (!flags.constants.empty())
     if (llvm::Error error = readConstants(flags.constants).moveInto(k))
@@ -124,6 +131,12 @@ int main(int argc, char **argv) {
         return 1;
       subjects.push_back(std::move(*subject));
     }
+  }
+  if (verb == "fit") {
+    k = fit(subjects, flags.without);
+    if (!flags.constants.empty())
+      if (llvm::Error error = updateConstants(flags.constants, k))
+        return refuse(toString(std::move(error)));
   }
   printReport(subjects, k, {flags.worst, flags.changes}, llvm::outs());
   return 0;

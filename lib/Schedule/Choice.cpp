@@ -74,7 +74,7 @@ std::vector<Schedule> kiln::suggestSchedules(const Problem &problem,
 /// Picks schedules one at a time, each the one that helps most, while that is
 /// worth another kernel. Then each sample goes to the fastest of them.
 static llvm::SmallVector<Variant> cover(const Problem &problem, const Gpu &gpu,
-                                        const std::vector<Schedule> &schedules,
+                                        llvm::ArrayRef<Schedule> schedules,
                                         size_t mostKernels,
                                         const CostConstants &k, bool aligned) {
   constexpr double leastGain = 0.015, worthASwitch = 0.005;
@@ -123,13 +123,16 @@ static llvm::SmallVector<Variant> cover(const Problem &problem, const Gpu &gpu,
   return variants;
 }
 
-Variants kiln::chooseVariants(const Problem &problem, const Gpu &gpu,
-                              Veto veto) {
-  return chooseVariants(problem, gpu, kFitted, veto);
+llvm::SmallVector<Variant> kiln::chooseAmong(const Problem &problem,
+                                             const Gpu &gpu,
+                                             llvm::ArrayRef<Schedule> schedules,
+                                             const CostConstants &k) {
+  return cover(problem, gpu, schedules, problem.products ? 16 : 3, k,
+               /*aligned=*/true);
 }
 
 Variants kiln::chooseVariants(const Problem &problem, const Gpu &gpu,
-                              const CostConstants &k, Veto veto) {
+                              Veto veto) {
   auto listAllowed = [&](bool aligned) {
     std::vector<Schedule> all = listSchedules(problem, gpu, aligned), allowed;
     llvm::copy_if(all, std::back_inserter(allowed), [&](const Schedule &one) {
@@ -138,8 +141,8 @@ Variants kiln::chooseVariants(const Problem &problem, const Gpu &gpu,
     return allowed.empty() ? all : allowed;
   };
   Variants variants;
-  variants.list = cover(problem, gpu, listAllowed(/*aligned=*/true),
-                        problem.products ? 16 : 3, k, /*aligned=*/true);
+  variants.list =
+      chooseAmong(problem, gpu, listAllowed(/*aligned=*/true), kFitted);
   if (variants.list.empty())
     return variants;
 
@@ -153,7 +156,7 @@ Variants kiln::chooseVariants(const Problem &problem, const Gpu &gpu,
                      (veto && veto(largest, /*aligned=*/false));
   if (needsItsOwn && !problem.sumsAlong(0) && !problem.sumsAlong(1))
     for (const Variant &variant :
-         cover(problem, gpu, listAllowed(/*aligned=*/false), 1, k, false))
+         cover(problem, gpu, listAllowed(/*aligned=*/false), 1, kFitted, false))
       variants.fallback = variant.schedule;
   return variants;
 }

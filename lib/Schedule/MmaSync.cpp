@@ -3,6 +3,7 @@
 #include "kiln/Schedule/MmaSync.h"
 
 #include "kiln/Layout/WarpAccumulator.h"
+#include "kiln/Schedule/Cost.h"
 #include "kiln/Schedule/Tiling.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/SmallVectorExtras.h"
@@ -169,16 +170,12 @@ std::vector<Pipeline> mma_sync::list(const Problem &problem, const Gpu &gpu) {
 
 /// The busiest SM works at the pace of the slowest of its tensor cores, its
 /// shared memory and the path from L2. A block stands still at each barrier,
-/// and when its next stage is late; only other blocks can fill that time. The
-/// constants were fitted on an H100.
+/// and when its next stage is late; only other blocks can fill that time.
 static double getMicroseconds(const Problem &problem, const Pipeline &p,
                               const GemmPlan &plan, const Gpu &gpu, int64_t m) {
-  constexpr double launchMicroseconds = 3, barrierCycles = 130;
-  constexpr double latencyCycles = 1200, l2BytesPerCycle = 56;
-  /// For fragments, addresses and counters.
-  constexpr int64_t otherRegisters = 64;
   const Products &products = *problem.products;
-  int64_t registers = countRegisters(products, p) + otherRegisters;
+  int64_t registers =
+      countRegisters(products, p) + static_cast<int64_t>(kMmaOtherRegisters);
   int64_t tiles = ceilDiv(problem.extents[0].at(m), p.tile[0]) *
                   ceilDiv(problem.extents[1].at(m), p.tile[1]);
   int64_t perSm = std::max<int64_t>(ceilDiv(tiles, gpu.sms), 1);
@@ -196,17 +193,18 @@ static double getMicroseconds(const Problem &problem, const Pipeline &p,
   if (products.promotes)
     tensor += sums / 256;
   double busy = std::pow(std::pow(tensor, 4) + std::pow(reads + lines, 4) +
-                             std::pow(128 * lines / l2BytesPerCycle, 4),
+                             std::pow(128 * lines / kMmaL2BytesPerCycle, 4),
                          0.25);
 
   double steps = ceilDiv(products.k.at(m), products.getBlockElements());
   double epilogue = points * (problem.work + 3) / 64;
   auto getWaveCycles = [&](int64_t blocks) {
     double warpsPerScheduler = blocks * p.warpgroups;
-    double step = std::max(blocks * busy * (1 + 0.15 / warpsPerScheduler) +
-                               barrierCycles * p.warpgroups / blocks,
-                           latencyCycles / (plan.stages - 1));
-    return steps * step + blocks * epilogue + latencyCycles / blocks;
+    double step =
+        std::max(blocks * busy * (1 + kMmaLoneWarpShare / warpsPerScheduler) +
+                     kMmaBarrierCycles * p.warpgroups / blocks,
+                 kMmaLatencyCycles / (plan.stages - 1));
+    return steps * step + blocks * epilogue + kMmaLatencyCycles / blocks;
   };
   int64_t wholeWaves = perSm / resident;
   double cycles = wholeWaves * getWaveCycles(resident);
@@ -216,8 +214,8 @@ static double getMicroseconds(const Problem &problem, const Pipeline &p,
   double computing = cycles / gpu.cyclesPerMicrosecond;
   double moving = (countOperandBytes(problem, m) + countBytes(problem, m)) /
                   gpu.memoryBytesPerMicrosecond;
-  return launchMicroseconds + std::max(computing, moving) +
-         0.1 * std::min(computing, moving);
+  return kMmaLaunchMicroseconds + std::max(computing, moving) +
+         kMmaOverlapShare * std::min(computing, moving);
 }
 
 Times mma_sync::estimate(const Problem &problem, const Pipeline &p,

@@ -18,14 +18,10 @@ namespace {
 
 constexpr double kSectorBytes = 32, kLineBytes = 128;
 
-// From what ptxas allots to norms and quantizers.
-constexpr double kBaseRegisters = 19, kClusterRegisters = 1.5;
-constexpr double kRegistersPerSummand = 0.3, kRegistersPerResult = 1.5;
-
 /// What one thread does for one tile.
 struct Effort {
   const CostConstants &k;
-  double instructions = k.baseInstructions;
+  double instructions = 0;
   double registers = kBaseRegisters;
   /// For its whole warp.
   double l1Cycles = 0;
@@ -83,24 +79,22 @@ void addAccess(Effort &effort, const Problem &problem, const Tiling &tiling,
   double requests = lanes / neighbours * std::ceil(stretch / kLineBytes);
   double sectors = lanes / neighbours *
                    std::min(neighbours, std::ceil(stretch / kSectorBytes));
-  effort.instructions += count * 1.5 + across.getRegisters() * 3;
-  effort.l1Cycles += count * requests * k.requestShare;
+  effort.instructions += count * k.accessInstructions;
+  effort.l1Cycles += count * requests;
 
   // L1 gathers a block's loads, but passes each store on as it comes.
   if (access.isStore) {
     double copies =
         tiling.warps[0] * tiling.warps[1] / (along.warps * across.warps);
     effort.l2Bytes +=
-        count * (sectors * kSectorBytes + requests * k.storeRequestBytes) /
-        copies;
+        count * (sectors * kSectorBytes + requests * k.requestBytes) / copies;
     return;
   }
   bool isFull = access.block == Pair{1, 1};
   if (isFull) {
     double line = along.lanes * along.vector * bytes;
-    effort.l2Bytes +=
-        along.repeat * across.getRegisters() * across.lanes *
-        (line + std::ceil(line / kLineBytes) * k.loadRequestBytes);
+    effort.l2Bytes += along.repeat * across.getRegisters() * across.lanes *
+                      (line + std::ceil(line / kLineBytes) * k.requestBytes);
   }
   if (isFull || !tiling.lateWeights)
     effort.registers += count * std::ceil(width * bytes / 4);
@@ -116,20 +110,17 @@ void addReduction(Effort &effort, const Problem &problem, const Tiling &tiling,
   double shuffles = std::log2(kWarpSize / (rows.lanes * columns.lanes));
   double warps =
       tiling.warps[0] * tiling.warps[1] / (rows.warps * columns.warps);
-  // A scale takes two divisions, a norm one root.
-  effort.instructions +=
-      results * (2 * shuffles + (reduction.isSum ? 6 : k.scaleInstructions));
+  // A maximum becomes a scale, which takes two divisions.
+  if (!reduction.isSum)
+    effort.instructions += results * k.scaleInstructions;
   effort.l1Cycles += results * shuffles;
   effort.registers += (results - 1) * kRegistersPerResult;
-  effort.stallCycles += k.shuffleCycles * shuffles;
   if (warps > 1) {
-    effort.instructions += results * (5 + 1.25 * std::min(warps, 16.0));
+    effort.instructions += results * k.exchangeInstructions;
     effort.l1Cycles += results * (1 + std::ceil(warps / 4)) *
                        std::ceil(rows.lanes * columns.lanes / 8);
-    effort.stallCycles += k.barrierCycles + k.barrierCyclesPerWarp * warps;
+    effort.stallCycles += k.barrierCycles;
   }
-  if (tiling.getClusterSize() > 1)
-    effort.stallCycles += k.clusterCycles;
 }
 
 Effort getEffort(const Problem &problem, const Tiling &tiling,
@@ -148,7 +139,7 @@ Effort getEffort(const Problem &problem, const Tiling &tiling,
   if (tiling.getClusterSize() > 1 && !tiling.lateWeights)
     effort.registers += kClusterRegisters;
   if (problem.parts)
-    effort.registers += 2 * elements;
+    effort.registers += elements * kRegistersPerPartial;
   return effort;
 }
 
@@ -160,23 +151,127 @@ double countBytes(const Problem &problem, const Access &access, int64_t m) {
   return bytes;
 }
 
-/// With what DRAM wastes on short stretches.
-double countMemoryBytes(const Problem &problem, const Tiling &tiling, int64_t m,
-                        double passes, const CostConstants &k) {
-  double total = 0;
-  for (const Access &access : problem.accesses) {
-    double stretch = tiling.getSide(access.contiguous) * access.elementBytes;
-    double gap = access.isStore ? k.storeGapBytes : k.loadGapBytes;
-    if (tiling.getSide(access.contiguous) >=
-        problem.extents[access.contiguous].at(m))
-      gap = 0;
-    total += countBytes(problem, access, m) * (1 + gap / stretch) *
-             (access.isStore ? 1 : passes);
-  }
-  return total;
-}
+/// `blocks` thread blocks each take `steps` tiles, one after another.
+struct Grid {
+  double blocks, steps;
+};
+
+/// One tiling, at any m.
+class Runs {
+public:
+  Runs(const Problem &problem, const Tiling &tiling, const Gpu &gpu,
+       const CostConstants &k, bool aligned);
+  double getMicroseconds(int64_t m) const;
+
+private:
+  Grid getGrid(int64_t m) const;
+  double getMemoryCycles(int64_t m) const;
+
+  const Problem &problem;
+  const Tiling &tiling;
+  const Gpu &gpu;
+  const CostConstants &k;
+  Effort effort;
+  Pair sides, segments;
+  double warps;
+  /// How often the kernel walks its inputs.
+  double passes = 1;
+  /// The blocks that fit an SM, and the cycles that each waits for its cluster.
+  double resident, queue;
+  /// What spills, and an SM that is unevenly filled, multiply the time by.
+  double slowdown;
+};
 
 } // namespace
+
+Runs::Runs(const Problem &problem, const Tiling &tiling, const Gpu &gpu,
+           const CostConstants &k, bool aligned)
+    : problem(problem), tiling(tiling), gpu(gpu), k(k),
+      effort(getEffort(problem, tiling, k, aligned)),
+      sides{tiling.getSide(0), tiling.getSide(1)},
+      segments{problem.getSegment(0), problem.getSegment(1)},
+      warps(tiling.warps[0] * tiling.warps[1]),
+      queue(llvm::Log2_64_Ceil(tiling.getClusterSize()) *
+            k.clusterQueueCycles) {
+  for (int dim : {0, 1})
+    if (loopsAlong(problem, tiling, dim))
+      passes += problem.reductions.size();
+
+  // Each quarter of an SM has registers of its own, and whole warps.
+  double perLane = static_cast<double>(kRegistersPerSm) / (4 * kWarpSize);
+  double allowed =
+      std::min<double>(kMaxRegistersPerThread, perLane / std::ceil(warps / 4));
+  double registers = std::min(8 * std::ceil(effort.registers / 8), allowed);
+  double residentWarps =
+      std::min(4 * std::floor(perLane / registers),
+               static_cast<double>(gpu.maxThreadsPerSm) / kWarpSize);
+  resident = std::clamp<double>(std::floor(residentWarps / warps), 1,
+                                gpu.maxBlocksPerSm);
+
+  double pressure = effort.registers / (kSafeRegisterShare * allowed);
+  double uneven = warps > 4 ? 4 * std::ceil(warps / 4) / warps - 1 : 0;
+  slowdown = (pressure > 1 ? kSpillFactor * pressure * pressure : 1) *
+             (1 + k.lonelyShare / resident + k.unevenShare * uneven);
+}
+
+Grid Runs::getGrid(int64_t m) const {
+  Grid grid = {static_cast<double>(tiling.getClusterSize()), passes};
+  double persistent = problem.parts;
+  for (int dim : {0, 1}) {
+    int64_t extent = problem.extents[dim].at(m);
+    int64_t length = segments[dim] == kAll ? extent
+                     : segments[dim] == 0  ? sides[dim]
+                                           : segments[dim];
+    grid.blocks *= ceilDiv(extent, std::max(length, int64_t{1}));
+    grid.steps *= ceilDiv(length, sides[dim]);
+    if (problem.parts && problem.partialBlock[dim] != kAll)
+      persistent *= ceilDiv(extent, sides[dim]);
+  }
+  if (problem.parts)
+    return {persistent, grid.steps * std::ceil(grid.blocks / persistent)};
+  return grid;
+}
+
+/// With what DRAM wastes on short stretches.
+double Runs::getMemoryCycles(int64_t m) const {
+  double bytes = 0;
+  for (const Access &access : problem.accesses) {
+    int64_t side = sides[access.contiguous];
+    double gap =
+        side < problem.extents[access.contiguous].at(m) ? k.gapBytes : 0;
+    bytes += countBytes(problem, access, m) *
+             (1 + gap / (side * access.elementBytes)) *
+             (access.isStore ? 1 : passes);
+  }
+  return bytes * k.memorySlack / gpu.memoryBytesPerMicrosecond *
+         gpu.cyclesPerMicrosecond;
+}
+
+/// Times within are cycles of the busiest SM.
+double Runs::getMicroseconds(int64_t m) const {
+  auto [blocks, steps] = getGrid(m);
+  double perSm = std::ceil(blocks / gpu.sms), warpSteps = perSm * steps * warps;
+  double issuePerTile = warps / 4 * effort.instructions * k.issueSlack;
+  double dispatch = k.dispatchCycles +
+                    (tiling.getClusterSize() > 1 ? k.clusterDispatchCycles : 0);
+  double busiest = std::max(
+      {perSm * steps * issuePerTile, warpSteps * effort.l1Cycles * k.l1Slack,
+       warpSteps * effort.l2Bytes / kLineBytes * k.l2CyclesPerLine,
+       perSm * dispatch});
+  double life =
+      effort.stallCycles + effort.instructions * std::max(warps / 4, 1.0);
+  double turns = perSm / resident;
+  double latency = steps * (std::max(turns, 1.0) * life + turns * queue);
+  double memory = getMemoryCycles(m);
+
+  double ends = k.drainShare * issuePerTile * std::min(perSm, resident) +
+                k.tailCyclesPerRegister * effort.registers +
+                (tiling.lateWeights ? k.coldWeightCycles : 0);
+  double cycles =
+      std::max(memory, k.memoryShare * memory + latency + busiest) + ends;
+  return k.tilingLaunchMicroseconds +
+         slowdown * cycles / gpu.cyclesPerMicrosecond;
+}
 
 double kiln::countBytes(const Problem &problem, int64_t m) {
   double total = 0;
@@ -185,83 +280,10 @@ double kiln::countBytes(const Problem &problem, int64_t m) {
   return total;
 }
 
-static double getMicroseconds(const Problem &problem, const Tiling &tiling,
-                              const Gpu &gpu, int64_t m, const Effort &effort) {
-  const CostConstants &k = effort.k;
-  // `blocks` thread blocks each take `steps` tiles, one after another.
-  double blocks = tiling.getClusterSize(), steps = 1, passes = 1;
-  for (int dim : {0, 1}) {
-    int64_t extent = problem.extents[dim].at(m), side = tiling.getSide(dim);
-    int64_t segment = problem.getSegment(dim);
-    int64_t length = segment == kAll ? extent : segment == 0 ? side : segment;
-    blocks *= ceilDiv(extent, std::max(length, int64_t{1}));
-    steps *= ceilDiv(length, side);
-    if (loopsAlong(problem, tiling, dim))
-      passes += problem.reductions.size();
-  }
-  if (problem.parts) {
-    double persistent = problem.parts;
-    for (int dim : {0, 1})
-      if (problem.partialBlock[dim] != kAll)
-        persistent *= ceilDiv(problem.extents[dim].at(m), tiling.getSide(dim));
-    steps *= std::ceil(blocks / persistent);
-    blocks = persistent;
-  }
-  steps *= passes;
-
-  // Each quarter of an SM has registers of its own, and whole warps.
-  double warps = tiling.warps[0] * tiling.warps[1];
-  double perLane = static_cast<double>(kRegistersPerSm) / (4 * kWarpSize);
-  double allowed =
-      std::min<double>(kMaxRegistersPerThread, perLane / std::ceil(warps / 4));
-  double registers = std::min(8 * std::ceil(effort.registers / 8), allowed);
-  double residentWarps =
-      std::min(4 * std::floor(perLane / registers),
-               static_cast<double>(gpu.maxThreadsPerSm) / kWarpSize);
-  double resident = std::clamp<double>(std::floor(residentWarps / warps), 1,
-                                       gpu.maxBlocksPerSm);
-
-  // In cycles of the busiest SM.
-  double perSm = std::ceil(blocks / gpu.sms), warpSteps = perSm * steps * warps;
-  double memory = countMemoryBytes(problem, tiling, m, passes, k) *
-                  k.memorySlack / gpu.memoryBytesPerMicrosecond *
-                  gpu.cyclesPerMicrosecond;
-  double issue = warpSteps * effort.instructions / 4 * k.issueSlack;
-  double l1 = warpSteps * effort.l1Cycles * k.l1Slack;
-  double l2 = warpSteps * effort.l2Bytes / k.l2BytesPerCycle;
-  double life =
-      effort.stallCycles +
-      effort.instructions * std::max(k.cyclesPerInstruction, warps / 4);
-  double latency =
-      steps * (std::max(perSm / resident, 1.0) * life +
-               perSm / resident *
-                   (k.queueCycles +
-                    std::log2(tiling.getClusterSize()) * k.clusterQueueCycles));
-  double dispatch = k.dispatchCycles;
-  if (tiling.getClusterSize() > 1)
-    dispatch +=
-        k.clusterDispatchCycles + k.clusterDispatchCyclesPerWarp * warps;
-
-  double drain = issue / steps * std::min(resident / std::max(perSm, 1.0), 1.0);
-  double busiest = std::max({issue, l1, l2, perSm * dispatch});
-  double unsaturated = k.memoryShare * memory + latency + busiest;
-  double cycles = std::max(memory, unsaturated) + k.tailShare * life +
-                  k.drainShare * drain +
-                  k.tailCyclesPerRegister * effort.registers +
-                  (tiling.lateWeights ? k.coldWeightCycles : 0);
-  double pressure = effort.registers / (0.8 * allowed);
-  double spills = pressure > 1 ? 2 * pressure * pressure : 1;
-  double uneven = warps > 4 ? 4 * std::ceil(warps / 4) / warps - 1 : 0;
-  cycles *= 1 + k.lonelyShare / resident + k.unevenShare * uneven;
-  return k.tilingLaunchMicroseconds +
-         spills * cycles / gpu.cyclesPerMicrosecond;
-}
-
 Times kiln::estimate(const Problem &problem, const Tiling &tiling,
                      const Gpu &gpu, llvm::ArrayRef<int64_t> ms,
                      const CostConstants &k, bool aligned) {
-  Effort effort = getEffort(problem, tiling, k, aligned);
-  return llvm::map_to_vector(ms, [&](int64_t m) {
-    return getMicroseconds(problem, tiling, gpu, m, effort);
-  });
+  Runs runs(problem, tiling, gpu, k, aligned);
+  return llvm::map_to_vector(
+      ms, [&](int64_t m) { return runs.getMicroseconds(m); });
 }

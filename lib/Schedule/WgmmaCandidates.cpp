@@ -1,5 +1,6 @@
 //===- WgmmaCandidates.cpp - The pipelines that are worth ranking ---------===//
 
+#include "kiln/Schedule/Cost.h"
 #include "kiln/Schedule/Wgmma.h"
 
 #include "llvm/ADT/STLExtras.h"
@@ -47,12 +48,10 @@ static std::optional<Pipeline> slice(const Problem &problem, Pipeline p,
   return best;
 }
 
-/// Memory serves weights best with about this many bytes asked for. With more,
-/// the blocks drift apart, and so do the addresses that DRAM sees together.
-/// Stages with scales take longer to fill, and gain nothing.
+/// With a ring that asks for about kEnoughBytes in all blocks together. Stages
+/// with scales take longer to fill, and gain nothing.
 static std::optional<Pipeline> shortenRing(const Problem &problem, Pipeline p,
                                            const Gpu &gpu) {
-  constexpr double enoughBytes = 6.5e6;
   if (problem.products->promotes || p.tile[0] > 128 ||
       p.multicast != Pair{1, 1} || problem.extents[1].isDynamic())
     return std::nullopt;
@@ -60,8 +59,9 @@ static std::optional<Pipeline> shortenRing(const Problem &problem, Pipeline p,
       std::min(ceilDiv(problem.extents[1].size, p.tile[1]) * p.split, gpu.sms);
   GemmPlan longest = plan(problem, p, gpu);
   int64_t stageBytes = p.depth * longest.stage.getCodeBytes(/*side=*/1);
-  p.stages = std::max<int64_t>(std::lround(enoughBytes / (blocks * stageBytes)),
-                               p.tile[0] > 64 ? kMinStages + 1 : kMinStages);
+  p.stages =
+      std::max<int64_t>(std::lround(kEnoughBytes / (blocks * stageBytes)),
+                        p.tile[0] > 64 ? kMinStages + 1 : kMinStages);
   return p.stages < longest.stages ? std::optional(p) : std::nullopt;
 }
 

@@ -6,25 +6,18 @@
 #include "kiln/Schedule/MainLoop.h"
 #include "kiln/Schedule/Variants.h"
 
-#include <cmath>
-
 namespace kiln {
 
+#define SET(name, value) inline constexpr double name = value;
+#include "kiln/Schedule/Constants.def"
+
 struct CostConstants {
-#define CONSTANT(name, value) double name = value;
+#define FITTED(kind, name, unit, value) double name = value;
 #include "kiln/Schedule/Constants.def"
 };
 
 /// The compiler's own.
 inline constexpr CostConstants kFitted;
-
-/// Like a maximum, but resources that are nearly as scarce add a little.
-inline double join(std::initializer_list<double> times, double exponent) {
-  double sum = 0;
-  for (double time : times)
-    sum += std::pow(time, exponent);
-  return std::pow(sum, 1 / exponent);
-}
 
 // Predicted microseconds at each of `ms`. Most of a prediction does not depend
 // on m, so many cost little more than one. Tilings for calls that are not
@@ -45,9 +38,11 @@ struct Sample {
 
 llvm::SmallVector<Sample> getSamples(const Problem &problem);
 
-/// What the compiler would choose if its constants were `k`.
-Variants chooseVariants(const Problem &problem, const Gpu &gpu,
-                        const CostConstants &k, Veto veto = nullptr);
+/// What the compiler would choose among `schedules` for aligned calls, if its
+/// constants were `k`.
+llvm::SmallVector<Variant> chooseAmong(const Problem &problem, const Gpu &gpu,
+                                       llvm::ArrayRef<Schedule> schedules,
+                                       const CostConstants &k);
 
 } // namespace kiln
 

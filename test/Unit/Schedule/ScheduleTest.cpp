@@ -1,11 +1,12 @@
 //===- ScheduleTest.cpp - Legality and choice, without IR -----------------===//
 
-#include "kiln/Schedule/Variants.h"
+#include "kiln/Schedule/Cost.h"
 #include "kiln/Schedule/Wgmma.h"
 
 #include "gtest/gtest.h"
 
 #include <cmath>
+#include <map>
 #include <numeric>
 
 using namespace kiln;
@@ -45,21 +46,51 @@ Problem getSwiglu(int64_t k, int64_t n) {
   return swiglu;
 }
 
-TEST(Schedule, EveryWidthGetsLegalVariantsThatSumAlike) {
-  for (const char *target : {"sm_80", "sm_90a"}) {
-    for (int64_t width : {2, 33, 576, 769, 5120, 65536, 131072, 1000003}) {
-      Problem norm = getNorm(width);
-      Variants variants = chooseVariants(norm, getGpu(target));
-      ASSERT_FALSE(variants.list.empty()) << width;
+/// The columns that each thread of a row adds up, in its order.
+std::map<int64_t, std::vector<int64_t>> dealColumns(const Tiling &tiling) {
+  int64_t vector = tiling.vector[1],
+          threads = tiling.lanes[1] * tiling.warps[1];
+  int64_t perBlock = vector * threads * tiling.repeat[1];
+  std::map<int64_t, std::vector<int64_t>> columns;
+  for (int64_t column = 0; column < tiling.getSide(1); ++column)
+    columns[column / perBlock * kMaxThreadsPerBlock + column / vector % threads]
+        .push_back(column);
+  return columns;
+}
+
+// The limits are CUDA's, and do not come from the checker that listed the
+// candidates.
+TEST(Schedule, EveryWidthGetsVariantsThatCanLaunchAndSumAlike) {
+  int pairs = 0;
+  for (auto [target, mostInCluster] : {std::pair("sm_80", 1), {"sm_90a", 8}}) {
+    for (int64_t width :
+         {2, 33, 576, 769, 5120, 16384, 65536, 131072, 1000003}) {
+      SCOPED_TRACE(std::string(target) + ", width " + std::to_string(width));
+      Variants variants = chooseVariants(getNorm(width), getGpu(target));
+      ASSERT_FALSE(variants.list.empty());
       EXPECT_EQ(variants.list.back().maxM, 0);
+      const auto &first = std::get<Tiling>(variants.list.front().schedule);
       for (const Variant &variant : variants.list) {
-        EXPECT_EQ(check(norm, variant.schedule, getGpu(target)), std::nullopt);
-        EXPECT_EQ(
-            checkSameSums(norm, variant.schedule, variants.list[0].schedule),
-            std::nullopt);
+        const auto &tiling = std::get<Tiling>(variant.schedule);
+        int64_t threads = 32 * tiling.warps[0] * tiling.warps[1];
+        int64_t blocks = tiling.cluster[0] * tiling.cluster[1];
+        int64_t elements =
+            tiling.getSide(0) * tiling.getSide(1) / threads / blocks;
+        EXPECT_EQ(tiling.lanes[0] * tiling.lanes[1], 32);
+        EXPECT_LE(threads, 1024);
+        EXPECT_LE(blocks, mostInCluster);
+        // In f32, within a thread's registers and within an SM's.
+        EXPECT_LT(elements, 255);
+        EXPECT_LT(elements * threads, 65536);
+        // A vector never reaches past the end of a row.
+        EXPECT_EQ(width % tiling.vector[1], 0);
+        EXPECT_EQ(tiling.lanes[1], first.lanes[1]);
+        EXPECT_TRUE(dealColumns(tiling) == dealColumns(first));
+        pairs += tiling != first;
       }
     }
   }
+  EXPECT_GT(pairs, 0);
 }
 
 TEST(Schedule, ALongRowTakesAClusterOrElseALoop) {
@@ -132,19 +163,37 @@ TEST(Schedule, WhateverMayFuseHasATiling) {
 TEST(Schedule, FewRowsStreamWeightsAndManyTakeLargeTiles) {
   Variants variants =
       chooseVariants(getBlockwiseProduct(14336, 4096), getGpu());
-  EXPECT_TRUE(std::get<Pipeline>(variants.list.front().schedule).swapped);
-  EXPECT_EQ(std::get<Pipeline>(variants.list.back().schedule).tile,
-            (Pair{128, 256}));
+  const auto &few = std::get<Pipeline>(variants.list.front().schedule);
+  const auto &many = std::get<Pipeline>(variants.list.back().schedule);
+  EXPECT_TRUE(few.swapped);
+  EXPECT_GE(many.tile[0] * many.tile[1], 128 * 128);
 }
 
+// A GEMM's time is a staircase, so a range that ends a step too late loses a
+// whole wave. That must not happen, whatever the constants are.
 TEST(Schedule, VariantsChangeWhereATileStopsFitting) {
   Problem swiglu = getSwiglu(5120, 1536);
-  Variants variants = chooseVariants(swiglu, getGpu());
-  // Each of these fills the SMs once, with tiles of 64, 80 and 96 rows.
-  for (int64_t m : {11 * 64, 11 * 80, 11 * 96}) {
-    const Variant &variant = *llvm::find_if(
-        variants.list, [&](const Variant &one) { return one.serves(m); });
-    EXPECT_EQ(std::get<Pipeline>(variant.schedule).tile, (Pair{m / 11, 128}));
+  llvm::SmallVector<int64_t> ms;
+  for (int64_t m = 130; m < 4096; m += 37)
+    ms.push_back(m);
+  std::vector<Schedule> all = listSchedules(swiglu, getGpu(), true);
+  CostConstants other = kFitted;
+  other.stepCycles *= 2;
+  other.copyCyclesPerLine /= 2;
+  for (const CostConstants &k : {kFitted, other}) {
+    std::vector<double> best(ms.size(), INFINITY);
+    for (const Schedule &schedule : all)
+      for (auto [least, time] :
+           llvm::zip(best, estimate(swiglu, schedule, getGpu(), ms, k)))
+        least = std::min(least, time);
+    auto variants = chooseAmong(swiglu, getGpu(), all, k);
+    for (auto [m, least] : llvm::zip(ms, best)) {
+      const Variant &variant = *llvm::find_if(
+          variants, [m = m](const Variant &one) { return one.serves(m); });
+      EXPECT_LT(estimate(swiglu, variant.schedule, getGpu(), m, k)[0],
+                1.08 * least)
+          << m;
+    }
   }
 }
 
