@@ -1,4 +1,4 @@
-"""Times and checks one row on the card. docs/benchmarks.md explains the method."""
+"""Times and checks one row on the card. docs/contributing/benchmarks.md explains the method."""
 
 import math
 import random
