@@ -179,6 +179,7 @@ void Fitter::fitTilings() {
   for (int round = 1; round <= kRounds; ++round)
     descend(getProgress(round), /*renewsSlopes=*/true);
   const CostConstants home = k;
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): it must repeat.
   std::minstd_rand random;
   for (int walk = 0; walk < (least.breaches > 0 ? mostWalks : walks); ++walk) {
     wander(home, random);

@@ -66,6 +66,7 @@ private:
 std::vector<Schedule> Selector::poll(size_t point, double spread) {
   constexpr size_t count = 20;
   std::vector<std::vector<Schedule>> &all = rivals[spread];
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): it must repeat.
   for (std::minstd_rand random; all.size() < count;) {
     CostConstants rival = k;
     for (const Constant &constant : kConstants)
@@ -88,6 +89,7 @@ std::vector<Schedule> Selector::listOutsiders(size_t point,
                                               std::vector<Schedule> all) const {
   double slowest =
       predict(choices[point], point) * (launch.problem.products ? 1.3 : 1.08);
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): it must repeat.
   llvm::shuffle(all.begin(), all.end(), std::minstd_rand());
   llvm::erase_if(all, [&](const Schedule &schedule) {
     return predict(schedule, point) > slowest;
