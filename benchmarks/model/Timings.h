@@ -1,7 +1,7 @@
 //===- Timings.h - The files that the cost model is fitted to -------------===//
 //
 // A file lists programs and values of m, and holds what has been timed of them.
-// docs/cost-model.md describes its lines.
+// docs/contributing/cost-model.md describes its lines.
 //
 //===----------------------------------------------------------------------===//
 

@@ -3,7 +3,6 @@ kiln_library(KilnSchedule
   MainLoop.cpp
   MmaSync.cpp
   Nearest.cpp
-  PipelineCost.cpp
   Problem.cpp
   Stage.cpp
   SumOrder.cpp
@@ -12,6 +11,7 @@ kiln_library(KilnSchedule
   Variants.cpp
   Wgmma.cpp
   WgmmaCandidates.cpp
+  WgmmaCost.cpp
   LINK KilnHardware KilnLayout)
 # Ranking visits thousands of candidates, which a debug build would feel.
 target_compile_options(KilnSchedule PRIVATE -O2)

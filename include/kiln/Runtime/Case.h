@@ -1,7 +1,7 @@
 //===- Case.h - A call with its expected results, as a file ---------------===//
 //
 // A case is made where the compiler and the reference are, and checked where
-// the card is. docs/gpu-tests.md describes the file.
+// the card is. docs/contributing/gpu-tests.md describes the file.
 //
 //===----------------------------------------------------------------------===//
 

@@ -1,6 +1,6 @@
 //===- Timing.h - Timing entries, cold in L2, beside a copy ---------------===//
 //
-// docs/benchmarks.md explains the method.
+// docs/kernel-bench.md explains the method.
 //
 //===----------------------------------------------------------------------===//
 

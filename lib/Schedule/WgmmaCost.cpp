@@ -1,4 +1,4 @@
-//===- PipelineCost.cpp - How long a pipeline takes -----------------------===//
+//===- WgmmaCost.cpp - How long a pipeline takes on wgmma -----------------===//
 //
 // Tiles run in waves. Each wave goes along K at the pace of the slowest of the
 // tensor cores, shared memory, the path from L2, and memory, which must deliver
