@@ -160,6 +160,8 @@ private:
     /// Handing the same registers from product to product keeps ptxas from
     /// spilling.
     Value partial;
+    /// Whether this is the only step, so that the sums are known to be zero.
+    bool isAlone;
     /// Runs under the stage's last product.
     function_ref<void()> lookAhead;
     size_t panelsLeft;
@@ -230,7 +232,9 @@ private:
     Step step = {Values(carried.take_front(count)),
                  carried.drop_front(count + 1),
                  tile::UndefinedOp::create(b, getType(panel, layers)),
-                 lookAtNext, pipeline.depth * count / perPanel};
+                 hasOneStep(work),
+                 lookAtNext,
+                 pipeline.depth * count / perPanel};
     for (const Slot &slot : ring.getSlots(current)) {
       for (size_t first = 0; first < strips.size(); first += perPanel) {
         SmallVector<Tile> byColumn(perPanel);
@@ -243,10 +247,21 @@ private:
     return step.sums;
   }
 
+  bool hasOneStep(const Work &work) const {
+    const Products &products = gemm.products;
+    return !products.k.isDynamic() &&
+           products.k.size <=
+               products.getBlockElements() * pipeline.depth * work.parts;
+  }
+
   /// The first layer reads `byColumn` for all.
   void addPanel(Step &step, const Slot &slot, size_t firstStrip, size_t layer,
                 MutableArrayRef<Tile> byColumn) {
     ArrayRef<Stage::Strip> own = strips.slice(firstStrip, perPanel);
+    // Two panels would then add zero to the same registers. ptxas 13.0 can take
+    // the second addition for the first, and drop the product between them.
+    if (step.isAlone)
+      step.partial = tile::UndefinedOp::create(b, step.partial.getType());
     step.partial = multiplyPanel(slot, own.front(), layer, step.partial);
     SmallVector<Multipliers> multipliers(perPanel);
     for (auto [i, strip] : llvm::enumerate(own)) {
