@@ -210,7 +210,8 @@ private:
       auto raise = [](const Matrix<Interval> &x) {
         Matrix<float> raised(ElementType::F32, x.rows, x.columns);
         for (int64_t i = 0; i < x.size(); ++i)
-          raised.set(i, std::fmax(std::fmax(-x[i].low, x[i].high), 1.0f));
+          raised.set(i, x[i].isNaN() ? NAN
+                                     : std::max({-x[i].low, x[i].high, 1.0f}));
         return raised;
       };
       Matrix<float> reach(ElementType::F32, codes.rows, codes.columns);

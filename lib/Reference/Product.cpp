@@ -174,8 +174,10 @@ void allowOverflow(const Matrix<float> &a, const Matrix<float> &b,
     return;
   std::vector<double> sums =
       sumProducts(a, b, std::identity(), std::identity());
+  // An operand's NaN leaves no choice, and makes its sums NaN. A zero code with
+  // an infinite scale is NaN only if the scale is applied first.
   for (int64_t i = 0; i < y.size(); ++i)
-    if (sums[i] >= FLT_MAX && !y[i].isNaN())
+    if (sums[i] >= FLT_MAX)
       y.set(i, Interval::anything());
 }
 

@@ -407,6 +407,20 @@ TEST_F(Reference, OnlyASumNearTheLimitMayOverflowBetweenItsScales) {
   EXPECT_FALSE(check(results).passed());
 }
 
+TEST_F(Reference, AnInfiniteScaleNeedNotMeetAZeroCode) {
+  defineOp("scaled_matmul %a scale(%b) block(1, all), %c scale(%d) "
+           "block(all, 1)",
+           {"2x16xf8E4M3FN", "2x1xf32", "16x1xf8E4M3FN", "1x1xf32"},
+           {"2x1xf32"});
+  // Scaling the first row's sum gives Inf, and scaling its codes gives NaN.
+  std::vector<Tensor> results = run({{0, 1}, {INFINITY, NAN}, {1}, {1}});
+  EXPECT_TRUE(std::isnan(results[0].get(0)));
+  results[0].set(0, INFINITY);
+  EXPECT_TRUE(check(results).passed());
+  results[0].set(1, INFINITY);
+  EXPECT_FALSE(check(results).passed());
+}
+
 TEST_F(Reference, AnOverflowMayOrMayNotMeetAnOppositeInfinity) {
   defineOp("sum_rows %a", {"3x2xf32"}, {"2xf32"});
   std::vector<Tensor> results = run({{-INFINITY, INFINITY, FLT_MAX}});
