@@ -129,8 +129,6 @@ struct Problem {
   llvm::SmallVector<Access> accesses;
   /// Instructions for each point, roughly.
   double work = 0;
-  /// Whether the entry's next launch has products.
-  bool precedesProducts = false;
 
   /// The smallest patch that holds whole blocks of every reduction.
   Pair getGranule() const;

@@ -337,11 +337,6 @@ FailureOr<Plan> Plan::analyze(FusionOp fusion) {
   if (!plan)
     return fusion.emitOpError("cannot be one kernel: ")
            << llvm::toString(plan.takeError());
-  auto next = dyn_cast<FusionOp>(fusion->getNextNode());
-  plan->problem.precedesProducts =
-      plan->problem.products && next &&
-      llvm::any_of(*next.getBody(),
-                   [](Operation &op) { return isProduct(&op); });
   return std::move(*plan);
 }
 
