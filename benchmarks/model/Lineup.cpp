@@ -74,6 +74,7 @@ std::vector<Schedule> Selector::poll(size_t point, double spread) {
     all.push_back(launch.choose(rival));
   }
   std::vector<Schedule> votes;
+  votes.reserve(all.size());
   for (ArrayRef<Schedule> ofRival : all)
     votes.push_back(ofRival[point]);
   std::multimap<ptrdiff_t, Schedule> ranked;
@@ -172,6 +173,7 @@ static void setBases(const Launch &launch, const Selector &selector,
 FailureOr<bool> model::prepare(Subject &subject, const CostConstants &k,
                                const tuning::PrepareOptions &options) {
   std::vector<Selector> selectors;
+  selectors.reserve(subject.launches.size());
   for (const Launch &launch : subject.launches)
     selectors.emplace_back(launch, k);
   std::vector<tuning::Lineup> lineups;

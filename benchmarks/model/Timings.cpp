@@ -69,7 +69,10 @@ private:
     });
   }
   static bool readLaunch(Words words, size_t &launch) {
-    return !words.empty() && to_integer(words[0], launch, 10) && launch-- > 0;
+    if (words.empty() || !to_integer(words[0], launch, 10) || launch == 0)
+      return false;
+    --launch;
+    return true;
   }
 
   Timings &timings;
