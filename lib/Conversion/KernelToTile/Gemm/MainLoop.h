@@ -7,9 +7,10 @@
 
 namespace kiln::lowering {
 
-/// What may run under a main loop, which decides when. Either may be null.
+/// What may run under a main loop, which decides when.
 struct Overlap {
-  /// Takes no registers. It runs at most once, and before the last product.
+  /// Takes no registers, and may be null. It runs at most once, and before the
+  /// last product.
   llvm::function_ref<void()> prefetch;
   /// Runs once, as soon as the loop's registers are free.
   llvm::function_ref<void()> load;

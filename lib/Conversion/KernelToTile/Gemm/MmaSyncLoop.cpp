@@ -39,8 +39,7 @@ public:
     gemm.kernel.admitSuccessor();
     if (!gemm.problem.reductions.empty())
       tile::FreeStagesOp::create(b);
-    if (overlap.load)
-      overlap.load();
+    overlap.load();
     return sums;
   }
 

@@ -28,8 +28,7 @@ public:
                   const Overlap &overlap) override {
     Value &cursor = carried.front();
     Values sums = walkK(work, cursor, overlap.prefetch);
-    if (overlap.load)
-      overlap.load();
+    overlap.load();
     return work.isSplit() ? addParts(work, sums, cursor) : sums;
   }
 
