@@ -131,13 +131,15 @@ set_up_ptxas() {
   is_usable_ptxas "$ptxas" || fail "$ptxas does not run; install CUDA 12.9 or later"
 }
 
-# For the tests of python/. PyPI's build for Linux brings gigabytes of CUDA, and conda-forge's
-# other CPU build brings MKL. KILN_PYTHON names a Python of your own that has PyTorch.
+# For the tests of python/ and of kernel-import. PyPI's PyTorch for Linux brings gigabytes of CUDA,
+# and conda-forge's other CPU build brings MKL. KILN_PYTHON names a Python of your own.
 set_up_pytorch() {
   [ -z "${KILN_PYTHON:-}" ] || return 0
   conda_install pytorch 'python=3.12' 'pytorch 2.10.* cpu_generic*' numpy pip 'setuptools>=77'
-  "$toolchain/pytorch/bin/python3" -m pip install --quiet --disable-pip-version-check \
-    --root-user-action=ignore --no-deps torchao==0.17.0
+  local install=("$toolchain/pytorch/bin/python3" -m pip install --quiet --no-compile
+    --disable-pip-version-check --root-user-action=ignore)
+  "${install[@]}" --no-deps torchao==0.17.0
+  "${install[@]}" transformers==5.27.1 safetensors==0.8.0 compressed-tensors==0.21.0 accelerate==1.16.0
 }
 
 # configure [CMAKE_OPTION...]: an existing build folder keeps its own settings.
