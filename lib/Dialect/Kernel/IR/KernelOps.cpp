@@ -2,6 +2,7 @@
 
 #include "kiln/Dialect/Kernel/IR/KernelOps.h"
 
+#include "OpChecks.h"
 #include "OptionSyntax.h"
 #include "kiln/Dialect/ElementTypes.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -14,8 +15,6 @@ using namespace mlir;
 #include "kiln/Dialect/Kernel/IR/KernelOps.cpp.inc"
 
 namespace kiln::kernel {
-
-using Shape = SmallVector<int64_t>;
 
 bool isFP8(Type type) { return hasElements(type, &ElementInfo::isFP8); }
 
@@ -39,23 +38,6 @@ Shape getScaleShape(ArrayRef<int64_t> shape, Block block) {
 // Shared checks
 //===----------------------------------------------------------------------===//
 
-/// A scalar has no dimensions.
-static ArrayRef<int64_t> shapeOf(Value value) {
-  auto type = dyn_cast<RankedTensorType>(value.getType());
-  return type ? type.getShape() : ArrayRef<int64_t>();
-}
-
-static Shape withColumns(ArrayRef<int64_t> shape, int64_t columns) {
-  Shape result(shape);
-  result.back() = columns;
-  return result;
-}
-
-/// The user has the source line, so the op's generic form is not attached.
-static InFlightDiagnostic refuse(Operation *op) {
-  return emitError(op->getLoc()) << "'" << op->getName() << "' ";
-}
-
 LogicalResult verifyNoStrayOptions(Operation *op) {
   for (NamedAttribute attribute : op->getDiscardableAttrs())
     if (!attribute.getName().strref().contains('.'))
@@ -63,46 +45,6 @@ LogicalResult verifyNoStrayOptions(Operation *op) {
                         << "'; write the op in its custom form, with options "
                            "as name(value)";
   return success();
-}
-
-/// Passes if `value` is absent.
-static LogicalResult expectShape(Operation *op, Value value, const Twine &what,
-                                 ArrayRef<int64_t> shape, const Twine &why) {
-  if (!value || shapeOf(value) == shape)
-    return success();
-  return refuse(op) << "expects " << what << " to be "
-                    << RankedTensorType::get(shape, getElementTypeOrSelf(value))
-                    << " (" << why << "), not " << value.getType();
-}
-
-static LogicalResult expectSameShape(Operation *op, Value value, StringRef what,
-                                     Value model, StringRef modelName) {
-  return expectShape(op, value, what, shapeOf(model),
-                     "the shape of " + modelName);
-}
-
-static LogicalResult expectElement(Operation *op, Value value, StringRef what,
-                                   Value model, StringRef modelName) {
-  Type element = getElementTypeOrSelf(model);
-  if (getElementTypeOrSelf(value) == element)
-    return success();
-  return refuse(op) << "expects " << what << " to hold " << element << " like "
-                    << modelName << ", not " << getElementTypeOrSelf(value)
-                    << "; cast with arith.extf or arith.truncf";
-}
-
-static LogicalResult expectRows(Operation *op, Value value, StringRef what) {
-  if (shapeOf(value).size() >= 2)
-    return success();
-  return refuse(op) << "expects " << what << " to have rank 2 or more, not "
-                    << value.getType() << "; write one row as 1xC";
-}
-
-static LogicalResult expectMatrix(Operation *op, Value value, StringRef what) {
-  if (shapeOf(value).size() == 2)
-    return success();
-  return refuse(op) << "expects " << what << " to have rank 2, not "
-                    << value.getType();
 }
 
 static LogicalResult verifyGroups(Operation *op, Value input,
