@@ -324,13 +324,13 @@ Error TensorFile::readIndex() {
   Expected<Json> index = Json::readObject(*text);
   if (!index)
     return index.takeError();
-  std::optional<Json> shards = index->find("weight_map");
-  if (!shards || !shards->isObject())
+  std::optional<Json> places = index->find("weight_map");
+  if (!places || !places->isObject())
     return makeError("it has no \"weight_map\"; give a .safetensors file or a "
                      "checkpoint's model.safetensors.index.json");
   std::string name;
   bool isInside = true;
-  if (shards->forEachMember([&](Json key, Json shard) {
+  if (places->forEachMember([&](Json key, Json shard) {
         name = *key.getString();
         isInside = staysInFolder(shard.getString().value_or(""));
         Json first = records.try_emplace(name, shard).first->second;
@@ -446,6 +446,34 @@ Expected<Tensor> TensorFile::read(StringRef name) const {
   if (!tensor)
     return inPlace(path + ": tensor '" + name + "'", tensor.takeError());
   return tensor;
+}
+
+Expected<StoredTensor> TensorFile::locate(StringRef name) const {
+  auto found = records.find(name);
+  if (found == records.end())
+    return read(name).takeError();
+  if (!reader) {
+    std::string file = *found->second.getString();
+    std::shared_ptr<TensorFile> &shard = shards[file];
+    if (!shard) {
+      Expected<TensorFile> opened =
+          openSingle(inFolder(sys::path::parent_path(path), file));
+      if (!opened)
+        return inPlace(path + ": the shard of '" + name + "'",
+                       opened.takeError());
+      shard = std::make_shared<TensorFile>(std::move(*opened));
+    }
+    return shard->locate(name);
+  }
+  Record record = cantFail(parseRecord(found->second));
+  int64_t size = record.end - record.begin;
+  return StoredTensor{
+      record.type, record.shape, size,
+      [reader = reader, begin = dataBegin + record.begin](
+          uint64_t offset, MutableArrayRef<uint8_t> bytes) {
+        return reader(begin + offset,
+                      {reinterpret_cast<char *>(bytes.data()), bytes.size()});
+      }};
 }
 
 Error writeSafetensors(StringRef path, ArrayRef<NamedTensor> tensors,

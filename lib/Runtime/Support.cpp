@@ -85,8 +85,9 @@ static Error finish(raw_fd_ostream &stream) {
   return errorCodeToError(code);
 }
 
+/// `write` says whether to keep what it wrote.
 static Error replaceFile(StringRef path,
-                         function_ref<void(raw_ostream &)> write) {
+                         function_ref<bool(raw_fd_ostream &)> write) {
   // Renaming over a device or a pipe would replace it with a plain file.
   if (sys::fs::exists(path) && !sys::fs::is_regular_file(path)) {
     std::error_code code;
@@ -108,20 +109,34 @@ static Error replaceFile(StringRef path,
   if (code)
     return errorCodeToError(code);
   sys::RemoveFileOnSignal(partial);
-  write(stream);
+  bool isWhole = write(stream);
   stream.close();
   Error error = finish(stream);
-  if (!error)
+  if (!error && isWhole)
     error = errorCodeToError(sys::fs::rename(partial, path));
-  if (error)
+  if (error || !isWhole)
     error = joinErrors(std::move(error),
                        errorCodeToError(sys::fs::remove(partial)));
   sys::DontRemoveFileOnSignal(partial);
   return error;
 }
 
+Error streamFile(StringRef path, function_ref<Error(raw_fd_ostream &)> write) {
+  Error cause = Error::success();
+  Error error = replaceFile(path, [&](raw_fd_ostream &stream) {
+    ErrorAsOutParameter out(cause);
+    cause = write(stream);
+    return !cause;
+  });
+  return joinErrors(std::move(cause),
+                    inPlace(path + ": cannot write it", std::move(error)));
+}
+
 Error writeFile(StringRef path, function_ref<void(raw_ostream &)> write) {
-  return inPlace(path + ": cannot write it", replaceFile(path, write));
+  return streamFile(path, [&](raw_ostream &stream) {
+    write(stream);
+    return Error::success();
+  });
 }
 
 Expected<json::Object> parseJsonObject(StringRef text) {

@@ -18,6 +18,16 @@ namespace kiln::runtime {
 constexpr int64_t kMaxHeaderBytes = 100'000'000;
 constexpr int64_t kMaxTensorRank = 32;
 
+/// A tensor that is still in its file, and of any type that the format has.
+struct StoredTensor {
+  /// As safetensors names it: "BF16".
+  std::string type;
+  Shape shape;
+  int64_t byteSize = 0;
+  /// Fills the array from an offset of the tensor's bytes.
+  std::function<llvm::Error(uint64_t, llvm::MutableArrayRef<uint8_t>)> read;
+};
+
 /// The tensors of a safetensors file, or of a checkpoint in shards. Only the
 /// header is read ahead, so one tensor costs memory for that tensor alone.
 /// It refuses what the safetensors library does, and repeated names too. Errors
@@ -36,6 +46,8 @@ public:
   bool contains(llvm::StringRef name) const { return records.contains(name); }
   /// If there is no such tensor, the error suggests the nearest name.
   llvm::Expected<Tensor> read(llvm::StringRef name) const;
+  /// The same without reading the data, which can then be read in pieces.
+  llvm::Expected<StoredTensor> locate(llvm::StringRef name) const;
   const std::map<std::string, std::string> &getMetadata() const {
     return metadata;
   }
@@ -62,6 +74,8 @@ private:
   /// A tensor's type, shape and offsets; or in an index, the name of its shard.
   llvm::StringMap<Json> records;
   std::map<std::string, std::string> metadata;
+  /// The shards that `locate` has opened.
+  mutable llvm::StringMap<std::shared_ptr<TensorFile>> shards;
 };
 
 struct NamedTensor {

@@ -37,6 +37,10 @@ llvm::StringRef decodeText(llvm::StringRef bytes, std::string &storage);
 /// All or nothing: on failure, whatever was at `path` is still there.
 llvm::Error writeFile(llvm::StringRef path,
                       llvm::function_ref<void(llvm::raw_ostream &)> write);
+/// The same for a writer that can fail. Its errors pass through as they are.
+llvm::Error
+streamFile(llvm::StringRef path,
+           llvm::function_ref<llvm::Error(llvm::raw_fd_ostream &)> write);
 
 /// The whole tree, for Kiln's own small files; Json.h reads those of users.
 /// Takes what `decodeText` does.
