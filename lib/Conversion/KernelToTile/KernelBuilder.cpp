@@ -50,7 +50,7 @@ Value KernelBuilder::addTensorMap(kernel::View view,
         host.b, host.b.getType<launch::TensorMapType>(), host.getAddress(view),
         host.getExtent(sizes[0]), host.getExtent(sizes[1]),
         host.getLeadingDimension(view.buffer) * toBytes(element), element,
-        llvm::to_vector_of<int32_t>(box), swizzle, l2Promotion);
+        llvm::to_vector_of<int32_t>(box), swizzle, l2Promotion, Value());
   });
 }
 

@@ -241,10 +241,12 @@ Value EntryConverter::convertTensorMap(launch::TensorMapOp op) {
   SmallVector<Value> values = {call};
   for (Value operand : op->getOperands())
     values.push_back(mapping.lookup(operand));
+  if (!op.getLayerStride())
+    values.push_back(getLiteral(0));
   for (int64_t number :
-       {getDriverType(op.getElementType()), int64_t(op.getBox()[0]),
-        int64_t(op.getBox()[1]), getRank(op.getSwizzle(), 32),
-        getRank(op.getL2Promotion(), 64)})
+       {int64_t(op.getLayers()), getDriverType(op.getElementType()),
+        int64_t(op.getBox()[0]), int64_t(op.getBox()[1]),
+        getRank(op.getSwizzle(), 32), getRank(op.getL2Promotion(), 64)})
     values.push_back(getLiteral(number));
   return callHelper("encode", convertType(op.getType()), values)->getResult(0);
 }

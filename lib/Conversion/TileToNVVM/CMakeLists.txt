@@ -6,6 +6,7 @@ kiln_library(KilnTileToNVVM
   Rearrangements.cpp
   Reductions.cpp
   Rings.cpp
+  Slots.cpp
   ThreadBuilder.cpp
   ThreadToLLVM.cpp
   TileToNVVM.cpp

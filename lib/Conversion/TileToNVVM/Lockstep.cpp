@@ -112,6 +112,75 @@ static void lowerFill(ThreadBuilder &b, FillOp op, Operands<FillOp> operands) {
   }
 }
 
+/// Rows are skipped in groups, so that a copy needs no predicate of its own.
+static void lowerGather(ThreadBuilder &b, GatherOp op,
+                        Operands<GatherOp> operands) {
+  constexpr int64_t rowsInGroup = 32;
+  SharedType type = op.getBuffer().getType();
+  const Layout &layout = getLayout(op.getRowNumbers());
+  int64_t bytes = type.getRowBytes() / type.getColumns();
+  int64_t threads = getNumThreads(op), copied = bytes;
+  Value row = b.getIndex(layout.getFactors(0)), place, takesPart, size;
+  Value source = b.advance(operands.getPointer().front(),
+                           b.mul(operands.getOffset().front(), bytes));
+  auto widen = [&](Value x) {
+    return LLVM::ZExtOp::create(b, b.getI64Type(), x);
+  };
+  if (isKMajor(type)) {
+    Value chunk = b.rem(b.threadId(), kChunks);
+    Value along = b.mul(chunk, kChunkBytes);
+    copied = kChunkBytes;
+    source = b.advance(source, widen(along));
+    place = locate(b, row, chunk);
+    int64_t needed = kChunks * product(layout.getFactors(0), Owner::Thread);
+    if (needed < threads)
+      takesPart = b.less(b.rem(b.threadId(), threads), b.i32(needed));
+    if (Value columns = operands.getColumns().front();
+        !isAtLeast(columns, type.getColumns())) {
+      Value left = LLVM::SubOp::create(b, b.mul(columns, bytes), along);
+      size = LLVM::SMinOp::create(b, LLVM::SMaxOp::create(b, left, b.i32(0)),
+                                  b.i32(kChunkBytes));
+    }
+  } else {
+    place = b.mul(row, bytes);
+    takesPart = b.isFirstCopy(layout, threads);
+  }
+  Value target = b.advance(operands.getBuffer().front(), place);
+  Value stride = b.mul(operands.getStride().front(), bytes);
+  Value rows = operands.getRows().front();
+
+  llvm::MapVector<int64_t, SmallVector<int64_t>> groups;
+  for (int64_t i = 0; i < layout.getNumRegisters(0); ++i)
+    groups[llvm::alignDown(layout.getRegisterOffset(0, i), rowsInGroup)]
+        .push_back(i);
+  for (auto &[first, members] : groups) {
+    Value isNeeded = first == 0 || isAtLeast(rows, first + 1)
+                         ? Value()
+                         : b.less(b.i32(first), rows);
+    b.when(b.both(takesPart, isNeeded), [&] {
+      for (int64_t i : members) {
+        // Hoisted out of the loop over K, addresses would take twice the
+        // registers of the numbers.
+        Value number = b.pin(operands.getRowNumbers()[i]);
+        NVVM::CpAsyncOp::create(
+            b,
+            b.advance(target,
+                      layout.getRegisterOffset(0, i) * type.getRowBytes()),
+            b.advance(source, b.mul(widen(number), stride)), copied,
+            isKMajor(type) ? NVVM::LoadCacheModifierKind::CG
+                           : NVVM::LoadCacheModifierKind::CA,
+            size);
+      }
+    });
+  }
+}
+
+static void lowerGatherWait(ThreadBuilder &b, GatherWaitOp,
+                            Operands<GatherWaitOp>) {
+  NVVM::CpAsyncCommitGroupOp::create(b);
+  NVVM::CpAsyncWaitGroupOp::create(b, 0);
+}
+
 static void lowerFillCommit(ThreadBuilder &b, FillCommitOp,
                             Operands<FillCommitOp>) {
   NVVM::CpAsyncCommitGroupOp::create(b);
@@ -230,5 +299,6 @@ static Registers lowerWarpMma(ThreadBuilder &b, WarpMmaOp op,
 
 void tile::addLockstepLowerings(Lowerings &lowerings) {
   lowerings.add(lowerStages, lowerPickStage, lowerFreeStages, lowerFill,
-                lowerFillCommit, lowerFillWait, lowerReadQuarter, lowerWarpMma);
+                lowerGather, lowerGatherWait, lowerFillCommit, lowerFillWait,
+                lowerReadQuarter, lowerWarpMma);
 }

@@ -120,6 +120,29 @@ private:
   DenseMap<std::pair<Value, Value>, Value> bases;
 };
 
+/// The rows of an access that has a number for each.
+class NumberedRows {
+public:
+  template <typename Adaptor>
+  NumberedRows(ThreadBuilder &b, Adaptor operands)
+      : b(b), numbers(operands.getRowNumbers()), skips(operands.getSkips()) {}
+
+  explicit operator bool() const { return !numbers.empty(); }
+  Addresses::Place getPlace(int64_t index) const { return {numbers[index], 0}; }
+  /// Whether the row is not skipped; null if none is.
+  Value isTaken(int64_t index) const {
+    if (!skips)
+      return {};
+    return LLVM::ICmpOp::create(b, LLVM::ICmpPredicate::sge, numbers[index],
+                                b.i32(0));
+  }
+
+private:
+  ThreadBuilder &b;
+  ValueRange numbers;
+  bool skips;
+};
+
 /// The registers that one instruction moves.
 struct Access {
   Pair index;
@@ -148,6 +171,23 @@ static Registers gather(ValueRange registers, ArrayRef<int64_t> numbers) {
   return llvm::map_to_vector(numbers, [&](int64_t i) { return registers[i]; });
 }
 
+/// The branch yields whole words, so that it holds nothing but the load and
+/// becomes a predicate.
+static Registers loadOrZero(ThreadBuilder &b, Value condition,
+                            function_ref<Registers()> load, Type element,
+                            int64_t width) {
+  Type packed;
+  Registers chosen = b.choose(
+      condition,
+      [&] {
+        Value words = b.pack(load());
+        packed = words.getType();
+        return Registers{words};
+      },
+      [&] { return Registers{LLVM::ZeroOp::create(b, packed)}; });
+  return width == 1 ? chosen : b.unpack(chosen.front(), element);
+}
+
 static Registers lowerLoad(ThreadBuilder &b, LoadOp op,
                            Operands<LoadOp> operands) {
   const Layout &layout = getLayout(op.getType());
@@ -156,10 +196,13 @@ static Registers lowerLoad(ThreadBuilder &b, LoadOp op,
   int64_t width = op.getVector();
   Window window(b, layout, operands);
   Addresses addresses(b, element, operands);
+  NumberedRows rows(b, operands);
 
   Registers registers(layout.getNumRegisters());
   for (auto &[index, numbers] : getAccesses(layout, inner, width)) {
     auto getPlace = [&](int dim, int64_t run) {
+      if (dim == 0 && rows)
+        return rows.getPlace(index[0]);
       auto place = window.getClampedPlace(dim, index[dim], run);
       if (std::optional<uint64_t> period = op.getPeriod();
           period && op.getType().getDimSize(dim) > 1)
@@ -168,8 +211,13 @@ static Registers lowerLoad(ThreadBuilder &b, LoadOp op,
     };
     auto place = getPlace(inner, width);
     Value address = addresses.get(getPlace(1 - inner, 1), place);
-    for (auto [number, value] :
-         llvm::zip(numbers, b.load(address, element, width, op.getStreaming())))
+    auto load = [&] {
+      return b.load(address, element, width, op.getStreaming());
+    };
+    Value isTaken = rows.isTaken(index[0]);
+    for (auto [number, value] : llvm::zip(
+             numbers,
+             isTaken ? loadOrZero(b, isTaken, load, element, width) : load()))
       registers[number] = value;
   }
   return registers;
@@ -214,19 +262,33 @@ static void lowerStore(ThreadBuilder &b, StoreOp op,
   Window window(b, layout, operands);
   Addresses addresses(b, op.getTile().getType().getElementType(), operands);
 
-  llvm::MapVector<Value, SmallVector<std::pair<Registers, Value>>> stores;
+  NumberedRows rows(b, operands);
+  auto getPlace = [&](int dim, Pair index) {
+    return dim == 0 && rows ? rows.getPlace(index[0])
+                            : window.getPlace(dim, index[dim]);
+  };
+
+  // By their condition, and by their row if it may be skipped.
+  llvm::MapVector<std::pair<Value, int64_t>,
+                  SmallVector<std::pair<Registers, Value>>>
+      stores;
   for (auto &[index, numbers] : getAccesses(layout, inner, op.getVector()))
-    stores[window.exists(index)].emplace_back(
+    stores[{window.exists(index), op.getSkips() ? index[0] : 0}].emplace_back(
         gather(operands.getTile(), numbers),
-        addresses.get(window.getPlace(1 - inner, index[1 - inner]),
-                      window.getPlace(inner, index[inner])));
+        addresses.get(getPlace(1 - inner, index), getPlace(inner, index)));
 
   Value first = b.isFirstCopy(layout, getNumThreads(op));
-  for (auto &[exists, group] : stores)
-    b.when(b.both(first, exists), [&] {
+  for (auto &[key, group] : stores)
+    b.when(b.both(b.both(first, key.first), rows.isTaken(key.second)), [&] {
       for (auto &[registers, address] : group)
         b.store(registers, address, op.getStreaming());
     });
+}
+
+static Registers lowerAdvance(ThreadBuilder &b, AdvanceOp,
+                              Operands<AdvanceOp> operands) {
+  return {
+      b.advance(operands.getPointer().front(), operands.getBytes().front())};
 }
 
 static Registers lowerMask(ThreadBuilder &b, MaskOp op,
@@ -294,7 +356,8 @@ static Registers lowerRead(ThreadBuilder &b, ReadOp op,
   forEachSharedAccess(b, layout, operands.getBuffer().front(),
                       [&](ArrayRef<int64_t> numbers, Value address) {
                         Registers values =
-                            b.load(address, b.getF32Type(), numbers.size());
+                            b.load(address, op.getType().getElementType(),
+                                   numbers.size());
                         for (auto [number, value] : llvm::zip(numbers, values))
                           registers[number] = value;
                       });
@@ -303,5 +366,5 @@ static Registers lowerRead(ThreadBuilder &b, ReadOp op,
 
 void tile::addMemoryLowerings(Lowerings &lowerings) {
   lowerings.add(lowerLoad, lowerIssueLoads, lowerIsAligned, lowerPrefetch,
-                lowerStore, lowerMask, lowerWrite, lowerRead);
+                lowerStore, lowerAdvance, lowerMask, lowerWrite, lowerRead);
 }

@@ -184,12 +184,12 @@ static void lowerCopyOut(ThreadBuilder &b, CopyOutOp op,
       b.fenceAsyncProxy(/*globalToo=*/op.getInPlace());
       syncWarp();
       b.when(isFirstLane, [&] {
+        Registers coordinates = {
+            b.add(operands.getColumn().front(), box * CopyOutOp::kBox[1]),
+            b.add(operands.getRow().front(), b.mul(strip, CopyOutOp::kBox[0]))};
+        llvm::append_range(coordinates, operands.getLayer());
         CpAsyncBulkTensorSharedCTAToGlobalOp::create(
-            b, operands.getMap().front(), staging,
-            ValueRange{
-                b.add(operands.getColumn().front(), box * CopyOutOp::kBox[1]),
-                b.add(operands.getRow().front(),
-                      b.mul(strip, CopyOutOp::kBox[0]))},
+            b, operands.getMap().front(), staging, coordinates,
             op.getStreaming() ? b.streamingPolicy() : Value(),
             TMAStoreMode::TILE, Value());
       });

@@ -70,6 +70,7 @@ void addRearrangementLowerings(Lowerings &lowerings);
 void addRingLowerings(Lowerings &lowerings);
 void addMmaLowerings(Lowerings &lowerings);
 void addLockstepLowerings(Lowerings &lowerings);
+void addSlotLowerings(Lowerings &lowerings);
 
 } // namespace kiln::tile
 

@@ -71,8 +71,10 @@ static void lowerCommit(ThreadBuilder &b, CommitOp op,
                         Operands<CommitOp> operands) {
   Value full = getBarrier(b, op, operands, Signal::Full);
   if (getNumThreads(op) == 1)
-    b.expectBytes(full, *getRing(op).getCopiedBytes());
-  else
+    return b.expectBytes(full, *getRing(op).getCopiedBytes());
+  if (op.getGathered())
+    NVVM::CpAsyncMBarrierArriveOp::create(b, full, /*noinc=*/true);
+  if (op.getWritten() || !op.getGathered())
     arriveAsWarp(b, full);
 }
 
@@ -84,6 +86,10 @@ static void lowerWait(ThreadBuilder &b, WaitOp op, Operands<WaitOp> operands) {
 static void lowerRelease(ThreadBuilder &b, ReleaseOp op,
                          Operands<ReleaseOp> operands) {
   Value empty = getBarrier(b, op, operands, Signal::Empty);
+  if (getNumThreads(op) == 1) {
+    NVVM::MBarrierArriveOp::create(b, b.getI64Type(), empty, Value());
+    return;
+  }
   if (!getRing(op).getMulticast())
     return arriveAsWarp(b, empty);
   // Lane r tells block r. The arrival publishes no data, and at the cluster's
@@ -107,6 +113,12 @@ static Registers lowerBuffer(ThreadBuilder &b, BufferOp op,
   return {b.advance(first, b.mul(operands.getCursor()[0], whole.getBytes()))};
 }
 
+static Registers getCoordinates(auto operands) {
+  Registers all = {operands.getInner().front(), operands.getOuter().front()};
+  llvm::append_range(all, operands.getLayer());
+  return all;
+}
+
 static void lowerCopy(ThreadBuilder &b, CopyOp op, Operands<CopyOp> operands) {
   Value target = operands.getBuffer().front(), blocks, policy;
   if (op.getMulticast()) {
@@ -119,8 +131,7 @@ static void lowerCopy(ThreadBuilder &b, CopyOp op, Operands<CopyOp> operands) {
   if (op.getStreaming())
     policy = b.streamingPolicy();
   NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
-      b, target, operands.getMap().front(),
-      ValueRange{operands.getInner().front(), operands.getOuter().front()},
+      b, target, operands.getMap().front(), getCoordinates(operands),
       getBarrier(b, op, operands, Signal::Full), ValueRange(), blocks, policy,
       NVVM::TMALoadMode::TILE, /*isCTAOnly=*/!op.getMulticast(),
       NVVM::CTAGroupKindAttr(), Value());
@@ -129,9 +140,8 @@ static void lowerCopy(ThreadBuilder &b, CopyOp op, Operands<CopyOp> operands) {
 static void lowerPrefetchBox(ThreadBuilder &b, PrefetchBoxOp,
                              Operands<PrefetchBoxOp> operands) {
   NVVM::CpAsyncBulkTensorPrefetchOp::create(
-      b, operands.getMap().front(),
-      ValueRange{operands.getInner().front(), operands.getOuter().front()},
-      ValueRange(), NVVM::TMALoadMode::TILE, Value());
+      b, operands.getMap().front(), getCoordinates(operands), ValueRange(),
+      NVVM::TMALoadMode::TILE, Value());
 }
 
 static void lowerInitBarriers(ThreadBuilder &b, InitBarriersOp op,

@@ -70,8 +70,17 @@ static Registers lowerId(ThreadBuilder &b, IdOp op, Operands<IdOp>) {
     return {NVVM::GridDimXOp::create(b, b.getI32Type())};
   case Id::Rank:
     return {b.clusterRank()};
+  case Id::Warp:
+    return {b.uniform(b.div(b.threadId(), kWarpSize))};
   }
   llvm_unreachable("unknown id");
+}
+
+static Registers lowerScalar(ThreadBuilder &b, ScalarOp op,
+                             Operands<ScalarOp> operands) {
+  Value element = operands.getSource().front();
+  bool shuffles = getNumThreads(op) > 1 && op.getType().isInteger(32);
+  return {shuffles ? b.uniform(element) : element};
 }
 
 static void lowerAwait(ThreadBuilder &b, AwaitPredecessorOp,
@@ -263,7 +272,7 @@ struct ConvertTileToNVVMPass
     scf::populateSCFStructuralTypeConversionsAndLegality(converter, patterns,
                                                          target);
     Lowerings lowerings(converter, patterns);
-    lowerings.add(lowerId, lowerAwait, lowerAdmit, lowerSelect);
+    lowerings.add(lowerId, lowerScalar, lowerAwait, lowerAdmit, lowerSelect);
     addElementwiseLowerings(lowerings);
     addMemoryLowerings(lowerings);
     addReductionLowerings(lowerings);
@@ -271,6 +280,7 @@ struct ConvertTileToNVVMPass
     addRingLowerings(lowerings);
     addMmaLowerings(lowerings);
     addLockstepLowerings(lowerings);
+    addSlotLowerings(lowerings);
     FrozenRewritePatternSet frozen(std::move(patterns));
     ConversionConfig config;
     config.buildMaterializations = false;

@@ -78,15 +78,18 @@ KSTUB_OPTIONAL void kstub_too_large(kstub_call *call, const char *what,
                               what, (long long)value, (long long)limit);
 }
 
-/* `type`, `swizzle` and `promotion` are values of the driver's enums. */
+/* `type`, `swizzle` and `promotion` are values of the driver's enums. A single
+   matrix has no `layers`. */
 KSTUB_OPTIONAL kstub_tensor_map *
 kstub_encode(kstub_call *call, uint64_t address, int64_t inner, int64_t outer,
-             int64_t stride, int type, uint32_t box_inner, uint32_t box_outer,
-             int swizzle, int promotion) {
+             int64_t stride, int64_t layer_stride, int64_t layers, int type,
+             uint32_t box_inner, uint32_t box_outer, int swizzle,
+             int promotion) {
   const int64_t max_stride = (INT64_C(1) << 40) - 16;
-  const uint64_t extents[2] = {(uint64_t)inner, (uint64_t)outer};
-  const uint64_t strides[1] = {(uint64_t)stride};
-  const uint32_t box[2] = {box_inner, box_outer}, steps[2] = {1, 1};
+  const uint64_t extents[3] = {(uint64_t)inner, (uint64_t)outer,
+                               (uint64_t)layers};
+  const uint64_t strides[2] = {(uint64_t)stride, (uint64_t)layer_stride};
+  const uint32_t box[3] = {box_inner, box_outer, 1}, steps[3] = {1, 1, 1};
   kstub_tensor_map *map = &call->maps[call->map_count++];
   int result;
   if (inner == 0 || outer == 0) {
@@ -97,14 +100,14 @@ kstub_encode(kstub_call *call, uint64_t address, int64_t inner, int64_t outer,
   if (kstub_max(inner, outer) > INT32_MAX)
     kstub_too_large(call, "a tensor map with an extent",
                     kstub_max(inner, outer), INT32_MAX);
-  if (stride > max_stride)
-    kstub_too_large(call, "a tensor map with a byte stride", stride,
-                    max_stride);
+  if (kstub_max(stride, layer_stride) > max_stride)
+    kstub_too_large(call, "a tensor map with a byte stride",
+                    kstub_max(stride, layer_stride), max_stride);
   if (call->status != KILN_SUCCESS || (call->is_long && !call->is_checked))
     return map;
   result = kstub_driver.cuTensorMapEncodeTiled(
-      map, type, 2, (void *)(uintptr_t)address, extents, strides, box, steps, 0,
-      swizzle, promotion, 0);
+      map, type, layers ? 3 : 2, (void *)(uintptr_t)address, extents, strides,
+      box, steps, 0, swizzle, promotion, 0);
   if (result != 0)
     call->status = kstub_driver_failed(KILN_ERROR_DRIVER, call->who,
                                        "cuTensorMapEncodeTiled", result);

@@ -63,13 +63,13 @@ tile.kernel @k attributes {threads = 128} {
 tile.kernel @k attributes {threads = 256} {
   %ring = tile.ring 2 of [!stage]
   %at = tile.first
+  // expected-error @below {{requires a crew to start at a multiple of its size}}
   tile.roles {
     tile.role warpgroups 4 {
     ^bb0(%id: i32):
     }
-    tile.role thread 1 {
+    tile.role crew 3 {
     ^bb0(%id: i32):
-      // expected-error @below {{requires whole warps}}
       tile.release %ring[%at]
     }
   }
@@ -201,7 +201,9 @@ tile.kernel @k attributes {threads = 256} {
 !runs = tensor<1x32xf32, #tile.layout<[], [thread(4 by 1), reg(8)]>>
 !scales = !tile.shared<1, 32, f32, plain>
 tile.kernel @k attributes {threads = 128} {
-  %a = tile.stages 1 : !scales
+  %stages = tile.stages 1 : !scales
+  %zero = arith.constant 0 : i32
+  %a = tile.pick_stage %stages[%zero] : !scales
   // expected-error @below {{the result of a tile.buffer}}
   %0 = tile.read %a : !scales to !runs
 }
@@ -214,7 +216,7 @@ tile.kernel @k attributes {threads = 128} {
   %ring = tile.ring 2 of [!scales]
   %at = tile.first
   %a = tile.buffer %ring[%at][0] from 0 : !scales
-  // expected-error @below {{a plain f32 buffer of the tile's shape}}
+  // expected-error @below {{a plain buffer of the tile's shape and 32-bit type}}
   %0 = tile.read %a : !scales to !row
 }
 
@@ -225,7 +227,7 @@ tile.kernel @k attributes {threads = 128} {
   %ring = tile.ring 2 of [!scales]
   %at = tile.first
   %a = tile.buffer %ring[%at][0] from 0 : !scales
-  // expected-error @below {{a plain f32 buffer of the tile's shape}}
+  // expected-error @below {{a plain buffer of the tile's shape and 32-bit type}}
   %0 = tile.read %a : !scales to tensor<1x32xbf16, #tile.layout<[], [thread(4 by 1), reg(8)]>>
 }
 
@@ -237,7 +239,7 @@ tile.kernel @k attributes {threads = 128} {
   %ring = tile.ring 2 of [!tile.shared<1, 32, f32, kmajor>]
   %at = tile.first
   %a = tile.buffer %ring[%at][0] from 0 : !tile.shared<1, 32, f32, kmajor>
-  // expected-error @below {{a plain f32 buffer of the tile's shape}}
+  // expected-error @below {{a plain buffer of the tile's shape and 32-bit type}}
   tile.write %runs, %a : !runs, !tile.shared<1, 32, f32, kmajor>
 }
 
@@ -249,7 +251,7 @@ tile.kernel @k attributes {threads = 128} {
   %ring = tile.ring 2 of [!tile.shared<1, 32, bf16, plain>]
   %at = tile.first
   %a = tile.buffer %ring[%at][0] from 0 : !tile.shared<1, 32, bf16, plain>
-  // expected-error @below {{a plain f32 buffer of the tile's shape}}
+  // expected-error @below {{a plain buffer of the tile's shape and 32-bit type}}
   tile.write %runs, %a : !runs, !tile.shared<1, 32, bf16, plain>
 }
 

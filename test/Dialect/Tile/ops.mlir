@@ -163,3 +163,39 @@ tile.kernel @lockstep attributes {threads = 128 : i64} {
   // CHECK: tile.free_stages
   tile.free_stages
 }
+
+!table = !tile.shared<32, 1, i32, plain>
+!numbers = tensor<32x1xi32, #tile.layout<[reg(2), thread(16 by 8)], []>>
+!gathered = tensor<32x8xf32, #tile.layout<[reg(2), thread(16 by 8)], [thread(8 by 1)]>>
+!number = tensor<1x1xi32, #tile.layout<[], []>>
+
+// CHECK-LABEL: tile.kernel @slots
+tile.kernel @slots attributes {threads = 128 : i64} {
+^bb0(%p: !tile.pointer, %n: i64, %i: i32):
+  %table = tile.stages 1 : !table
+  %stage = tile.stages 1 : !tile.shared<32, 64, bf16, kmajor>
+  // CHECK: tile.sort_slots %{{.+}} of %{{.+}} strides[%{{.+}}, %{{.+}}] for %{{.+}} to %{{.+}}, %{{.+}} {element = i64,
+  tile.sort_slots %i of %p strides[%n, %n] for %i to %p, %p {element = i64, per_row = 8, first = 0, vector = 2}
+  // CHECK: tile.count_slots %{{.+}} of %{{.+}} strides[%{{.+}}, %{{.+}}] to %{{.+}} {element = i32, experts = 20
+  tile.count_slots %i of %p strides[%n, %n] to %table {element = i32, per_row = 8, first = 4, vector = 1, experts = 20} : !table
+  // CHECK: tile.sum_counts %{{.+}}, %{{.+}} {tile_rows = 32 : i64}
+  %tiles = tile.sum_counts %table, %table {tile_rows = 32} : !table
+  // CHECK: tile.claim %{{.+}} of %{{.+}}
+  %next = tile.claim %p of %tiles
+  // CHECK: tile.find_expert %{{.+}} in %{{.+}}, %{{.+}} :
+  %found:4 = tile.find_expert %next in %table, %table : !table
+  // CHECK: tile.select_slots %{{.+}} for %{{.+}} past %{{.+}} to %{{.+}}
+  tile.select_slots %i of %p strides[%n, %n] for %found#0 past %i to %table {element = i32, per_row = 8, first = 4, vector = 1} : !table
+  %numbers = tile.read %table : !table to !numbers
+  // CHECK: tile.advance %{{.+}} by %{{.+}}
+  %q = tile.advance %p by %n
+  // CHECK: tile.gather %{{.+}} from %{{.+}}[%{{.+}}, %{{.+}}] stride %{{.+}} within[%{{.+}}, %{{.+}}]
+  tile.gather %stage from %q[%numbers, %n] stride %n within[%i, %i] : !tile.shared<32, 64, bf16, kmajor>, !numbers
+  // CHECK: tile.gather_wait
+  tile.gather_wait
+  // CHECK: tile.load %{{.+}} at %{{.+}} : tensor<32x1xi32, {{.+}} {contiguous = 1 : i64, skips,
+  %rows = tile.load %p[%n, %n] stride %n within[%i, %i] at %numbers : !numbers {contiguous = 1, vector = 1, skips} : !gathered
+  %number = tile.splat %i : !number
+  // CHECK: tile.scalar %{{.+}} :
+  %scalar = tile.scalar %number : !number
+}

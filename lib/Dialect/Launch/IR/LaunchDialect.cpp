@@ -319,6 +319,8 @@ LogicalResult TensorMapOp::verify() {
     return emitOpError("needs a swizzle of 0, 32, 64 or 128 bytes");
   if (!llvm::is_contained({0U, 64U, 128U, 256U}, getL2Promotion()))
     return emitOpError("needs an L2 promotion of 0, 64, 128 or 256 bytes");
+  if (!getLayerStride() != !getLayers())
+    return emitOpError("takes layers and their stride together");
   uint32_t rowBytes = toBytes(getElementType(), getBox()[0]);
   if (rowBytes % 16 != 0)
     return emitOpError("has box rows of ")

@@ -143,6 +143,7 @@ int64_t tile::getNumThreads(Operation *op) {
     return op->getParentOfType<KernelOp>().getThreads();
   switch (role.getTeam()) {
   case Team::Warpgroups:
+  case Team::Crew:
     return role.getWarps() * kWarpSize;
   case Team::Warps:
     return kWarpSize;

@@ -80,6 +80,15 @@ template <typename Op>
 static LogicalResult verifyAccess(Op op) {
   if (failed(verifyContiguous(op)))
     return failure();
+  if (Value numbers = op.getRowNumbers()) {
+    const Layout &layout = getLayout(op.getTile());
+    if (layout.reduce({1, layout.getShape()[1]}) != getLayout(numbers) ||
+        (op.getContiguous() == 0 && op.getVector() > 1))
+      return op.emitOpError("requires a number for each row, in the rows' "
+                            "layout, and no vectors across rows");
+  } else if (op.getSkips()) {
+    return op.emitOpError("requires row numbers to skip by");
+  }
   int64_t vector = op.getVector();
   int64_t run = getLayout(op.getTile()).getRun(op.getContiguous());
   int64_t bits = op.getTile().getType().getElementTypeBitWidth();
@@ -221,6 +230,10 @@ LogicalResult PinOp::verify() {
                  "elements that fit a register");
 }
 
+LogicalResult ScalarOp::verify() {
+  return require(*this, getLayout(getSource()) == Layout(), "one element");
+}
+
 LogicalResult RolesOp::verifyRegions() {
   int64_t threads = 0;
   for (Operation &op : *getBody()) {
@@ -228,7 +241,10 @@ LogicalResult RolesOp::verifyRegions() {
     if (!role || (role.getTeam() == Team::Warpgroups) != (threads == 0))
       return emitOpError("requires roles only, of which the first, and no "
                          "other, is of warpgroups");
-    threads += role.getWarps() * kWarpSize;
+    int64_t own = role.getWarps() * kWarpSize;
+    if (role.getTeam() == Team::Crew && threads % own != 0)
+      return emitOpError("requires a crew to start at a multiple of its size");
+    threads += own;
   }
   int64_t all = getParentOp().getThreads();
   return require(*this,
@@ -256,10 +272,6 @@ LogicalResult RingOp::verify() {
   return require(*this,
                  !getOffsets() || getOffsets()->size() == getBuffers().size(),
                  "an offset for each buffer");
-}
-
-LogicalResult ReleaseOp::verify() {
-  return require(*this, getNumThreads(*this) >= kWarpSize, "whole warps");
 }
 
 LogicalResult BufferOp::verify() {
@@ -293,16 +305,18 @@ LogicalResult CopyOp::verify() {
 
 template <typename Op>
 static LogicalResult verifyPlainAccess(Op op) {
-  if (!op.getBuffer().template getDefiningOp<BufferOp>())
-    return op.emitOpError("requires the result of a tile.buffer");
+  if (!isa_and_nonnull<BufferOp, StagesOp>(op.getBuffer().getDefiningOp()))
+    return op.emitOpError(
+        "requires the result of a tile.buffer or a tile.stages");
   SharedType buffer = op.getBuffer().getType();
   return require(op,
                  buffer.getArrangement() == Arrangement::Plain &&
-                     buffer.getElementType().isF32() &&
-                     getElementTypeOrSelf(op.getTile()).isF32() &&
+                     buffer.getElementType().getIntOrFloatBitWidth() == 32 &&
+                     getElementTypeOrSelf(op.getTile()) ==
+                         buffer.getElementType() &&
                      getLayout(op.getTile()).getShape() ==
                          Pair{buffer.getRows(), buffer.getColumns()},
-                 "a plain f32 buffer of the tile's shape");
+                 "a plain buffer of the tile's shape and 32-bit type");
 }
 
 LogicalResult WriteOp::verify() { return verifyPlainAccess(*this); }

@@ -47,6 +47,45 @@ void fenceReads(const llvm::SetVector<Operation *> &reads) {
   }
 }
 
+/// Whether an `Op` within `parent` fills a buffer of `ring`.
+template <typename Op>
+bool holds(Operation *parent, Value ring) {
+  return parent
+      ->walk([&](Op op) {
+        auto buffer = op.getBuffer().template getDefiningOp<BufferOp>();
+        return buffer && buffer.getRing() == ring ? WalkResult::interrupt()
+                                                  : WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
+/// In a crew, each thread arrives for its gathers and each warp for its writes.
+int64_t countArrivals(CommitOp commit, RoleOp role) {
+  if (!role || role.getTeam() != Team::Crew)
+    return 1;
+  commit.setGathered(holds<GatherOp>(role, commit.getRing()));
+  commit.setWritten(holds<WriteOp>(role, commit.getRing()));
+  return (commit.getGathered() ? getNumThreads(commit) : 0) +
+         (commit.getWritten() || !commit.getGathered() ? role.getWarps() : 0);
+}
+
+/// The fence follows the reads that follow a wait, so that one serves both.
+void fenceWaits(RingOp ring) {
+  for (Operation *wait :
+       llvm::make_filter_range(ring->getUsers(), llvm::IsaPred<WaitOp>)) {
+    Operation *last = wait;
+    while (last->getNextNode() &&
+           !last->getNextNode()->hasTrait<OpTrait::IsTerminator>() &&
+           (isa<ReadOp>(last->getNextNode()) || isPure(last->getNextNode())))
+      last = last->getNextNode();
+    if (isa_and_nonnull<FenceReadsOp>(last->getNextNode()))
+      continue;
+    OpBuilder builder(wait->getContext());
+    builder.setInsertionPointAfter(last);
+    FenceReadsOp::create(builder, wait->getLoc());
+  }
+}
+
 /// Only stages that were freed share their memory: reductions need little, and
 /// a ring lives as long as its kernel.
 class Allocator {
@@ -60,7 +99,9 @@ public:
       if (auto stages = dyn_cast<StagesOp>(op))
         stages.setOffset(
             allocate(stages.getCount() * stages.getType().getBytes(),
-                     kSwizzleAlignment));
+                     stages.getType().getBuffer().getAlignment()));
+      if (auto sort = dyn_cast<SortSlotsOp>(op))
+        sort.setScratch(allocate(SortSlotsOp::kScratchBytes, kMaxAccessBytes));
       if (isa<FreeStagesOp>(op))
         peak = std::max(peak, std::exchange(size, 0));
       if (auto reduce = dyn_cast<ReduceOp>(op))
@@ -111,18 +152,20 @@ private:
     ring.setOffsets(places);
 
     llvm::SetVector<int64_t> copied;
-    llvm::SetVector<Operation *> writers;
-    int64_t readingWarps = 0;
+    llvm::MapVector<Operation *, int64_t> writers, readers;
     for (Operation *user : ring->getUsers()) {
+      auto role = user->getParentOfType<RoleOp>();
       if (auto copy = dyn_cast<CopyOp>(user)) {
         copied.insert(copy.getBuffer().getDefiningOp<BufferOp>().getIndex());
         ring.setMulticast(ring.getMulticast() || copy.getMulticast());
-      } else if (isa<CommitOp>(user)) {
-        writers.insert(user->getParentOfType<RoleOp>());
+      } else if (auto commit = dyn_cast<CommitOp>(user)) {
+        writers[role] = countArrivals(commit, role);
       } else if (isa<ReleaseOp>(user)) {
-        readingWarps = getNumThreads(user) / kWarpSize;
+        readers[role] =
+            role ? role.getWarps() : getNumThreads(user) / kWarpSize;
       }
     }
+    int64_t readingWarps = llvm::sum_of(llvm::make_second_range(readers));
     int64_t copiedBytes = 0;
     for (int64_t index : copied)
       copiedBytes += cast<SharedType>(types[index]).getBytes();
@@ -131,10 +174,13 @@ private:
     llvm::SetVector<Operation *> reads;
     kernel.walk([&](ReadOp read) {
       auto buffer = read.getBuffer().getDefiningOp<BufferOp>();
-      if (buffer.getRing() == ring && copied.contains(buffer.getIndex()))
+      if (buffer && buffer.getRing() == ring &&
+          copied.contains(buffer.getIndex()))
         reads.insert(read);
     });
     fenceReads(reads);
+    if (holds<GatherOp>(kernel, ring))
+      fenceWaits(ring);
 
     // A multicast overwrites the stage in every block, so it must wait for
     // the readers of all of them.
@@ -143,7 +189,8 @@ private:
       signalsUntilTheEnd = true;
     }
     ring.setBarriers(llvm::alignTo(size, kBarrierBytes));
-    for (int64_t count : {static_cast<int64_t>(writers.size()), readingWarps})
+    for (int64_t count :
+         {llvm::sum_of(llvm::make_second_range(writers)), readingWarps})
       for (uint64_t stage = 0; stage < ring.getStages(); ++stage)
         addBarrier(ring, count);
   }

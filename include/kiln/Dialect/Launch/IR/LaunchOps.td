@@ -137,6 +137,8 @@ def Launch_TensorMapOp : Launch_Op<"tensor_map", [NoMemoryEffect]> {
     Extents and the box are in elements, the inner one first; `stride`,
     `swizzle` and `l2_promotion` are in bytes. Reads outside the extents give
     zeros. If an extent is 0 nothing is encoded, and no kernel may use the map.
+    With `layers`, it describes a stack of that many matrices, whose distance is
+    `layer_stride` bytes, and takes a third coordinate.
 
     ```mlir
     %map = launch.tensor_map %a extents(%k, %m) stride(%bytes)
@@ -147,10 +149,12 @@ def Launch_TensorMapOp : Launch_Op<"tensor_map", [NoMemoryEffect]> {
     I64:$stride, TypeAttr:$element_type,
     ConfinedAttr<DenseI32ArrayAttr, [DenseArrayCount<2>]>:$box,
     DefaultValuedAttr<I32Attr, "0">:$swizzle,
-    DefaultValuedAttr<I32Attr, "0">:$l2_promotion);
+    DefaultValuedAttr<I32Attr, "0">:$l2_promotion,
+    Optional<I64>:$layer_stride, DefaultValuedAttr<I32Attr, "0">:$layers);
   let results = (outs Launch_TensorMapType:$result);
   let assemblyFormat = [{
-    $address `extents` `(` $inner `,` $outer `)` `stride` `(` $stride `)` attr-dict
+    $address `extents` `(` $inner `,` $outer `)` `stride` `(` $stride (`,` $layer_stride^)? `)`
+    attr-dict
   }];
   let hasVerifier = 1;
 }

@@ -30,6 +30,8 @@ def Tile_RoleOp : Tile_Op<"role",
     `team` says who runs it, and the block's argument tells them apart:
 
     - `warpgroups`: all threads together; the argument counts warpgroups.
+    - `crew`: all threads together, from a warp whose number is a multiple of
+      their count; the argument counts warps.
     - `warps`: each warp by itself. They take turns at a ring, so that only one
       of them commits any one stage.
     - `thread`: like `warps`, but only one thread of each.
@@ -88,6 +90,11 @@ def Tile_AcquireOp : Tile_StageOp<"acquire"> {
 
 def Tile_CommitOp : Tile_StageOp<"commit"> {
   let summary = "Says that this role has written, or asked for, its share";
+  let description = [{
+    `--tile-allocate` sets `gathered` where the role's gathers must end first,
+    and `written` where it also writes to the stage.
+  }];
+  let arguments = !con(stage, (ins UnitAttr:$gathered, UnitAttr:$written));
 }
 
 def Tile_WaitOp : Tile_StageOp<"wait"> {
@@ -96,7 +103,6 @@ def Tile_WaitOp : Tile_StageOp<"wait"> {
 
 def Tile_ReleaseOp : Tile_StageOp<"release"> {
   let summary = "Says that this role no longer reads the stage";
-  let hasVerifier = 1;
 }
 
 def Tile_BufferOp : Tile_StageOp<"buffer", [Pure]> {
@@ -115,23 +121,63 @@ def Tile_CopyOp : Tile_Op<"copy"> {
   let description = [{
     The coordinates are those of the tensor map, the contiguous one first.
     Elements outside the map are zero. `multicast` fills the same part in every
-    block of the cluster. `streaming` data is the first to leave L2.
+    block of the cluster. `streaming` data is the first to leave L2. A map of a
+    stack of matrices takes the `layer` as its third coordinate.
   }];
   let arguments = (ins Tile_TensorMapType:$map, I32:$inner, I32:$outer,
                        Tile_SharedType:$buffer, Tile_RingType:$ring,
                        Tile_CursorType:$cursor, UnitAttr:$multicast,
-                       UnitAttr:$streaming);
+                       UnitAttr:$streaming, Optional<I32>:$layer);
+  let builders = [OpBuilder<(ins "::mlir::Value":$map, "::mlir::Value":$inner,
+      "::mlir::Value":$outer, "::mlir::Value":$buffer, "::mlir::Value":$ring,
+      "::mlir::Value":$cursor, "bool":$multicast, "bool":$streaming), [{
+    build($_builder, $_state, map, inner, outer, buffer, ring, cursor,
+          multicast, streaming, /*layer=*/{});
+  }]>];
   let assemblyFormat = [{
-    $map `[` $inner `,` $outer `]` `to` $buffer `of` $ring `[` $cursor `]`
-    attr-dict `:` qualified(type($buffer))
+    $map `[` $inner `,` $outer (`,` $layer^)? `]` `to` $buffer
+    `of` $ring `[` $cursor `]` attr-dict `:` qualified(type($buffer))
   }];
   let hasVerifier = 1;
 }
 
 def Tile_PrefetchBoxOp : Tile_Op<"prefetch_box"> {
   let summary = "Asks L2 for what a `tile.copy` will read";
-  let arguments = (ins Tile_TensorMapType:$map, I32:$inner, I32:$outer);
-  let assemblyFormat = "$map `[` $inner `,` $outer `]` attr-dict";
+  let arguments = (ins Tile_TensorMapType:$map, I32:$inner, I32:$outer,
+                       Optional<I32>:$layer);
+  let builders = [OpBuilder<(ins "::mlir::Value":$map, "::mlir::Value":$inner,
+      "::mlir::Value":$outer), [{
+    build($_builder, $_state, map, inner, outer, /*layer=*/{});
+  }]>];
+  let assemblyFormat =
+      "$map `[` $inner `,` $outer (`,` $layer^)? `]` attr-dict";
+}
+
+def Tile_GatherOp : Tile_Op<"gather"> {
+  let summary = "Has all threads start to copy scattered rows to a buffer";
+  let description = [{
+    Row r of the buffer comes from element `row_numbers`[r]·`stride` + `offset`
+    on. Only the first `rows` are sure to be copied, but every number must be
+    valid. Of each row, `columns` elements exist, and the rest become zero.
+
+    The buffer is `kmajor`, and then eight neighbouring threads hold each
+    number; or it is one plain column of f32. The copies end with the stage's
+    `tile.commit`, or with their group in `tile.fill_wait`.
+  }];
+  let arguments = (ins Tile_SharedType:$buffer, Tile_PointerType:$pointer,
+                       I64:$stride, I64:$offset, Tile_I32Tile:$row_numbers,
+                       I32:$rows, I32:$columns);
+  let assemblyFormat = [{
+    $buffer `from` $pointer `[` $row_numbers `,` $offset `]` `stride` $stride
+    `within` `[` $rows `,` $columns `]` attr-dict
+    `:` qualified(type($buffer)) `,` type($row_numbers)
+  }];
+  let hasVerifier = 1;
+}
+
+def Tile_GatherWaitOp : Tile_Op<"gather_wait"> {
+  let summary = "Waits for this thread's gathers, which must not outlive it";
+  let assemblyFormat = "attr-dict";
 }
 
 def Tile_WriteOp : Tile_Op<"write", [MemoryEffects<[MemWrite]>]> {
@@ -200,9 +246,18 @@ def Tile_CopyOutOp : Tile_Op<"copy_out"> {
                        I32:$column, I64Attr:$buffer, UnitAttr:$streaming,
                        UnitAttr:$in_place,
                        OptionalAttr<I64Attr>:$scratch,
-                       DefaultValuedAttr<I64Attr, "0">:$pending);
-  let assemblyFormat =
-      "$tile `,` $map `[` $row `,` $column `]` attr-dict `:` type($tile)";
+                       DefaultValuedAttr<I64Attr, "0">:$pending,
+                       Optional<I32>:$layer);
+  let builders = [OpBuilder<(ins "::mlir::Value":$tile, "::mlir::Value":$map,
+      "::mlir::Value":$row, "::mlir::Value":$column, "uint64_t":$buffer,
+      "bool":$streaming, "bool":$in_place, "::mlir::IntegerAttr":$scratch), [{
+    build($_builder, $_state, tile, map, row, column, buffer, streaming,
+          in_place, scratch, /*pending=*/0, /*layer=*/{});
+  }]>];
+  let assemblyFormat = [{
+    $tile `,` $map `[` $row `,` $column (`,` $layer^)? `]` attr-dict
+    `:` type($tile)
+  }];
   let hasVerifier = 1;
   let extraClassDeclaration = [{
     /// The rows and columns of the map's box.
@@ -227,11 +282,13 @@ def Tile_InitBarriersOp : Tile_Op<"init_barriers"> {
 }
 
 def Tile_FenceReadsOp : Tile_Op<"fence_reads"> {
-  let summary = "Orders this thread's reads before later copies by TMA";
+  let summary = "Orders earlier accesses before those of TMA and wgmma";
   let description = [{
     A `tile.read` and a `tile.copy` reach shared memory through different
     proxies, and a barrier orders accesses only within one. Without this op
     between a read and the stage's release, the next lap's copy may overtake it.
+    For the same reason it stands between the wait for gathered rows and their
+    product.
   }];
   let assemblyFormat = "attr-dict";
 }

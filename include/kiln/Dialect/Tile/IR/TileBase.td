@@ -42,11 +42,11 @@ class Tile_Enum<string name, list<string> cases>
   let cppNamespace = "::kiln::tile";
 }
 
-def Tile_Id : Tile_Enum<"Id", ["Block", "Blocks", "Rank"]>;
+def Tile_Id : Tile_Enum<"Id", ["Block", "Blocks", "Rank", "Warp"]>;
 def Tile_Combiner : Tile_Enum<"Combiner", ["Add", "AbsMax"]>;
 def Tile_Function : Tile_Enum<"Function", ["Exp2", "Reciprocal", "Rsqrt"]>;
 def Tile_Scope : Tile_Enum<"Scope", ["Block", "Cluster"]>;
-def Tile_Team : Tile_Enum<"Team", ["Warpgroups", "Warps", "Thread"]>;
+def Tile_Team : Tile_Enum<"Team", ["Warpgroups", "Crew", "Warps", "Thread"]>;
 def Tile_Arrangement
     : Tile_Enum<"Arrangement", ["Plain", "KMajor", "MnMajor"]>;
 
@@ -101,6 +101,10 @@ def Tile_Tile : Type<CPred<"::kiln::tile::isTile($_self)">,
 def Tile_F32Tile : ConfinedType<Tile_Tile,
     [CPred<"::mlir::cast<::mlir::ShapedType>($_self).getElementType().isF32()">],
     "tile of f32", "::mlir::RankedTensorType">;
+
+def Tile_I32Tile : ConfinedType<Tile_Tile,
+    [CPred<"::mlir::cast<::mlir::ShapedType>($_self).getElementType().isInteger(32)">],
+    "tile of i32", "::mlir::RankedTensorType">;
 
 class Tile_Op<string mnemonic, list<Trait> traits = []>
     : Op<Tile_Dialect, mnemonic, traits # [PredOpTrait<"it is in a tile.kernel",

@@ -39,7 +39,7 @@ def Tile_KernelOp : Op<Tile_Dialect, "kernel",
 }
 
 def Tile_IdOp : Tile_Op<"id", [Pure]> {
-  let summary = "The block's index, the number of blocks, or the cluster rank";
+  let summary = "The block's index, the number of blocks, a rank or a warp";
   let arguments = (ins Tile_Id:$kind);
   let results = (outs I32:$result);
   let assemblyFormat = "$kind attr-dict";
@@ -66,13 +66,22 @@ class Tile_AccessOp<string mnemonic, list<Trait> traits = []>
   // Only its first `rows` by `columns` elements, at least one, exist. Along
   // `contiguous`, their addresses and their count are multiples of `vector`.
   // `streaming` data is the first to leave the caches.
+  //
+  // With `row_numbers`, a tile of one column, each row lies that many rows past
+  // `row`. A load needs a valid number even for rows that do not exist. With
+  // `skips`, a row whose number is negative is read as zeros, and not written.
+  dag numbers = (ins Optional<Tile_I32Tile>:$row_numbers, UnitAttr:$skips);
   dag window = (ins Tile_PointerType:$pointer, I64:$stride, I64:$row,
                     I64:$column, I32:$rows, I32:$columns,
                     I64Attr:$contiguous, I64Attr:$vector, UnitAttr:$streaming);
   string windowFormat = [{
     $pointer `[` $row `,` $column `]` `stride` $stride
-    `within` `[` $rows `,` $columns `]` attr-dict
+    `within` `[` $rows `,` $columns `]`
+    (`at` $row_numbers^ `:` type($row_numbers))? attr-dict
   }];
+  dag plainWindow = (ins "::mlir::Value":$pointer, "::mlir::Value":$stride,
+      "::mlir::Value":$row, "::mlir::Value":$column, "::mlir::Value":$rows,
+      "::mlir::Value":$columns, "uint64_t":$contiguous, "uint64_t":$vector);
   let hasVerifier = 1;
 }
 
@@ -82,7 +91,12 @@ def Tile_LoadOp : Tile_AccessOp<"load", [MemoryEffects<[MemRead]>]> {
     Elements that do not exist get unspecified values. With `period`, the
     tile is one row or one column, which repeats after that many elements.
   }];
-  let arguments = !con(window, (ins OptionalAttr<I64Attr>:$period));
+  let arguments = !con(window, (ins OptionalAttr<I64Attr>:$period), numbers);
+  let builders = [OpBuilder<!con((ins "::mlir::Type":$tile), plainWindow,
+      (ins "bool":$streaming, "::mlir::IntegerAttr":$period)), [{
+    build($_builder, $_state, tile, pointer, stride, row, column, rows, columns,
+          contiguous, vector, streaming, period, /*row_numbers=*/{});
+  }]>];
   let results = (outs Tile_Tile:$tile);
   let assemblyFormat = windowFormat # "`:` type($tile)";
 }
@@ -92,8 +106,20 @@ def Tile_StoreOp : Tile_AccessOp<"store", [MemoryEffects<[MemWrite]>]> {
   let description = [{
     Of threads that hold copies of an element, the first writes it.
   }];
-  let arguments = !con((ins Tile_Tile:$tile), window);
+  let arguments = !con((ins Tile_Tile:$tile), window, numbers);
+  let builders = [OpBuilder<!con((ins "::mlir::Value":$tile), plainWindow,
+      (ins CArg<"bool", "false">:$streaming)), [{
+    build($_builder, $_state, tile, pointer, stride, row, column, rows, columns,
+          contiguous, vector, streaming, /*row_numbers=*/{});
+  }]>];
   let assemblyFormat = "$tile `,` " # windowFormat # "`:` type($tile)";
+}
+
+def Tile_AdvanceOp : Tile_Op<"advance", [Pure]> {
+  let summary = "The address that lies `bytes` further on";
+  let arguments = (ins Tile_PointerType:$pointer, I64:$bytes);
+  let results = (outs Tile_PointerType:$result);
+  let assemblyFormat = "$pointer `by` $bytes attr-dict";
 }
 
 def Tile_IsAlignedOp : Tile_Op<"is_aligned", [Pure]> {
@@ -271,10 +297,20 @@ def Tile_PinOp : Tile_Op<"pin", [SameOperandsAndResultType]> {
 def Tile_SplatOp : Tile_Op<"splat", [Pure, TypesMatchWith<
     "scalar is an element of the result", "result", "scalar",
     "::mlir::cast<::mlir::ShapedType>($_self).getElementType()">]> {
-  let summary = "One f32 in every register";
-  let arguments = (ins F32:$scalar);
+  let summary = "One number in every register";
+  let arguments = (ins AnyTypeOf<[F32, I32]>:$scalar);
   let results = (outs Tile_Tile:$result);
   let assemblyFormat = "$scalar attr-dict `:` type($result)";
+}
+
+def Tile_ScalarOp : Tile_Op<"scalar", [Pure, TypesMatchWith<
+    "result is an element of the source", "source", "result",
+    "::mlir::cast<::mlir::ShapedType>($_self).getElementType()">]> {
+  let summary = "The one element of a tile of integers";
+  let arguments = (ins Tile_Tile:$source);
+  let results = (outs AnyTypeOf<[I32, I64]>:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source)";
+  let hasVerifier = 1;
 }
 
 def Tile_UndefinedOp : Tile_Op<"undefined", [Pure]> {
@@ -285,5 +321,6 @@ def Tile_UndefinedOp : Tile_Op<"undefined", [Pure]> {
 
 include "kiln/Dialect/Tile/IR/TileAsyncOps.td"
 include "kiln/Dialect/Tile/IR/TileLockstepOps.td"
+include "kiln/Dialect/Tile/IR/TileSlotOps.td"
 
 #endif // KILN_DIALECT_TILE_IR_TILEOPS_TD
