@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "kiln/Dialect/Kernel/IR/KernelDialect.h"
+#include "kiln/Dialect/Kernel/IR/KernelOps.h"
 #include "kiln/Frontend/Load.h"
 #include "kiln/Frontend/Passes.h"
 #include "kiln/Pipelines/Pipelines.h"
@@ -49,15 +49,21 @@ struct ReadPass : PassWrapper<ReadPass, OperationPass<>> {
       signalPassFailure();
   }
 
+  static bool hasPlainOps(func::FuncOp function) {
+    return llvm::all_of(function.getOps(), [](Operation &op) {
+      return isa<func::ReturnOp>(op) ||
+             (op.getNumRegions() == 0 &&
+              llvm::is_contained({"kernel", "arith", "math"},
+                                 op.getName().getDialectNamespace()));
+    });
+  }
+
   static bool isPlainEntry(func::FuncOp function) {
     return function.isPublic() &&
            llvm::any_of(function.getResultTypes(), llvm::IsaPred<TensorType>) &&
-           llvm::all_of(function.getOps(), [](Operation &op) {
-             return isa<func::ReturnOp>(op) ||
-                    (op.getNumRegions() == 0 &&
-                     llvm::is_contained({"kernel", "arith", "math"},
-                                        op.getName().getDialectNamespace()));
-           });
+           hasPlainOps(function) &&
+           llvm::all_of(function.getOps<kiln::kernel::ExpertsOp>(),
+                        [](auto op) { return hasPlainOps(op.getFunction()); });
   }
 
   llvm::SourceMgr &sources;

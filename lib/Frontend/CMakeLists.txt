@@ -1,5 +1,6 @@
 kiln_library(KilnFrontend
   Chains.cpp
+  Experts.cpp
   Hints.cpp
   Load.cpp
   Reshape.cpp

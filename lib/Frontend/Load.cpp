@@ -3,6 +3,7 @@
 #include "kiln/Frontend/Load.h"
 
 #include "kiln/Dialect/Kernel/IR/KernelOps.h"
+#include "kiln/Dialect/Kernel/IR/Signature.h"
 #include "kiln/Frontend/Passes.h"
 #include "kiln/Support/Spelling.h"
 #include "mlir/AsmParser/AsmParserState.h"
@@ -56,7 +57,7 @@ void kiln::copyArgumentNames(Operation *root, llvm::SourceMgr &sources) {
 }
 
 static LogicalResult keepEntry(ModuleOp program, StringRef entry) {
-  SmallVector<func::FuncOp> functions(program.getOps<func::FuncOp>());
+  SmallVector<func::FuncOp> functions = kernel::getEntries(program);
   auto names = llvm::map_to_vector(
       functions, [](func::FuncOp function) { return function.getName(); });
   if (!functions.empty() && !llvm::is_contained(names, entry))
@@ -65,6 +66,8 @@ static LogicalResult keepEntry(ModuleOp program, StringRef entry) {
   for (func::FuncOp function : functions)
     if (function.getName() != entry)
       function.erase();
+  if (!functions.empty())
+    eraseUnmappedFunctions(program);
   return success();
 }
 

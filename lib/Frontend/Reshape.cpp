@@ -37,14 +37,22 @@ struct ShapeRequest {
 
 class Reshaper {
 public:
-  Reshaper(func::FuncOp function, const kernel::SizeTies &ties)
-      : function(function) {
-    for (const kernel::SizeTie &tie : ties) {
-      if (tie.divisor == 1)
-        classes.unionSets(tie.from, tie.to);
-      else
-        quotients.push_back(tie);
+  explicit Reshaper(func::FuncOp function) : function(function) {}
+
+  /// The functions that the entry maps change with it, and must be its own.
+  LogicalResult collectTies() {
+    if (failed(include(function)))
+      return failure();
+    for (auto experts : function.getOps<kernel::ExpertsOp>()) {
+      func::FuncOp mapped = experts.getFunction();
+      if (failed(include(mapped)))
+        return failure();
+      for (auto [input, argument] :
+           llvm::zip(experts.getInputs(), mapped.getArguments()))
+        tieInside(input, argument);
+      tieInside(experts, mapped.front().getTerminator()->getOperand(0));
     }
+    return success();
   }
 
   LogicalResult request(BlockArgument argument, const ShapeRequest &request) {
@@ -79,22 +87,21 @@ public:
       return success();
     while (propagate())
       ;
-    function.walk([&](Block *block) {
-      llvm::for_each(block->getArguments(), [&](Value v) { retype(v); });
-      for (Operation &op : *block)
-        llvm::for_each(op.getResults(), [&](Value v) { retype(v); });
-    });
-    function.walk(reshapeSplat);
-    Block &body = function.front();
-    function.setType(
-        FunctionType::get(function.getContext(), body.getArgumentTypes(),
-                          body.getTerminator()->getOperandTypes()));
+    for (func::FuncOp one : functions)
+      retype(one);
 
     ScopedDiagnosticHandler addCause(function.getContext(), [](Diagnostic &d) {
       d << " (after --shape)";
       return failure();
     });
-    return failure(failed(verify(function)) || failed(verifyEntry(function)));
+    SymbolTableCollection symbols;
+    for (func::FuncOp one : functions)
+      if (failed(verify(one)))
+        return failure();
+    for (auto experts : function.getOps<kernel::ExpertsOp>())
+      if (failed(experts.verifySymbolUses(symbols)))
+        return failure();
+    return verifyEntry(function);
   }
 
 private:
@@ -102,6 +109,30 @@ private:
     Shape sizes;
     StringRef cause;
   };
+
+  LogicalResult include(func::FuncOp one) {
+    FailureOr<kernel::SizeTies> ties = kernel::SizeTies::collect(one);
+    if (failed(ties))
+      return failure();
+    for (const kernel::SizeTie &tie : *ties) {
+      if (tie.divisor == 1)
+        classes.unionSets(tie.from, tie.to);
+      else
+        quotients.push_back(tie);
+    }
+    functions.push_back(one);
+    return success();
+  }
+
+  /// An expert's `?` stays, whatever becomes of the rows outside.
+  void tieInside(Value outer, Value inner) {
+    auto type = cast<RankedTensorType>(inner.getType());
+    int64_t leading =
+        cast<RankedTensorType>(outer.getType()).getRank() - type.getRank();
+    for (int64_t dim = 0; dim < type.getRank(); ++dim)
+      if (!type.isDynamicDim(dim))
+        classes.unionSets({outer, leading + dim}, {inner, dim});
+  }
 
   Dimension classOf(Dimension dimension) {
     return classes.getOrInsertLeaderValue(dimension);
@@ -121,6 +152,18 @@ private:
       chosen.try_emplace(classOf(tie.to), blocks);
     }
     return chosen.size() > before;
+  }
+
+  void retype(func::FuncOp one) {
+    one.walk([&](Block *block) {
+      llvm::for_each(block->getArguments(), [&](Value v) { retype(v); });
+      for (Operation &op : *block)
+        llvm::for_each(op.getResults(), [&](Value v) { retype(v); });
+    });
+    one.walk(reshapeSplat);
+    Block &body = one.front();
+    one.setType(FunctionType::get(one.getContext(), body.getArgumentTypes(),
+                                  body.getTerminator()->getOperandTypes()));
   }
 
   void retype(Value value) {
@@ -154,6 +197,8 @@ private:
   }
 
   func::FuncOp function;
+  /// The entry, and those that it maps.
+  SmallVector<func::FuncOp> functions;
   llvm::EquivalenceClasses<Dimension> classes;
   SmallVector<kernel::SizeTie> quotients;
   DenseMap<Dimension, Choice> chosen;
@@ -179,6 +224,16 @@ static FailureOr<ShapeRequest> parseRequest(StringRef text, Location loc) {
   return request;
 }
 
+/// Gives each `experts` a function of its own, since their sizes may now part.
+static void separateMappedFunctions(ModuleOp program) {
+  SymbolTable symbols(program);
+  DenseSet<StringRef> taken;
+  for (func::FuncOp entry : kernel::getEntries(program))
+    for (auto experts : entry.getOps<kernel::ExpertsOp>())
+      if (!taken.insert(experts.getCallee()).second)
+        experts.setCallee(symbols.insert(experts.getFunction().clone()));
+}
+
 LogicalResult kiln::applyShapes(ModuleOp program,
                                 ArrayRef<std::string> shapes) {
   if (shapes.empty())
@@ -186,7 +241,7 @@ LogicalResult kiln::applyShapes(ModuleOp program,
   Location nowhere = UnknownLoc::get(program.getContext());
   llvm::SetVector<std::string, std::vector<std::string>, std::set<std::string>>
       names;
-  for (auto function : program.getOps<func::FuncOp>())
+  for (func::FuncOp function : kernel::getEntries(program))
     for (unsigned index : llvm::seq(function.getNumArguments()))
       names.insert(kernel::getArgumentInfo(function, index).name);
 
@@ -203,15 +258,15 @@ LogicalResult kiln::applyShapes(ModuleOp program,
     requests.push_back(*request);
   }
 
-  for (auto function : program.getOps<func::FuncOp>()) {
+  separateMappedFunctions(program);
+  for (func::FuncOp function : kernel::getEntries(program)) {
     if (isFused(function))
       return emitError(function.getLoc())
              << "--shape cannot change @" << function.getName()
              << ", which is already fused; give it the original program";
-    FailureOr<kernel::SizeTies> ties = kernel::SizeTies::collect(function);
-    if (failed(ties))
+    Reshaper reshaper(function);
+    if (failed(reshaper.collectTies()))
       return failure();
-    Reshaper reshaper(function, *ties);
     for (BlockArgument argument : function.getArguments()) {
       std::string name =
           kernel::getArgumentInfo(function, argument.getArgNumber()).name;

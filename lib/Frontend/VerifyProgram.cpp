@@ -12,6 +12,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringSet.h"
 
 using namespace mlir;
@@ -67,6 +68,10 @@ static LogicalResult verifyType(Location loc, Type type, bool isMask = false) {
   return tensor ? verifyShape(loc, tensor) : success();
 }
 
+static bool isIndex(Type type) {
+  return hasElements(type, &ElementInfo::isIndex);
+}
+
 static bool makesMask(Operation *op) {
   return isa<arith::CmpFOp, math::IsFiniteOp, math::IsInfOp, math::IsNaNOp,
              math::IsNormalOp>(op);
@@ -116,6 +121,10 @@ static LogicalResult verifyElementwise(Operation *op) {
   if (llvm::any_of(op->getOperandTypes(), isFP8) && !isa<arith::ExtFOp>(op))
     return refuse() << "cannot compute on FP8; widen it first, with "
                        "kernel.dequantize or arith.extf";
+  if (llvm::any_of(op->getOperandTypes(), isIndex))
+    return refuse()
+           << "cannot compute on integers, which only hold ids, counts "
+              "and positions";
   if (auto cast = dyn_cast<arith::TruncFOp>(op);
       cast && cast.getRoundingmode() &&
       cast.getRoundingmode() != arith::RoundingMode::to_nearest_even)
@@ -131,6 +140,13 @@ static LogicalResult verifyElementwise(Operation *op) {
       !isa<FloatAttr, SplatElementsAttr>(constant.getValue()))
     return refuse() << "must be a scalar or a splat; pass other data as an "
                        "argument";
+  if (auto constant = dyn_cast<arith::ConstantOp>(op);
+      constant && isIndex(constant.getType())) {
+    auto splat = dyn_cast<SplatElementsAttr>(constant.getValue());
+    if (!splat || !splat.getSplatValue<APInt>().isSignedIntN(25))
+      return refuse() << "of integers must be a splat of less than 2^24; pass "
+                         "other data as an argument";
+  }
   return success();
 }
 
@@ -203,6 +219,17 @@ static LogicalResult verifyBufferType(Location loc, Type type) {
   return verifyType(loc, type);
 }
 
+/// A batch of column-major matrices does not fold into one matrix of rows.
+static LogicalResult verifyBatchLayout(Operation *user,
+                                       const BufferInfo &buffer) {
+  if (buffer.type.getRank() != 3 || !buffer.layout.columnMajor ||
+      isa<kernel::ExpertsOp>(user))
+    return success();
+  return emitError(user->getLoc())
+         << "'" << buffer.name << "' is col_major at rank 3, which only the "
+         << "operands of 'kernel.experts' can be; declare it row_major";
+}
+
 static LogicalResult verifyOverwrites(func::FuncOp function,
                                       const kernel::Sizes &sizes,
                                       ArrayRef<BufferInfo> arguments) {
@@ -255,6 +282,21 @@ static LogicalResult verifyOneBlock(func::FuncOp function) {
                    "choose between values with arith.select");
 }
 
+/// The function has no calls.
+static LogicalResult verifyMapped(kernel::ExpertsOp experts) {
+  func::FuncOp function = experts.getFunction();
+  if (failed(verifyOneBlock(function)))
+    return failure();
+  for (Value argument : function.getArguments())
+    if (failed(verifyType(argument.getLoc(), argument.getType())))
+      return failure();
+  for (Operation &op : function.front())
+    if (failed(verifyOp(&op)))
+      return failure();
+  return failure(failed(verifyPrefixes(function)) ||
+                 failed(verifyRowsApart(function, experts)));
+}
+
 bool kiln::isFused(func::FuncOp function) {
   return kernel::getLastStep(function) != kernel::FusionStep::None;
 }
@@ -294,6 +336,11 @@ LogicalResult kiln::verifyEntry(func::FuncOp function) {
       return failure();
   if (failed(verifyPrefixes(function)))
     return failure();
+  DenseSet<StringRef> mapped;
+  for (auto experts : function.getOps<kernel::ExpertsOp>())
+    if (mapped.insert(experts.getCallee()).second &&
+        failed(verifyMapped(experts)))
+      return failure();
   for (Type type : function.getResultTypes())
     if (failed(verifyBufferType(loc, type)))
       return failure();
@@ -309,6 +356,15 @@ LogicalResult kiln::verifyEntry(func::FuncOp function) {
       return emitError(loc)
              << "two buffers of @" << function.getName() << " are named '"
              << buffer.name << "'; give one of them another kernel.name";
+
+  for (auto [argument, buffer] : llvm::zip(function.getArguments(), buffers))
+    for (Operation *user : argument.getUsers())
+      if (failed(verifyBatchLayout(user, buffer)))
+        return failure();
+  for (const BufferInfo &buffer :
+       llvm::drop_begin(buffers, function.getNumArguments()))
+    if (failed(verifyBatchLayout(function, buffer)))
+      return failure();
 
   FailureOr<kernel::Sizes> sizes = kernel::Sizes::infer(function);
   if (failed(sizes))
@@ -342,6 +398,14 @@ public:
     active.erase(function);
     flat.insert(function);
     return success();
+  }
+
+  /// The functions that a flat entry maps over experts.
+  SmallVector<func::FuncOp> getMapped(func::FuncOp entry) {
+    llvm::SetVector<func::FuncOp, SmallVector<func::FuncOp>> mapped;
+    for (auto experts : entry.getOps<kernel::ExpertsOp>())
+      mapped.insert(symbols.lookup<func::FuncOp>(experts.getCallee()));
+    return mapped.takeVector();
   }
 
 private:
@@ -414,13 +478,13 @@ static WalkResult verifyLowered(Operation *op) {
 }
 
 LogicalResult kiln::verifyProgram(ModuleOp program) {
-  SmallVector<func::FuncOp> entries, helpers;
+  SmallVector<func::FuncOp> entries = kernel::getEntries(program);
   bool lowered = false;
   for (Operation &op : program.getOps()) {
-    if (auto function = dyn_cast<func::FuncOp>(op))
-      (function.isPublic() ? entries : helpers).push_back(function);
-    else if (llvm::is_contained({"launch", "tile", "gpu"},
-                                op.getName().getDialectNamespace()))
+    if (isa<func::FuncOp>(op))
+      continue;
+    if (llvm::is_contained({"launch", "tile", "gpu"},
+                           op.getName().getDialectNamespace()))
       lowered = true;
     else
       return emitError(op.getLoc())
@@ -436,13 +500,19 @@ LogicalResult kiln::verifyProgram(ModuleOp program) {
 
   Inliner inliner(program);
   for (func::FuncOp entry : entries) {
-    if (failed(inliner.flatten(entry)) || failed(verifyEntry(entry)))
+    if (failed(inliner.flatten(entry)))
+      return failure();
+    SmallVector<func::FuncOp> mapped = inliner.getMapped(entry);
+    for (func::FuncOp function : mapped)
+      if (failed(inliner.flatten(function)))
+        return failure();
+    if (failed(verifyEntry(entry)))
       return failure();
     shortenChains(entry);
+    llvm::for_each(mapped, shortenChains);
   }
   if (!lowered)
-    for (func::FuncOp helper : helpers)
-      helper.erase();
+    eraseUnmappedFunctions(program);
   return success();
 }
 

@@ -81,7 +81,8 @@ reference::Call generateCall(func::FuncOp entry, const RandomProgram &program) {
     std::string name =
         kernel::getArgumentInfo(entry, argument.getArgNumber()).name;
     Dice dice(program.seed ^ llvm::xxh3_64bits(name));
-    runtime::RandomOptions options = chooseRandomOptions(argument, 0);
+    runtime::RandomOptions options =
+        chooseRandomOptions(argument, 0, program.m);
     options.seed = dice.below(INT32_MAX);
     Tensor &tensor = call.arguments.emplace_back(
         runtime::makeRandom(reference::getElementType(argument.getType()),

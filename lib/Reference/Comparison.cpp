@@ -58,6 +58,10 @@ Comparison compare(const Tensor &actual, const Matrix<float> &expected,
   double largestError = 0, values = 0, errors = 0, bounds = 0;
   double typical = getTypicalSize(expected);
   for (int64_t i = 0; i < expected.size(); ++i) {
+    if (!allowed.isSpecified(i / allowed.columns)) {
+      --result.elements;
+      continue;
+    }
     float value = actual.get(i);
     result.exact += allowed[i].isPoint();
     result.differing += !Interval(expected[i]).contains(value);
@@ -76,7 +80,8 @@ Comparison compare(const Tensor &actual, const Matrix<float> &expected,
     double bound = boundOf(expected[i], allowed[i]);
     // Where all values are 0, there is nothing to measure a bound against.
     double size = std::max<double>(typical, std::fabs(expected[i]));
-    result.loose += std::isinf(bound) || (size > 0 && bound > size / 2);
+    result.loose += !allowed[i].isPoint() &&
+                    (std::isinf(bound) || (size > 0 && bound > size / 2));
     if (std::isfinite(expected[i] + error + bound)) {
       values += double(expected[i]) * expected[i];
       errors += error * error;

@@ -3,6 +3,7 @@
 #include "Interpreter.h"
 
 #include "Ops.h"
+#include "Routing.h"
 #include "kiln/Dialect/ElementTypes.h"
 #include "kiln/Dialect/Kernel/IR/KernelOps.h"
 #include "kiln/Runtime/Support.h"
@@ -29,11 +30,11 @@ namespace {
 template <typename T>
 class Interpreter {
 public:
-  Interpreter(const Call &call, const Sizes &sizes, Reached<T> reached)
-      : call(call), sizes(sizes), reached(reached) {
-    for (Operation &op : func::FuncOp(call.entry).front())
-      for (Value operand : op.getOperands())
-        lastUsers[operand] = &op;
+  Interpreter(const Call &call, const Sizes &sizes, Reached<T> observer,
+              Shown shown = nullptr)
+      : Interpreter(call.entry, sizes, call.m, observer) {
+    arguments = call.arguments;
+    this->shown = shown;
   }
 
   /// False if there is no such op.
@@ -45,7 +46,8 @@ public:
     }
     if (!dispatch(op))
       return false;
-    for (Value result : op->getResults())
+    // The weights of `route` follow from its ids, so it has shown those.
+    for (Value result : op->getResults().drop_front(isa<RouteOp>(op)))
       reached({result}, *values[result]);
     for (Value operand : op->getOperands())
       if (lastUsers[operand] == op)
@@ -56,8 +58,28 @@ public:
 private:
   using Step = Point::Step;
 
+  Interpreter(func::FuncOp function, const Sizes &sizes, int64_t m,
+              Reached<T> observer)
+      : sizes(sizes), m(m), observer(observer) {
+    for (Operation &op : function.front())
+      for (Value operand : op.getOperands())
+        lastUsers[operand] = &op;
+  }
+
+  void reached(Point point, Matrix<T> &matrix) {
+    if (!expert)
+      return observer(point, matrix, {});
+    Type type = point.value.getType();
+    if (!ExpertsOp::isRows(type) || cast<ShapedType>(type).getRank() != 2)
+      return;
+    point.within = expert->op;
+    observer(point, matrix, expert->share.slots);
+    point.isShared = true;
+    observer(point, matrix, expert->share.rows);
+  }
+
   Matrix<T> &out(Value value) {
-    SmallVector<int64_t> shape = sizes.getShape(value, call.m);
+    SmallVector<int64_t> shape = sizes.getShape(value, m);
     int64_t columns = shape.empty() ? 1 : shape.pop_back_val();
     return *(values[value] =
                  std::make_unique<Matrix<T>>(getElementType(value.getType()),
@@ -67,8 +89,11 @@ private:
   /// An argument is widened only while it is needed.
   const Matrix<T> &in(Value value) {
     if (!values.contains(value)) {
-      copy(call.arguments[cast<BlockArgument>(value).getArgNumber()],
-           out(value));
+      unsigned number = cast<BlockArgument>(value).getArgNumber();
+      if (expert)
+        expert->caller.pass(*expert, number, out(value));
+      else
+        copy(arguments[number], out(value));
       reached({value}, *values[value]);
     }
     return *values[value];
@@ -83,10 +108,11 @@ private:
                        LayerNormBackwardOp, GatedActOp, GatedActBackwardOp,
                        GatedMlpOp, QuantizeOp, QuantizeStaticOp, DequantizeOp,
                        MatmulOp, ScaledMatmulOp, TransposeOp, BroadcastOp,
-                       SumRowsOp, arith::ConstantOp>([&](auto op) {
+                       SumRowsOp, RouteOp, arith::ConstantOp>([&](auto op) {
           visit(op);
           return true;
         })
+        .Case([&](ExpertsOp op) { return visit(op); })
         .Case([&](arith::CmpFOp op) {
           return elementwise(op, stringifyEnum(op.getPredicate()), op);
         })
@@ -110,10 +136,11 @@ private:
 
   void visit(arith::ConstantOp op) {
     auto splat = dyn_cast<SplatElementsAttr>(op.getValue());
-    APFloat value = splat ? splat.getSplatValue<APFloat>()
-                          : cast<FloatAttr>(op.getValue()).getValue();
+    Attribute value = splat ? splat.getSplatValue<Attribute>() : op.getValue();
+    auto integer = dyn_cast<IntegerAttr>(value);
     Matrix<T> scalar(ElementType::F32, 1, 1);
-    scalar.set(0, value.convertToFloat());
+    scalar.set(0, integer ? static_cast<float>(integer.getInt())
+                          : cast<FloatAttr>(value).getValue().convertToFloat());
     Ops<T>::broadcast(scalar, out(op));
   }
 
@@ -284,9 +311,86 @@ private:
     out(op.getOutput()) = project(op, h, op.getDown());
   }
 
-  const Call &call;
+  void visit(RouteOp op) {
+    Routing routing = op.getRouting();
+    const Matrix<T> &logits = in(op.getLogits());
+    Matrix<T> s = Experts<T>::score(routing.score, logits);
+    std::optional<Matrix<float>> theirs;
+    if (shown)
+      theirs = shown({op.getIds()});
+    Matrix<T> &ids = out(op.getIds());
+    Experts<T>::choose(routing, logits, s, maybeIn(op.getBias()),
+                       theirs ? &*theirs : nullptr, ids);
+    reached({op.getIds()}, ids);
+    Experts<T>::weigh(routing, s, ids, out(op.getWeights()));
+  }
+
+  /// One expert's call of the function that `op` maps.
+  struct Expert {
+    Interpreter &caller;
+    ExpertsOp op;
+    func::FuncOp function;
+    int64_t number;
+    const Share &share;
+  };
+
+  /// Fills an argument of that call. Only the one expert's tensor is widened.
+  void pass(Expert call, unsigned number, Matrix<T> &argument) {
+    Value input = call.op.getInputs()[number];
+    int64_t first = call.number * argument.size();
+    if (ExpertsOp::isRows(call.function.getArgumentTypes()[number])) {
+      const Matrix<T> &all = in(input);
+      argument.gather(call.share.rows, [&](int64_t i) { return all[i]; });
+    } else if (auto stored = dyn_cast<BlockArgument>(input)) {
+      argument.assign(arguments[stored.getArgNumber()], first);
+    } else {
+      const Matrix<T> &all = in(input);
+      for (int64_t i = 0; i < argument.size(); ++i)
+        argument.set(i, all[first + i]);
+    }
+  }
+
+  bool visit(ExpertsOp op) {
+    func::FuncOp function = op.getFunction();
+    FailureOr<Sizes> inside = Sizes::infer(function);
+    if (failed(inside))
+      return false;
+    for (OpOperand *rows : op.getRowOperands())
+      in(rows->get());
+    Matrix<T> &y = out(op.getOutput());
+    std::vector<Share> shares =
+        op.getIds() ? Experts<T>::shareByIds(in(op.getIds()), op.getFirst(),
+                                             op.getNumExperts())
+                    : Experts<T>::shareByCounts(in(op.getCounts()),
+                                                y.rows / op.getNumExperts());
+
+    Value returned = function.front().getTerminator()->getOperand(0);
+    auto results = Matrix<T>::unspecified(getElementType(returned.getType()),
+                                          y.rows * op.getNumSlots(), y.columns);
+    for (auto [number, share] : llvm::enumerate(shares)) {
+      if (share.rows.empty())
+        continue;
+      Interpreter callee(function, *inside, share.rows.size(), observer);
+      callee.expert.emplace(*this, op, function, number, share);
+      for (Operation &step : function.front())
+        if (!callee.run(&step))
+          return false;
+      results.scatter(callee.in(returned), share.slots);
+    }
+    if (op.getIds())
+      Experts<T>::combine(results, in(op.getIds()), in(op.getWeights()), y);
+    else
+      y = std::move(results);
+    return true;
+  }
+
   const Sizes &sizes;
-  Reached<T> reached;
+  int64_t m;
+  Reached<T> observer;
+  Shown shown = nullptr;
+  /// An entry has arguments, and a mapped function an expert.
+  ArrayRef<runtime::Tensor> arguments;
+  std::optional<Expert> expert;
   DenseMap<Value, Operation *> lastUsers;
   DenseMap<Value, std::unique_ptr<Matrix<T>>> values;
 };
@@ -294,9 +398,9 @@ private:
 } // namespace
 
 Error interpret(const Call &call, const Sizes &sizes, Reached<float> specified,
-                Reached<Interval> allowed) {
+                Reached<Interval> allowed, Shown shown) {
   Interpreter<float> floats(call, sizes, specified);
-  Interpreter<Interval> intervals(call, sizes, allowed);
+  Interpreter<Interval> intervals(call, sizes, allowed, shown);
   for (Operation &op : func::FuncOp(call.entry).front())
     if (!floats.run(&op) || (allowed && !intervals.run(&op)))
       return makeError("the reference runs programs as users write them, and "

@@ -130,7 +130,7 @@ T minimum(T x, T y) {
 /// To nearest even. FP8 saturates, and the other types overflow to infinity.
 template <typename T>
 T roundTo(ElementType type, T x) {
-  if (type == ElementType::F32)
+  if (type == ElementType::F32 || getInfo(type).isIndex())
     return x;
   return map(x, [&](float v) {
     return runtime::decode(type, runtime::encode(type, v));
@@ -245,11 +245,42 @@ public:
     set(row * columns + column, value);
   }
 
-  /// The tensor has this matrix's type and size.
-  void assign(const runtime::Tensor &tensor) {
+  /// A matrix of zeros, which a back end may hold anything in place of.
+  static Matrix unspecified(ElementType type, int64_t rows, int64_t columns) {
+    Matrix matrix(type, rows, columns);
+    matrix.isUnspecified.assign(rows, true);
+    if constexpr (std::is_same_v<T, Interval>) {
+      matrix.low.assign(matrix.size(), Interval::anything().low);
+      matrix.high.assign(matrix.size(), Interval::anything().high);
+    }
+    return matrix;
+  }
+  bool isSpecified(int64_t row) const {
+    return isUnspecified.empty() || !isUnspecified[row];
+  }
+
+  /// Makes row `places[i]` the `i`th of `part`.
+  void scatter(const Matrix &part, llvm::ArrayRef<int64_t> places) {
+    for (int64_t row = 0; row < part.rows; ++row) {
+      for (int64_t column = 0; column < columns; ++column)
+        set(places[row], column, part(row, column));
+      if (!isUnspecified.empty())
+        isUnspecified[places[row]] = false;
+    }
+  }
+
+  /// The reverse. `element` takes an index into the whole.
+  void gather(llvm::ArrayRef<int64_t> places, auto element) {
+    for (int64_t row = 0; row < rows; ++row)
+      for (int64_t column = 0; column < columns; ++column)
+        set(row, column, element(places[row] * columns + column));
+  }
+
+  /// The tensor has this matrix's type, and its size from element `first` on.
+  void assign(const runtime::Tensor &tensor, int64_t first = 0) {
     high = std::vector<float>();
     for (int64_t index = 0; index < size(); ++index)
-      low[index] = tensor.get(index);
+      low[index] = tensor.get(first + index);
   }
 
   ElementType type = ElementType::F32;
@@ -259,6 +290,8 @@ private:
   std::vector<float> low;
   /// Empty while every element is a single value.
   std::vector<float> high;
+  /// For each row, or empty.
+  std::vector<bool> isUnspecified;
 };
 
 } // namespace kiln::reference

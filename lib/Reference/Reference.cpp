@@ -24,6 +24,14 @@ namespace kiln::reference {
 //===----------------------------------------------------------------------===//
 
 runtime::Shape Point::getShape(const Sizes &sizes, int64_t m) const {
+  if (auto experts = dyn_cast_if_present<ExpertsOp>(within)) {
+    runtime::Shape shape = sizes.getShape(experts.getOutput(), m);
+    shape.back() =
+        Point{value, step}.getShape(*Sizes::infer(experts.getFunction()), 1)[1];
+    if (experts.getIds() && !isShared)
+      shape.insert(&shape.back(), experts.getNumSlots());
+    return shape;
+  }
   if (step == Step::Value)
     return sizes.getShape(value, m);
   auto op = value.getDefiningOp<GatedMlpOp>();
@@ -54,6 +62,15 @@ std::string Point::describe() const {
   if (auto place = op->getLoc()->findInstanceOf<FileLineColLoc>())
     out << " at " << place.getLine() << ":" << place.getColumn();
   return text;
+}
+
+static ElementType getElementType(Point point) {
+  using Step = Point::Step;
+  if (point.step == Step::InputCodes || point.step == Step::HiddenCodes)
+    return ElementType::F8E4M3FN;
+  if (point.step == Step::InputScales || point.step == Step::HiddenScales)
+    return ElementType::F32;
+  return getElementType(point.value.getType());
 }
 
 static bool isQuantized(Point point) {
@@ -89,10 +106,19 @@ static Error verifyMemory(const Call &call, const Sizes &sizes) {
   constexpr double kBytesPerElement = 16;
   double memory = double(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
   for (Operation &op : func::FuncOp(call.entry).front()) {
+    auto countBytes = [&](Value value) {
+      return llvm::product_of(sizes.getShape(value, call.m), kBytesPerElement);
+    };
     double bytes = 0;
     for (Value value : llvm::concat<Value>(op.getOperands(), op.getResults()))
-      bytes +=
-          llvm::product_of(sizes.getShape(value, call.m), kBytesPerElement);
+      bytes += countBytes(value);
+    // One expert is widened at a time, and each slot has a result.
+    if (auto experts = dyn_cast<ExpertsOp>(op)) {
+      for (OpOperand *tensor : experts.getExpertOperands())
+        bytes -=
+            countBytes(tensor->get()) * (1 - 1.0 / experts.getNumExperts());
+      bytes += countBytes(experts) * experts.getNumSlots();
+    }
     if (bytes > memory)
       return makeError("the reference needs about {0:F0} MiB for '{1}', and "
                        "this machine has {2:F0} MiB; use smaller sizes",
@@ -146,16 +172,22 @@ public:
 
   Error run(const Call &call, const Sizes &sizes, Visitor visit) {
     size_t visited = 0;
-    auto specified = [&](Point point, Matrix<float> &values) {
-      if (!isExact && !stops.contains(getKey(point)))
+    auto specified = [&](Point point, Matrix<float> &values,
+                         ArrayRef<int64_t> rows) {
+      if ((!isExact || point.isShared) && !stops.contains(getKey(point)))
         return;
       Stop &stop = stops[getKey(point)];
+      if (point.within) {
+        open(stop, point, sizes, call.m);
+        stop.specified.scatter(values, rows);
+        return feedRows(stop, values, rows);
+      }
       stop.specified = values;
       if (const Observation *fed = findFed(stop);
           fed && fed->tensor && fits(*fed, values))
         copy(*fed->tensor, values);
     };
-    auto allowed = [&](Point point, Matrix<Interval> &values) {
+    auto judge = [&](Point point, Matrix<Interval> &values) {
       auto found = stops.find(getKey(point));
       if (found == stops.end())
         return;
@@ -173,7 +205,40 @@ public:
         for (int64_t i = 0; i < values.size(); ++i)
           values.set(i, stop.specified[i]);
     };
-    if (Error error = interpret(call, sizes, specified, allowed))
+    auto allowed = [&](Point point, Matrix<Interval> &values,
+                       ArrayRef<int64_t> rows) {
+      if (point.within) {
+        if (auto found = stops.find(getKey(point)); found != stops.end()) {
+          found->second.allowed.scatter(values, rows);
+          feedRows(found->second, values, rows);
+        }
+        return;
+      }
+      // Its result comes last, so all that lies within `experts` is complete.
+      if (Operation *experts = point.value.getDefiningOp<ExpertsOp>()) {
+        for (const Observation &observation : observations) {
+          auto found = stops.find(getKey(observation.point));
+          if (observation.point.within != experts || found == stops.end())
+            continue;
+          open(found->second, observation.point, sizes, call.m);
+          Matrix<Interval> whole = std::move(found->second.allowed);
+          judge(observation.point, whole);
+        }
+      }
+      judge(point, values);
+    };
+    auto shown = [&](Point point) -> std::optional<Matrix<float>> {
+      auto found = stops.find(getKey(point));
+      const Observation *fed =
+          found == stops.end() ? nullptr : findFed(found->second);
+      if (!fed && !isExact)
+        return std::nullopt;
+      Matrix<float> values = found->second.specified;
+      if (fed && fed->tensor && fits(*fed, values))
+        copy(*fed->tensor, values);
+      return values;
+    };
+    if (Error error = interpret(call, sizes, specified, allowed, shown))
       return error;
     if (visited != observations.size())
       return makeError("the back end shows a tensor that @{0} does not compute",
@@ -185,10 +250,35 @@ private:
   struct Stop {
     SmallVector<size_t, 1> indices;
     Matrix<float> specified;
+    /// Only within `experts`, where it is put together expert by expert.
+    Matrix<Interval> allowed;
   };
-  using Key = std::pair<Value, unsigned>;
+  using Key = std::tuple<Value, unsigned, Operation *, unsigned>;
 
-  static Key getKey(Point point) { return {point.value, unsigned(point.step)}; }
+  static Key getKey(Point point) {
+    return {point.value, unsigned(point.step), point.within, point.isShared};
+  }
+
+  /// Gives a stop within `experts` its matrices, unless it has them.
+  static void open(Stop &stop, Point point, const Sizes &sizes, int64_t m) {
+    if (stop.specified.columns)
+      return;
+    runtime::Shape shape = point.getShape(sizes, m);
+    int64_t columns = shape.pop_back_val(), rows = llvm::product_of(shape);
+    ElementType type = getElementType(point);
+    stop.specified = Matrix<float>::unspecified(type, rows, columns);
+    stop.allowed = Matrix<Interval>::unspecified(type, rows, columns);
+  }
+
+  template <typename T>
+  void feedRows(const Stop &stop, Matrix<T> &values,
+                ArrayRef<int64_t> rows) const {
+    const Observation *fed = findFed(stop);
+    if (fed && fed->tensor && fits(*fed, stop.specified))
+      values.gather(rows, [&](int64_t i) { return fed->tensor->get(i); });
+    else if (fed || isExact)
+      values.gather(rows, [&](int64_t i) { return stop.specified[i]; });
+  }
 
   static bool fits(const Observation &observation,
                    const Matrix<float> &values) {
@@ -221,13 +311,19 @@ Expected<std::vector<Tensor>> evaluate(const Call &call) {
     return sizes.takeError();
   ValueRange returned = getReturned(call.entry);
   std::vector<Tensor> results(returned.size());
-  if (Error error =
-          interpret(call, *sizes, [&](Point point, Matrix<float> &values) {
+  if (Error error = interpret(
+          call, *sizes,
+          [&](Point point, Matrix<float> &values, ArrayRef<int64_t>) {
             for (auto [value, result] : llvm::zip(returned, results))
               if (point == Point{value})
                 result = makeTensor(values, point.getShape(*sizes, call.m));
           }))
     return error;
+  // A matrix holds f32, which would round a large integer.
+  for (auto [value, result] : llvm::zip(returned, results))
+    if (auto argument = dyn_cast<BlockArgument>(value);
+        argument && getInfo(result.getElementType()).isIndex())
+      result = call.arguments[argument.getArgNumber()];
   return results;
 }
 
@@ -263,7 +359,9 @@ static void inheritOutcomes(func::FuncOp entry,
   };
   for (auto [observation, comparison] : llvm::drop_begin(
            llvm::zip(observations, comparisons), entry.getNumResults()))
-    lower(observation.point.value, comparison.getOutcome());
+    lower(observation.point.within ? observation.point.within->getResult(0)
+                                   : observation.point.value,
+          comparison.getOutcome());
   for (Operation &op : entry.front())
     for (Value operand : op.getOperands())
       for (Value result : op.getResults())

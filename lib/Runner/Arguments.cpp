@@ -29,7 +29,25 @@ namespace kiln::runner {
 /// Undoes the spread that `fillRandom` gives to FP8 codes.
 constexpr float kCodeScale = 1.0f / 64;
 
-static RandomOptions suitUse(Operation *op, Value value) {
+static RandomOptions suitUsers(Value value, int64_t m);
+
+/// Ids name the experts at hand, and as many before them as `first` skips.
+static RandomOptions suitExperts(ExpertsOp op, Value value, int64_t m) {
+  auto below = [](int64_t bound) {
+    return RandomOptions{.magnitude = static_cast<float>(bound)};
+  };
+  if (value == op.getIds())
+    return below(op.getFirst() + op.getNumExperts());
+  if (value == op.getCounts())
+    return below(
+        (op.getType().isDynamicDim(1) ? m : op.getType().getDimSize(1)) + 1);
+  if (value == op.getWeights())
+    return {.magnitude = 1.0F / op.getNumSlots(), .positive = true};
+  unsigned number = llvm::find(op.getInputs(), value) - op.getInputs().begin();
+  return suitUsers(op.getFunction().getArgument(number), m);
+}
+
+static RandomOptions suitUse(Operation *op, Value value, int64_t m) {
   RandomOptions options;
   auto scale = [&](Value operand, float magnitude) {
     if (operand == value)
@@ -55,6 +73,11 @@ static RandomOptions suitUse(Operation *op, Value value) {
         scale(op.getLhsScale(), kCodeScale);
         weight(op.getScaledRhs());
       })
+      .Case([&](RouteOp op) {
+        if (value == op.getBias())
+          options.magnitude = 1.0F / 16;
+      })
+      .Case([&](ExpertsOp op) { options = suitExperts(op, value, m); })
       .Case([&](GatedMlpOp op) {
         for (ScaledOperand operand : {op.getGate(), op.getUp(), op.getDown()})
           weight(operand);
@@ -62,15 +85,20 @@ static RandomOptions suitUse(Operation *op, Value value) {
   return options;
 }
 
-RandomOptions chooseRandomOptions(BlockArgument argument, uint64_t seed) {
+static RandomOptions suitUsers(Value value, int64_t m) {
   RandomOptions options;
-  Value value = argument;
   while (value.hasOneUse() &&
          isa<TransposeOp, BroadcastOp, CastOpInterface>(*value.user_begin()))
     value = value.user_begin()->getResult(0);
   for (Operation *user : value.getUsers())
     if (!options.positive && options.magnitude == 1)
-      options = suitUse(user, value);
+      options = suitUse(user, value, m);
+  return options;
+}
+
+RandomOptions chooseRandomOptions(BlockArgument argument, uint64_t seed,
+                                  int64_t m) {
+  RandomOptions options = suitUsers(argument, m);
   options.seed = seed * 1000 + argument.getArgNumber();
   return options;
 }
@@ -246,7 +274,7 @@ ArgumentSource::makeCall(func::FuncOp entry,
   for (auto [name, argument, tensor] :
        llvm::zip(names, entry.getArguments(), call.arguments)) {
     if (seed && !bindings.contains(name) && !contains(name)) {
-      seeded[name] = chooseRandomOptions(argument, *seed);
+      seeded[name] = {};
       continue;
     }
     if (Error error = readArgument(name).moveInto(tensor))
@@ -285,9 +313,11 @@ ArgumentSource::makeCall(func::FuncOp entry,
                 : Tensor::create(reference::getElementType(type), shape)
                       .moveInto(tensor))
       return atArgument(name, std::move(error));
-    if (random != seeded.end())
-      runtime::fillRandom(tensor.getBytes(), tensor.getElementType(),
-                          random->second);
+    if (random == seeded.end())
+      continue;
+    random->second = chooseRandomOptions(argument, *seed, call.m);
+    runtime::fillRandom(tensor.getBytes(), tensor.getElementType(),
+                        random->second);
   }
   return call;
 }

@@ -3,6 +3,7 @@
 #include "kiln/Runner/Trace.h"
 
 #include "kiln/Dialect/Kernel/Analysis/Plan.h"
+#include "kiln/Dialect/Kernel/IR/Signature.h"
 #include "kiln/Dialect/Kernel/Transforms/Passes.h"
 #include "mlir/IR/AttrTypeSubElements.h"
 #include "mlir/Pass/PassManager.h"
@@ -172,8 +173,8 @@ Trace::check(const reference::Call &call, const runtime::RunResult &run) const {
 FailureOr<FusedProgram> FusedProgram::get(ModuleOp program,
                                           const LoweringOptions &options) {
   FusedProgram fused{program.clone(), {}};
-  auto entries = llvm::to_vector(program.getOps<func::FuncOp>());
-  auto copies = llvm::to_vector(fused.module->getOps<func::FuncOp>());
+  auto entries = getEntries(program);
+  auto copies = getEntries(*fused.module);
   for (auto [entry, copy] : llvm::zip_equal(entries, copies))
     for (auto [op, same] : llvm::zip_equal(entry.front(), copy.front()))
       same.setLoc(OpaqueLoc::get(&op, op.getLoc()));

@@ -88,9 +88,10 @@ bool fromJSON(Json value, ListedBuffer &result, json::Path path) {
   if (!element || !element->isInPrograms())
     return reject(path.field("type"), "expected an element type of Kiln's");
   info.type = element->type;
-  if (order != "row_major" && (order != "col_major" || shape.size() != 2))
+  if (order != "row_major" &&
+      (order != "col_major" || (shape.size() != 2 && shape.size() != 3)))
     return reject(path.field("layout"),
-                  "expected row_major, or col_major at rank 2");
+                  "expected row_major, or col_major at rank 2 or 3");
   info.layout.columnMajor = order == "col_major";
   for (Integer granule : {divisor, pad, leadingAlignment})
     if (granule.value < 1 || granule.value > kMaxGranule)

@@ -20,8 +20,10 @@ Placement Placement::get(ElementType type, ArrayRef<int64_t> shape,
     placement.lines = product_of(shape.drop_back());
     placement.length = shape.back();
   }
-  if (layout.columnMajor)
-    std::swap(placement.lines, placement.length);
+  if (layout.columnMajor) {
+    placement.lines = product_of(shape.drop_back(2)) * shape.back();
+    placement.length = shape.end()[-2];
+  }
   placement.stride = alignTo(
       placement.length + (layout.strided ? extraStride : 0), layout.pad);
   return placement;
@@ -38,13 +40,17 @@ static void copyLines(uint8_t *to, int64_t toStride, const uint8_t *from,
 std::vector<uint8_t> pack(const Tensor &tensor, const Placement &placement) {
   std::vector<uint8_t> bytes(placement.getByteSize(), kPoison);
   const uint8_t *from = tensor.getBytes().data();
-  if (placement.columnMajor)
-    copyTransposed(bytes.data(), placement.stride, from, placement.lines,
-                   placement.length, placement.lines,
-                   getByteWidth(placement.type));
-  else
+  if (!placement.columnMajor) {
     copyLines(bytes.data(), placement.stride, from, placement.length,
               placement);
+    return bytes;
+  }
+  int64_t width = getByteWidth(placement.type);
+  int64_t rows = placement.length, columns = placement.shape.back();
+  for (int64_t line = 0; line < placement.lines; line += columns)
+    copyTransposed(bytes.data() + line * placement.stride * width,
+                   placement.stride, from + line * rows * width, columns, rows,
+                   columns, width);
   return bytes;
 }
 
@@ -62,11 +68,15 @@ Expected<Tensor> unpack(ArrayRef<uint8_t> bytes, const Placement &placement) {
 
   Tensor tensor(placement.type, placement.shape);
   uint8_t *to = tensor.getBytes().data();
-  if (placement.columnMajor)
-    copyTransposed(to, placement.lines, bytes.data(), placement.stride,
-                   placement.lines, placement.length, width);
-  else
+  if (!placement.columnMajor) {
     copyLines(to, placement.length, bytes.data(), placement.stride, placement);
+    return tensor;
+  }
+  int64_t rows = placement.length, columns = placement.shape.back();
+  for (int64_t line = 0; line < placement.lines; line += columns)
+    copyTransposed(to + line * rows * width, columns,
+                   bytes.data() + line * placement.stride * width,
+                   placement.stride, columns, rows, width);
   return tensor;
 }
 

@@ -6,6 +6,7 @@
 #include "kiln/Runtime/Support.h"
 
 #include "llvm/ADT/STLExtras.h"
+#include "llvm/Support/MathExtras.h"
 
 #include <algorithm>
 #include <bit>
@@ -29,13 +30,16 @@ static uint32_t getLargestCode(const ElementInfo &format) {
                      : format.nonFinite == NonFinite::NaN);
 }
 
-float decode(ElementType type, uint32_t bits) {
+float decode(ElementType type, uint64_t word) {
+  auto bits = static_cast<uint32_t>(word);
   if (type == ElementType::F32)
     return std::bit_cast<float>(bits);
   if (type == ElementType::BF16)
     return std::bit_cast<float>(bits << 16);
   const ElementInfo &format = getInfo(type);
   assert(format.isInPrograms());
+  if (format.isIndex())
+    return static_cast<float>(SignExtend64(word, format.bits));
   uint32_t signBit = 1u << (format.bits - 1);
   uint32_t code = bits & (signBit - 1);
   float value;
@@ -52,12 +56,22 @@ float decode(ElementType type, uint32_t bits) {
   return bits & signBit ? -value : value;
 }
 
-uint32_t encode(ElementType type, float value) {
+static uint64_t encodeIndex(int bits, float value) {
+  float limit = std::ldexp(1.0F, bits - 1);
+  int64_t integer = std::isnan(value) ? 0
+                    : value >= limit  ? maxIntN(bits)
+                                      : std::llrint(std::max(value, -limit));
+  return integer & maxUIntN(bits);
+}
+
+uint64_t encode(ElementType type, float value) {
   auto bits = std::bit_cast<uint32_t>(value);
   if (type == ElementType::F32)
     return bits;
   const ElementInfo &format = getInfo(type);
   assert(format.isInPrograms());
+  if (format.isIndex())
+    return encodeIndex(format.bits, value);
   uint32_t signBit = 1u << (format.bits - 1);
   if (std::isnan(value))
     return signBit - 1;
@@ -118,15 +132,19 @@ Expected<Tensor> Tensor::create(ElementType type, ArrayRef<int64_t> shape) {
   return Tensor(type, shape);
 }
 
-uint32_t Tensor::getBits(int64_t index) const {
+uint64_t Tensor::getBits(int64_t index) const {
   int64_t width = getByteWidth(type);
-  uint32_t bits = 0;
+  uint64_t bits = 0;
   for (int64_t byte = 0; byte < width; ++byte)
-    bits |= uint32_t(bytes[index * width + byte]) << (8 * byte);
+    bits |= uint64_t(bytes[index * width + byte]) << (8 * byte);
   return bits;
 }
 
-void Tensor::setBits(int64_t index, uint32_t bits) {
+int64_t Tensor::getInteger(int64_t index) const {
+  return SignExtend64(getBits(index), getInfo(type).bits);
+}
+
+void Tensor::setBits(int64_t index, uint64_t bits) {
   int64_t width = getByteWidth(type);
   for (int64_t byte = 0; byte < width; ++byte)
     bytes[index * width + byte] = bits >> (8 * byte);
@@ -196,7 +214,9 @@ void fillRandom(MutableArrayRef<uint8_t> bytes, ElementType type,
         options.positive
             ? 0.5f + float(uniform(0)) / kRange
             : float(uniform(0) + uniform(1) + uniform(2) - 3 * kHalf) / kHalf;
-    uint32_t bits = encode(type, value * magnitude);
+    uint64_t bits = getInfo(type).isIndex()
+                        ? random % std::max<uint64_t>(magnitude, 1)
+                        : encode(type, value * magnitude);
     if (options.halfZeros && random >> 63)
       bits = 0;
     for (size_t byte = 0; byte < width; ++byte)

@@ -88,6 +88,12 @@ std::optional<std::string> kiln::findObstacle(const Problem &problem) {
           extent.isDynamic() ? unbounded : std::min(extent.size, unbounded);
   }
 
+  for (int dim : {0, 1})
+    if (problem.ranksAlong[dim] &&
+        (patch[1 - dim] > 1 || problem.ranksAlong[1 - dim] ||
+         problem.getSegment(1 - dim) > 0 || problem.parts))
+      return "a warp ranks one row at a time, and these ops need several";
+
   bool oneOpNeedsIt =
       llvm::any_of(problem.reductions, [&](const Reduction &reduction) {
         return reduction.block == granule;

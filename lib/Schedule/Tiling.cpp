@@ -135,6 +135,12 @@ std::optional<std::string> kiln::check(const Problem &problem,
   bool loops[2];
   for (int dim : {0, 1})
     loops[dim] = loopsAlong(problem, tiling, dim);
+  if (problem.ranksAlong[1] &&
+      (loops[1] || tiling.lanes[1] != kWarpSize || tiling.warps[1] > 1 ||
+       tiling.getClusterSize() > 1))
+    return formatv("one warp must hold all {0} points that a row ranks, across "
+                   "its 32 lanes",
+                   problem.extents[1].size);
   if (loops[0] && loops[1])
     return formatv("a tile of {0} holds the granule of {1} along neither side",
                    toString({tiling.getSide(0), tiling.getSide(1)}),

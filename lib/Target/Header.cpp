@@ -100,7 +100,9 @@ static void describeBuffer(raw_ostream &os, const Entry &entry,
 
   if (sizes.size() >= 2) {
     os << (buffer.colMajor ? ", column-major" : ", row-major");
-    Formula &leading = buffer.colMajor ? sizes.front() : sizes.back();
+    if (buffer.colMajor && sizes.size() > 2)
+      os << " in each matrix";
+    Formula &leading = sizes.end()[buffer.colMajor ? -2 : -1];
     if (buffer.strided)
       leading = {1, {names.strides[index]}};
     else if (leading.terms.empty())

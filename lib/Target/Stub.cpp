@@ -21,7 +21,7 @@ using llvm::formatv;
 
 Lines target::getLines(const launch::Buffer &buffer) {
   Lines lines;
-  int64_t fastest = buffer.colMajor ? 0 : buffer.type.getRank() - 1;
+  int64_t fastest = buffer.type.getRank() - (buffer.colMajor ? 2 : 1);
   for (auto [index, size] : llvm::enumerate(buffer.type.getShape())) {
     bool isFastest = static_cast<int64_t>(index) == fastest;
     int64_t &product = isFastest ? lines.length : lines.count;

@@ -44,7 +44,9 @@ struct Buffer {
   int32_t dtype;
   bool columnMajor, strided;
 
-  int64_t getLeadingAxis() const { return columnMajor ? 1 : 0; }
+  int64_t getLeadingAxis() const {
+    return std::max<int64_t>(rank - (columnMajor ? 1 : 2), 0);
+  }
 };
 
 struct Entry {
@@ -112,20 +114,24 @@ struct Form {
                  ceilDiv(m, buffer.divisor));
     strides.resize(buffer.rank);
     for (int64_t i = 0, step = 1, pad = buffer.pad; i < buffer.rank; ++i) {
-      int64_t axis = buffer.columnMajor ? i : buffer.rank - 1 - i;
+      int64_t axis =
+          buffer.rank - 1 - (buffer.columnMajor && i < 2 ? 1 - i : i);
       strides[axis] = step;
       step *= ceilDiv(shape[axis], pad) * pad;
       pad = 1;
     }
   }
 
-  /// Of a tensor at `start`. Only a matrix can have gaps between its lines.
+  /// Of a tensor at `start`. Only matrices can have gaps between its lines.
   staging::Lines getLines(const Buffer &buffer, void *start) const {
     int64_t elements = 1;
     for (int64_t size : shape)
       elements *= size;
     int64_t axis = buffer.getLeadingAxis();
-    int64_t count = buffer.rank == 2 && elements != 0 ? shape[axis] : 1;
+    int64_t count = buffer.rank == 2   ? shape[axis]
+                    : buffer.rank == 3 ? shape[0] * shape[axis]
+                                       : 1;
+    count = elements != 0 ? count : 1;
     return {static_cast<char *>(start), static_cast<size_t>(count),
             static_cast<size_t>(elements / count * buffer.elementBytes),
             static_cast<size_t>(strides[axis] * buffer.elementBytes)};
@@ -148,14 +154,18 @@ void check(const Tensor &tensor, const Buffer &buffer, Device device,
   if (std::count(form.shape.begin(), form.shape.end(), 0) != 0)
     return;
   const int64_t *strides = read(shim::get_strides, tensor, buffer);
-  for (int64_t axis = 0; axis < buffer.rank; ++axis) {
-    if (form.shape[axis] == 1)
-      continue;
-    if (buffer.strided && axis == buffer.getLeadingAxis())
-      form.strides[axis] = std::max(form.strides[axis], strides[axis]);
-    require(strides[axis] == form.strides[axis], buffer,
-            "has the wrong strides");
+  if (buffer.strided) {
+    // A batch's matrices follow each other with no gap.
+    int64_t axis = buffer.getLeadingAxis(), lines = form.shape[axis];
+    int64_t told = lines != 1 ? axis : 0;
+    if (form.shape[told] != 1)
+      form.strides[axis] = std::max(form.strides[axis], strides[told]);
+    if (buffer.rank == 3)
+      form.strides[0] = form.strides[axis] * lines;
   }
+  for (int64_t axis = 0; axis < buffer.rank; ++axis)
+    require(form.shape[axis] == 1 || strides[axis] == form.strides[axis],
+            buffer, "has the wrong strides");
 }
 
 Tensor allocate(const Buffer &buffer, Device device, const Form &form) {

@@ -17,6 +17,8 @@ DTYPES = {
     "bf16": torch.bfloat16,
     "f8E4M3FN": torch.float8_e4m3fn,
     "f8E5M2": torch.float8_e5m2,
+    "i32": torch.int32,
+    "i64": torch.int64,
 }
 DYNAMIC = -1
 
@@ -64,11 +66,14 @@ class Buffer:
     def strides_at(self, m: int) -> Sizes:
         """The tightest that the layout allows."""
         shape, pad = self.shape_at(m), self.leading_multiple
-        strides, step = [], 1
-        for size in shape if self.column_major else reversed(shape):
-            strides.append(step)
-            step, pad = step * ceil_div(size, pad) * pad, 1
-        return tuple(strides if self.column_major else reversed(strides))
+        axes = list(reversed(range(len(shape))))
+        if self.column_major:
+            axes[0], axes[1] = axes[1], axes[0]
+        strides, step = [0] * len(shape), 1
+        for axis in axes:
+            strides[axis] = step
+            step, pad = step * ceil_div(shape[axis], pad) * pad, 1
+        return tuple(strides)
 
     def allocate(self, m: int, device: torch.device) -> Tensor:
         shape, strides = self.shape_at(m), self.strides_at(m)
@@ -76,7 +81,7 @@ class Buffer:
 
     @property
     def leading_axis(self) -> int:
-        return 1 if self.column_major else 0
+        return len(self.shape) - (1 if self.column_major else 2)
 
     @property
     def leading_multiple(self) -> int:
@@ -97,6 +102,11 @@ class Buffer:
             return f"has shape {tuple(tensor.shape)}, but must have {wanted}"
         if any(size == 0 for size in shape):
             return None
+        if self.strided and len(shape) == 3:
+            # The matrices follow each other with no gap, at whatever stride their lines have.
+            lines = shape[self.leading_axis]
+            given = tensor.stride(self.leading_axis if lines != 1 else 0)
+            strides = (max(given * lines, strides[0]), *strides[1:])
         for axis, (size, tight) in enumerate(zip(shape, strides, strict=True)):
             given = tensor.stride(axis)
             free = self.strided and axis == self.leading_axis

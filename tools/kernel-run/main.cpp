@@ -38,7 +38,7 @@ public:
   Runner(const Flags &flags, StringRef path) : flags(flags), path(path) {}
 
   Error run(ModuleOp program) {
-    SmallVector<func::FuncOp> entries(program.getOps<func::FuncOp>());
+    SmallVector<func::FuncOp> entries = kernel::getEntries(program);
     if (entries.empty() || llvm::any_of(entries, isFused))
       return makeError("{0} is already lowered; run the original program",
                        path);

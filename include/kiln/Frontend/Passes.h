@@ -22,12 +22,21 @@ bool isWritable(mlir::RegisteredOperationName op);
 /// names, and that each `?` can be derived. The function has no calls.
 mlir::LogicalResult verifyEntry(mlir::func::FuncOp function);
 
+/// Checks that `function`, which `experts` maps, computes each row of its
+/// result from the same row of its arguments alone. It has no calls.
+mlir::LogicalResult verifyRowsApart(mlir::func::FuncOp function,
+                                    mlir::Operation *experts);
+
+/// Erases the private functions that no `experts` of an entry maps.
+void eraseUnmappedFunctions(mlir::ModuleOp program);
+
 /// Rewrites the long chains of transposes, broadcasts and scalar ops in a valid
 /// entry, which later passes could not follow in linear time. No value changes.
 void shortenChains(mlir::func::FuncOp function);
 
-/// Inlines all calls, drops the private functions, checks the entries and
-/// shortens their chains. A module that is already lowered stays as it is.
+/// Inlines all calls, checks the entries and shortens their chains. Of the
+/// private functions, it does the same for those that `experts` maps, and drops
+/// the rest. A module that is already lowered stays as it is.
 mlir::LogicalResult verifyProgram(mlir::ModuleOp program);
 
 /// `--kernel-verify-program`

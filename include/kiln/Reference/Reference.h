@@ -27,7 +27,8 @@ struct Call {
 };
 
 /// A tensor of a call: a value of the entry, or one that a gated MLP computes
-/// on the way to that value.
+/// on the way to that value. A value of a function that `experts` maps stands
+/// for its rows in all experts, in the order of the slots or of the slabs.
 struct Point {
   enum class Step : uint8_t {
     Value,
@@ -42,6 +43,11 @@ struct Point {
 
   mlir::Value value;
   Step step = Step::Value;
+  /// The `experts` that maps the value's function; null in the entry.
+  mlir::Operation *within = nullptr;
+  /// Whether it has one row for each row of that op, and not for each slot, as
+  /// it can if it depends on no expert's tensors.
+  bool isShared = false;
 
   bool operator==(const Point &) const = default;
   runtime::Shape getShape(const kernel::Sizes &sizes, int64_t m) const;

@@ -12,9 +12,9 @@
 namespace kiln::runner {
 
 /// Data that suits an argument's use: scales are positive, and a product's
-/// weights keep its result near 1.
+/// weights keep its result near 1. Ids and counts are in range.
 runtime::RandomOptions chooseRandomOptions(mlir::BlockArgument argument,
-                                           uint64_t seed);
+                                           uint64_t seed, int64_t m);
 
 /// Where the arguments of a call come from.
 class ArgumentSource {

@@ -22,7 +22,7 @@ struct Layout {
 
 /// A tensor in memory: `lines` runs of `length` elements, `stride` elements
 /// apart. A 3x5 tensor that is `col_major, pad = 4` has 5 lines of length 3,
-/// with a stride of 4.
+/// with a stride of 4. A 2x3x5 tensor has 10 such lines.
 struct Placement {
   ElementType type = ElementType::F32;
   Shape shape;

@@ -10,7 +10,8 @@ namespace kiln::runtime {
 struct RandomOptions {
   uint64_t seed = 0;
   /// Multiplies every value. FP8 codes are 64 times as large again, so that
-  /// they use their type's range as quantized data does.
+  /// they use their type's range as quantized data does. Integers are uniform,
+  /// from 0 to below this.
   float magnitude = 1;
   /// Uniform in [0.5, 1.5), as scales are, and not normal.
   bool positive = false;

@@ -24,11 +24,11 @@ constexpr int64_t getByteWidth(ElementType type) {
   return (getInfo(type).bits + 7) / 8;
 }
 
-/// Exact: f32 holds every value of the types that programs use.
-float decode(ElementType type, uint32_t bits);
-/// Rounds to nearest even. FP8 saturates at its largest finite value; the
-/// other types overflow to infinity.
-uint32_t encode(ElementType type, float value);
+/// Exact, but for integers beyond 2^24.
+float decode(ElementType type, uint64_t bits);
+/// Rounds to nearest even. FP8 and integers saturate at their largest finite
+/// value; the other types overflow to infinity.
+uint64_t encode(ElementType type, float value);
 
 using Shape = llvm::SmallVector<int64_t, 4>;
 
@@ -59,8 +59,10 @@ public:
   /// "4x128xbf16".
   std::string formatType() const { return runtime::formatType(shape, type); }
 
-  uint32_t getBits(int64_t index) const;
-  void setBits(int64_t index, uint32_t bits);
+  uint64_t getBits(int64_t index) const;
+  void setBits(int64_t index, uint64_t bits);
+  /// Of i32 or i64.
+  int64_t getInteger(int64_t index) const;
   float get(int64_t index) const { return decode(type, getBits(index)); }
   void set(int64_t index, float value) { setBits(index, encode(type, value)); }
 

@@ -124,6 +124,8 @@ struct Problem {
   int64_t parts = 0;
   Pair partialBlock = {1, 1};
   std::optional<Products> products;
+  /// Whether an op ranks the points along that dimension.
+  std::array<bool, 2> ranksAlong = {};
 
   /// Not known before layouts are, and not needed to decide what fuses.
   llvm::SmallVector<Access> accesses;

@@ -70,8 +70,12 @@ struct ElementInfo {
   constexpr bool isFP8() const {
     return kind == ElementKind::FloatCode && bits == 8;
   }
+  /// Whether it holds ids, counts or positions.
+  constexpr bool isIndex() const { return isInteger() && bits >= 32; }
   /// Whether a program's tensors may have it.
-  constexpr bool isInPrograms() const { return isFloat() || isFP8(); }
+  constexpr bool isInPrograms() const {
+    return isFloat() || isFP8() || isIndex();
+  }
   /// Of a float: the step from 1 to the next value.
   constexpr double getEpsilon() const { return 1.0 / (1 << mantissaBits); }
 };

@@ -2,6 +2,7 @@
 
 #include "Body.h"
 
+#include "Routing.h"
 #include "kiln/Dialect/ElementTypes.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -18,6 +19,11 @@ Layout Body::getLayout(Pair block) const {
       getBlockInTile(plan.getProblem(), layout.getShape(), block));
 }
 
+Layout Body::getLayoutAt(const Placement &placement) const {
+  Layout own = getLayout(placement.block);
+  return placement.slots[1] ? getSlotLayout(own, placement.slots[1]) : own;
+}
+
 /// The part of a buffer that belongs to the tile at hand.
 struct Body::Access {
   Layout layout;
@@ -28,7 +34,7 @@ struct Body::Access {
 };
 
 Body::Access Body::getAccess(const Port &port) {
-  Layout own = getLayout(port.placement.block);
+  Layout own = getLayoutAt(port.placement);
   Access access = {own, own, kernel.getPointer(port.getView()),
                    port.stride ? Index::get(b, *port.stride, 64)
                                : kernel.getLeadingDimension(port.buffer),
@@ -38,6 +44,8 @@ Body::Access Body::getAccess(const Port &port) {
     Index &origin = access.window.origin[dim], &size = access.window.size[dim];
     origin = side == kAll ? origin.like(0) : origin / side;
     size = own.getShape()[dim] == 1 ? size.like(1) : size.ceilDiv(side);
+    if (int64_t slots = port.placement.slots[dim])
+      size = size.like(slots);
     if (port.placement.period && side == 1)
       origin = origin % port.placement.period;
   }
@@ -123,7 +131,8 @@ int64_t Body::countInputRegisters() const {
     int64_t perRegister =
         std::min<int64_t>({32 / port.getElementType().getIntOrFloatBitWidth(),
                            port.widths.always, own.getRun(port.contiguous)});
-    count += own.getNumRegisters() / perRegister;
+    count += perRegister ? own.getNumRegisters() / perRegister
+                         : 2 * own.getNumRegisters();
   }
   return count;
 }
@@ -163,7 +172,7 @@ Tile Body::get(Value value, Placement placement) {
                    : lowerFree(cast<OpResult>(value), placement);
     placed[key].emplace_back(placement, tile);
   }
-  return isInput ? convert(b, tile, getLayout(placement.block)) : tile;
+  return isInput ? convert(b, tile, getLayoutAt(placement)) : tile;
 }
 
 Tile Body::lowerFree(OpResult result, Placement placement) {
@@ -254,8 +263,7 @@ bool Body::storesLast(const Port &port) const {
 void Body::run() {
   Location outer = b.getLoc();
   auto write = [&](const Port &port, Tile tile) {
-    if (!onStore ||
-        !onStore(port, tile.broadcast(getLayout(port.placement.block))))
+    if (!onStore || !onStore(port, tile.broadcast(getLayoutAt(port.placement))))
       store(port, tile);
   };
   SmallVector<std::pair<const Port *, Tile>> waiting;

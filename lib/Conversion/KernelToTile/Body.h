@@ -60,6 +60,8 @@ public:
   const Window &getWindow() const { return window; }
   /// The layout of a tensor with this block of the domain.
   Layout getLayout(Pair block) const;
+  /// The same, with any slots on the first lanes of their row's warp.
+  Layout getLayoutAt(const kernel::Placement &placement) const;
   void store(const kernel::Port &port, Tile tile);
 
   // For the formulas.

@@ -15,6 +15,7 @@ kiln_library(KilnKernelToTile
   KernelBuilder.cpp
   KernelToTile.cpp
   Routines.cpp
+  Routing.cpp
   Tile.cpp
   TiledSkeleton.cpp
   HEADERS core

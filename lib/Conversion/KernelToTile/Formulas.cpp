@@ -7,6 +7,7 @@
 
 #include "Activations.h"
 #include "Body.h"
+#include "Routing.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -169,6 +170,14 @@ public:
     return {y};
   }
 
+  Results apply(RouteOp op) {
+    Tile logits = raw(op.getLogitsMutable()).broadcast(body.getLayout({1, 1}));
+    auto [ids, weights] =
+        route(b, op.getRouting(), op.getLogits().getType().getShape().back(),
+              logits, in(op.getBiasMutable()));
+    return {ids, weights};
+  }
+
   Results apply(CopyOp copy) { return {raw(copy.getInputMutable())}; }
 
 private:
@@ -308,9 +317,10 @@ Results lowering::applyFormula(Body &body, Operation *op) {
       .Case<RmsNormOp, LayerNormOp, RmsNormBackwardOp, LayerNormBackwardOp,
             GatedActOp, GatedActBackwardOp, QuantizeOp, PartialAmaxOp,
             QuantizeByOp, QuantizeStaticOp, DequantizeOp, SumRowsOp,
-            PartialSumsOp, MatmulOp, ScaledMatmulOp, CopyOp>([&](auto known) {
-        return round(op, Formulas(body, op).apply(known));
-      })
+            PartialSumsOp, MatmulOp, ScaledMatmulOp, RouteOp, CopyOp>(
+          [&](auto known) {
+            return round(op, Formulas(body, op).apply(known));
+          })
       .Default([&](Operation *) {
         Results operands;
         for (OpOperand &operand : op->getOpOperands())

@@ -3,6 +3,7 @@ kiln_library(KilnTileToNVVM
   Lockstep.cpp
   Memory.cpp
   Mma.cpp
+  Ranking.cpp
   Rearrangements.cpp
   Reductions.cpp
   Rings.cpp

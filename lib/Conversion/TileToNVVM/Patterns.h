@@ -66,6 +66,7 @@ private:
 void addElementwiseLowerings(Lowerings &lowerings);
 void addMemoryLowerings(Lowerings &lowerings);
 void addReductionLowerings(Lowerings &lowerings);
+void addRankingLowerings(Lowerings &lowerings);
 void addRearrangementLowerings(Lowerings &lowerings);
 void addRingLowerings(Lowerings &lowerings);
 void addMmaLowerings(Lowerings &lowerings);

@@ -163,6 +163,8 @@ static std::pair<Value, int64_t> getOrigin(Value value) {
 
 Type ThreadBuilder::getPackedType(Type element, int64_t count) {
   int64_t bits = count * element.getIntOrFloatBitWidth();
+  if (element.isInteger(64))
+    return count == 1 ? element : VectorType::get(count, element);
   Type word = element.isF32() ? element : getI32Type();
   if (bits < 32)
     return getIntegerType(bits);
@@ -174,7 +176,7 @@ Value ThreadBuilder::pack(ValueRange registers) {
     return registers.front();
   Type element = registers.front().getType();
   Type packed = getPackedType(element, registers.size());
-  size_t perWord = 32 / element.getIntOrFloatBitWidth();
+  size_t perWord = std::max(32 / element.getIntOrFloatBitWidth(), 1U);
   if (registers.size() > perWord) {
     Registers words;
     for (size_t i = 0; i < registers.size(); i += perWord)

@@ -276,6 +276,7 @@ struct ConvertTileToNVVMPass
     addElementwiseLowerings(lowerings);
     addMemoryLowerings(lowerings);
     addReductionLowerings(lowerings);
+    addRankingLowerings(lowerings);
     addRearrangementLowerings(lowerings);
     addRingLowerings(lowerings);
     addMmaLowerings(lowerings);

@@ -434,9 +434,9 @@ func.func @f(%a: tensor<?x256xf16>, %b: tensor<256x384xbf16>) {
 
 // -----
 
-func.func @f(%a: tensor<?x256xf32>, %b: tensor<256x384xbf16>) {
-  // expected-error @below {{must be a tensor of bf16 or f16}}
-  %0 = kernel.matmul %a, %b : (tensor<?x256xf32>, tensor<256x384xbf16>) -> tensor<?x384xbf16>
+func.func @f(%a: tensor<?x256xf8E5M2>, %b: tensor<256x384xbf16>) {
+  // expected-error @below {{must be a tensor of bf16, f16 or f32}}
+  %0 = kernel.matmul %a, %b : (tensor<?x256xf8E5M2>, tensor<256x384xbf16>) -> tensor<?x384xbf16>
   return
 }
 

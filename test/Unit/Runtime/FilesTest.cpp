@@ -151,10 +151,10 @@ TEST_F(Files, AFileThatShrinksIsAnError) {
 
 TEST(Safetensors, OtherTypesAreAnErrorOnlyWhenRead) {
   TensorFile file = must(parseHeader(
-      R"({"ids": {"dtype": "I32", "shape": [1], "data_offsets": [0, 4]},
+      R"({"ids": {"dtype": "U32", "shape": [1], "data_offsets": [0, 4]},
           "x": {"dtype": "F32", "shape": [1], "data_offsets": [4, 8]}}  )"));
   EXPECT_EQ(must(file.read("x")).getBits(0), 0x38373635u);
-  EXPECT_TRUE(failsWith(file.read("ids"), "has type I32; convert it to one of "
+  EXPECT_TRUE(failsWith(file.read("ids"), "has type U32; convert it to one of "
                                           "F32, F16, BF16, F8_E4M3, F8_E5M2"));
 }
 

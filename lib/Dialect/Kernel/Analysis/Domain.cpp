@@ -199,6 +199,8 @@ Problem Domain::getProblem() const {
       problem.partialBlock =
           (member.frame->transposed ? partial.flip() : partial).block;
     }
+    if (member.footprint.ranks)
+      problem.ranksAlong[!member.frame->transposed] = true;
     if (member.frame->isFull())
       problem.work += member.footprint.work;
   }
@@ -306,7 +308,7 @@ private:
       Extent extent = domain.extents[dim];
       int64_t side = placement.block[dim];
       if (side == kAll)
-        extent = {};
+        extent = {std::max<int64_t>(placement.slots[dim], 1)};
       else if (extent.isDynamic())
         extent.divisor *= side;
       else
@@ -326,11 +328,12 @@ private:
       if (std::optional<Placement> placement = domain.getPlacement(operand))
         pending.push_back({operand.get(), *placement});
 
-    std::set<std::tuple<void *, Pair, bool, Columns>> seen;
+    std::set<std::tuple<void *, Pair, bool, Columns, Pair>> seen;
     while (!pending.empty()) {
       auto [value, placement] = pending.pop_back_val();
       if (!seen.emplace(value.getAsOpaquePointer(), placement.block,
-                        placement.transposed, placement.columns)
+                        placement.transposed, placement.columns,
+                        placement.slots)
                .second)
         continue;
       Operation *producer = value.getDefiningOp();

@@ -41,8 +41,7 @@ std::optional<int64_t> kernel::getLeadingDimension(RankedTensorType type,
                                                    BufferLayout layout) {
   if (type.getRank() == 0)
     return 1;
-  int64_t line =
-      layout.columnMajor ? type.getDimSize(0) : type.getShape().back();
+  int64_t line = type.getShape().end()[layout.columnMajor ? -2 : -1];
   if (layout.strided || ShapedType::isDynamic(line))
     return std::nullopt;
   return llvm::alignTo(line, layout.pad);
@@ -149,7 +148,7 @@ Port Plan::getPort(Value buffer, Placement placement) const {
     port.contiguous = layout.columnMajor == placement.transposed;
     port.stride = leading;
   } else {
-    port.contiguous = placement.block[0] == kAll;
+    port.contiguous = placement.block[0] == kAll && !placement.slots[0];
     // A single row or column that lies across the buffer's lines.
     std::array<Extent, 2> matrix = getMatrix(buffer);
     if (placement.columns.count)
@@ -299,7 +298,10 @@ llvm::Expected<Plan> Plan::build(FusionOp fusion, ArrayRef<Operation *> ops,
 
   auto main = llvm::find_if(
       ports, [&](const Port &port) { return plan.hasEveryPoint(port); });
-  if (main != ports.end() && (*main).contiguous == 0) {
+  // A ranking needs its points along the columns, however they lie in memory.
+  auto [ranksDown, ranksAcross] = plan.problem.ranksAlong;
+  if (ranksDown ||
+      (!ranksAcross && main != ports.end() && (*main).contiguous == 0)) {
     plan.domain.transpose();
     plan.findPorts();
   }

@@ -12,6 +12,7 @@ kiln_tablegen(KilnKernelInterfacesGen kiln/Dialect/Kernel/IR/KernelInterfaces.td
 
 kiln_library(KilnKernelDialect
   ElementwiseModels.cpp
+  ExpertOps.cpp
   Footprints.cpp
   FusionOps.cpp
   FusionStep.cpp

@@ -179,11 +179,15 @@ Placement TransposeOp::placeInput(Placement result) {
 
 Placement BroadcastOp::placeInput(Placement result) {
   ArrayRef<int64_t> shape = getType().getShape();
+  auto repeatAlong = [&](int dim) {
+    result.block[dim] = kAll;
+    result.slots[dim] = 0;
+  };
   if (hasOneRow() &&
       !llvm::all_of(shape.drop_back(), [](int64_t size) { return size == 1; }))
-    result.block[result.transposed] = kAll;
+    repeatAlong(result.transposed);
   if (hasOneColumn() && shape.back() != 1)
-    result.block[!result.transposed] = kAll;
+    repeatAlong(!result.transposed);
   return result;
 }
 

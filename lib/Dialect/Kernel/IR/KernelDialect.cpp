@@ -88,10 +88,10 @@ static LogicalResult verifyBufferAttribute(Location loc, const Twine &buffer,
                           << " must be a #kernel.layout<...>, but is "
                           << attr.getValue();
   if (auto tensor = dyn_cast<RankedTensorType>(type);
-      tensor && tensor.getRank() != 2)
+      tensor && tensor.getRank() != 2 && tensor.getRank() != 3)
     return emitError(loc) << buffer << " has a layout, but its type " << type
-                          << " is not of rank 2; other tensors are always "
-                             "packed row-major, so remove the layout";
+                          << " is not of rank 2 or 3; other tensors are "
+                             "always packed row-major, so remove the layout";
   return success();
 }
 
@@ -147,6 +147,12 @@ BufferInfo kernel::getResultInfo(func::FuncOp function, unsigned index) {
       if (getArgumentInfo(function, argument).name == name.getValue())
         info.overwrites = argument;
   return info;
+}
+
+SmallVector<func::FuncOp> kernel::getEntries(ModuleOp program) {
+  return llvm::filter_to_vector(
+      program.getOps<func::FuncOp>(),
+      [](func::FuncOp function) { return function.isPublic(); });
 }
 
 std::optional<int64_t> kernel::getMaxLaunches(func::FuncOp function) {

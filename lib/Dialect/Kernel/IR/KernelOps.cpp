@@ -251,8 +251,12 @@ static LogicalResult verifyProductBlock(Operation *op, Block block, bool isLeft,
 }
 
 LogicalResult MatmulOp::verify() {
+  if (isWide() && isa<FusionOp>((*this)->getParentOp()))
+    return refuse(*this) << "takes several launches with an f32 operand, and "
+                            "cannot stand in a kernel.fusion";
   return failure(
-      failed(expectElement(*this, getRhs(), "b", getLhs(), "a")) ||
+      (!isWide() &&
+       failed(expectElement(*this, getRhs(), "b", getLhs(), "a"))) ||
       failed(verifyProductShapes(*this, getLhs(), getRhs(), getOutput())));
 }
 

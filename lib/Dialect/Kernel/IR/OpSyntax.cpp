@@ -108,6 +108,15 @@ const Syntax kLayerNormBackward{
 const Syntax kGatedActBackward{.slots = {{"dy"}, {"gate"}, {"up"}},
                                .hasActivation = true,
                                .resultCounts = {2}};
+const Syntax kRoute{
+    .slots = {{"logits"}},
+    .options = {kBias,
+                {"top", Option::Count, "top(8)"},
+                {"score", Option::Word, "score(softmax)", kScoreNames},
+                {"groups", Option::Counts},
+                {"normalize", Option::Flag},
+                {"times", Option::Number}},
+    .resultCounts = {2}};
 
 constexpr StringLiteral kSegmentSizes = "operandSegmentSizes";
 
@@ -181,9 +190,10 @@ static ParseResult parseOp(OpAsmParser &parser, OperationState &state,
   SMLoc loc = parser.getCurrentLocation();
   size_t beforeBias = operands.values.size();
   NamedAttrList &attributes = state.attributes;
-  if (parseOptions(parser, syntax.getAllOptions(), attributes, [&] {
-        return parser.parseOperand(operands.values.emplace_back());
-      }))
+  if (parseOptions(parser, syntax.getAllOptions(), attributes,
+                   [&](const Option &) {
+                     return parser.parseOperand(operands.values.emplace_back());
+                   }))
     return failure();
   if (syntax.hasBias())
     operands.segments.push_back(operands.values.size() > beforeBias);
@@ -290,6 +300,7 @@ KILN_OP_SYNTAX(ScaledMatmulOp, kScaledMatmul)
 KILN_OP_SYNTAX(TransposeOp, kUnary)
 KILN_OP_SYNTAX(BroadcastOp, kUnary)
 KILN_OP_SYNTAX(SumRowsOp, kSumRows)
+KILN_OP_SYNTAX(RouteOp, kRoute)
 KILN_OP_SYNTAX(GatedActBackwardOp, kGatedActBackward)
 
 #undef KILN_OP_SYNTAX

@@ -104,6 +104,13 @@ static Attribute parseValue(AsmParser &parser, const Option &option) {
     return parser.parseInteger(count) ? nullptr
                                       : builder.getI64IntegerAttr(count);
   }
+  if (option.kind == Option::Counts) {
+    std::array<int64_t, 2> counts = {};
+    if (parser.parseInteger(counts[0]) || parser.parseComma() ||
+        parser.parseInteger(counts[1]))
+      return nullptr;
+    return builder.getDenseI64ArrayAttr(counts);
+  }
   if (option.kind == Option::Sides) {
     BlockAttr block;
     return parseSides(parser, block) ? nullptr : block;
@@ -124,6 +131,8 @@ static std::string formatValue(const Option &option, Attribute value) {
     return formatNumber(cast<FloatAttr>(value).getValue().convertToFloat());
   if (option.kind == Option::Count)
     return std::to_string(cast<IntegerAttr>(value).getInt());
+  if (auto counts = dyn_cast<DenseI64ArrayAttr>(value))
+    return std::to_string(counts[0]) + ", " + std::to_string(counts[1]);
   if (option.kind == Option::Sides)
     return formatSides(cast<BlockAttr>(value).getValue());
   return cast<StringAttr>(value).str();
@@ -133,9 +142,9 @@ static std::string formatValue(const Option &option, Attribute value) {
 // Lists of options
 //===----------------------------------------------------------------------===//
 
-ParseResult parseOptions(AsmParser &parser, ArrayRef<Option> options,
-                         NamedAttrList &values,
-                         function_ref<ParseResult()> parseOperand) {
+ParseResult
+parseOptions(AsmParser &parser, ArrayRef<Option> options, NamedAttrList &values,
+             function_ref<ParseResult(const Option &)> parseOperand) {
   SMLoc start = parser.getCurrentLocation();
   SmallVector<StringRef> seen;
   StringRef name;
@@ -164,7 +173,7 @@ ParseResult parseOptions(AsmParser &parser, ArrayRef<Option> options,
       return parser.emitError(loc) << "takes '" << name << "' with its value "
                                    << "in parentheses: " << name << "(...)";
     if (option->kind == Option::Operand) {
-      if (parseOperand())
+      if (parseOperand(*option))
         return failure();
     } else if (Attribute value = parseValue(parser, *option)) {
       values.set(name, value);

@@ -20,6 +20,7 @@ struct Option {
     Flag,   ///< `pow2`, as a UnitAttr
     Number, ///< `eps(1e-6)`, as an f32 FloatAttr
     Count,  ///< `group(128)`, as an i64 IntegerAttr
+    Counts, ///< `groups(8, 4)`, as a DenseI64ArrayAttr of two
     Sides,  ///< `block(1, all)`, as a BlockAttr
     Word,   ///< `formula(divide)`, as a StringAttr that is one of `words`
     Operand ///< `bias(%b)`, which the op reads and prints itself
@@ -36,10 +37,11 @@ struct Option {
 llvm::ArrayRef<Option> getRecipeOptions();
 llvm::ArrayRef<Option> getActivationOptions();
 
-mlir::ParseResult
-parseOptions(mlir::AsmParser &parser, llvm::ArrayRef<Option> options,
-             mlir::NamedAttrList &values,
-             llvm::function_ref<mlir::ParseResult()> parseOperand = nullptr);
+mlir::ParseResult parseOptions(
+    mlir::AsmParser &parser, llvm::ArrayRef<Option> options,
+    mlir::NamedAttrList &values,
+    llvm::function_ref<mlir::ParseResult(const Option &)> parseOperand =
+        nullptr);
 
 /// Prints the options that have a value, with spaces between them.
 void printOptions(mlir::AsmPrinter &printer, llvm::ArrayRef<Option> options,

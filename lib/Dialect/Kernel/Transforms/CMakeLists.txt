@@ -10,6 +10,7 @@ kiln_library(KilnKernelTransforms
   Outline.cpp
   Schedule.cpp
   Split.cpp
+  WideProducts.cpp
   HEADERS core
   DEPENDS KilnKernelTransformsGen
   LINK KilnKernelAnalysis)

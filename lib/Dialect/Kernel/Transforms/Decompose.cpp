@@ -1,6 +1,7 @@
 //===- Decompose.cpp - Cutting up what no single launch can do ------------===//
 
 #include "Fusion.h"
+#include "WideProducts.h"
 
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -131,6 +132,7 @@ struct DecomposePass : kernel::impl::KernelDecomposeBase<DecomposePass> {
   using KernelDecomposeBase::KernelDecomposeBase;
 
   static LogicalResult decompose(mlir::Block &body, const Gpu &gpu) {
+    narrowProducts(body);
     for (Operation &op : llvm::make_early_inc_range(body))
       Decomposer(&op, gpu).visit(&op);
     for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))

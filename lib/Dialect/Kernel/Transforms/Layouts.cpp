@@ -102,13 +102,19 @@ private:
     // TMA cannot start inside 16 bytes of a line.
     bool startsAligned = columns.first % wanted.pad == 0;
 
-    // Only a matrix can be declared with a layout.
+    // A router's weight has so few columns that a copy costs little. A batch is
+    // copied too.
+    constexpr int64_t fewColumns = 64;
+    int64_t width = type.getShape().end()[transposed ? -2 : -1];
+    bool isCopied = type.getRank() != 2 ||
+                    (side == 1 && type.getElementTypeBitWidth() == 16 &&
+                     type.hasStaticShape() && width < fewColumns);
     if (argument) {
       std::optional<std::string> why =
           checkOperand(type, getBufferLayout(source), wanted);
       if (!why && (startsAligned || getBufferLayout(source).columnMajor))
         return success();
-      if (why && type.getRank() == 2)
+      if (why && !isCopied)
         return operand.getOwner()->emitError("cannot read '")
                << getArgumentInfo(function, argument.getArgNumber()).name
                << "' as the " << (side ? "right" : "left")

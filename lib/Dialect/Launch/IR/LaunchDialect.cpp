@@ -138,10 +138,10 @@ LogicalResult BufferAttr::verify(function_ref<InFlightDiagnostic()> emitError,
     if (!llvm::isPowerOf2_64(bytes) || bytes > kWorkspaceAlignment || bytes < 1)
       return refuse() << "needs alignments that are powers of two, up to "
                       << kWorkspaceAlignment;
-  if (value.type.getRank() != 2 &&
+  if (value.type.getRank() != 2 && value.type.getRank() != 3 &&
       (value.colMajor || value.strided ||
        (value.pad != 1 && value.role != Role::Workspace)))
-    return refuse() << "has a layout, which needs rank 2";
+    return refuse() << "has a layout, which needs rank 2 or 3";
   if (value.overwrites && value.role == Role::Argument)
     return refuse() << "is an argument, so it cannot overwrite another";
   if (value.role == Role::Workspace && value.strided)

@@ -4,6 +4,7 @@ kiln_library(KilnTileDialect
   TileDialect.cpp
   TileLockstepOps.cpp
   TileOps.cpp
+  TileRankOps.cpp
   TileSlotOps.cpp
   HEADERS core
   DEPENDS KilnTileDialectGen

@@ -31,19 +31,27 @@ struct Placement {
   bool isScale = false;
   /// The part of the tensor that lies over the points.
   Columns columns = {};
+  /// Where not 0, the block spans that dimension, and has this many elements
+  /// along it in place of one: what a ranking chooses from it.
+  std::array<int64_t, 2> slots = {0, 0};
 
   bool isFull() const { return block[0] == 1 && block[1] == 1; }
   bool isVector() const {
-    return block[0] == Block::kAll || block[1] == Block::kAll;
+    return (block[0] == Block::kAll && !slots[0]) ||
+           (block[1] == Block::kAll && !slots[1]);
   }
   /// The same tensor, seen from the transpose of the points.
   Placement flip() const {
-    return {{block[1], block[0]}, !transposed, period, isScale, columns};
+    Placement flipped = *this;
+    std::swap(flipped.block[0], flipped.block[1]);
+    std::swap(flipped.slots[0], flipped.slots[1]);
+    flipped.transposed = !transposed;
+    return flipped;
   }
   /// Whether both give each point the same element.
   bool matches(const Placement &other) const {
     return block == other.block && period == other.period &&
-           columns == other.columns &&
+           columns == other.columns && slots == other.slots &&
            (isVector() || transposed == other.transposed);
   }
 };
@@ -72,6 +80,8 @@ struct Footprint {
   int64_t parts = 0;
   /// Instructions for each point, roughly.
   double work = 1;
+  /// Whether it ranks the points of each row, which one warp must then hold.
+  bool ranks = false;
 };
 
 /// One side of a product.

@@ -36,6 +36,8 @@ def Kernel_Floats
     : Kernel_TensorOf<[BF16, F16, F32], "a tensor of bf16, f16 or f32">;
 def Kernel_Halves : Kernel_TensorOf<[BF16, F16], "a tensor of bf16 or f16">;
 def Kernel_Singles : Kernel_TensorOf<[F32], "a tensor of f32">;
+def Kernel_Int32s : Kernel_TensorOf<[I32], "a tensor of i32">;
+def Kernel_Indices : Kernel_TensorOf<[I32, I64], "a tensor of i32 or i64">;
 def Kernel_Codes
     : Kernel_TensorOf<[F8E4M3FN, F8E5M2], "a tensor of f8E4M3FN or f8E5M2">;
 def Kernel_Numbers
@@ -322,7 +324,7 @@ def Kernel_DequantizeOp : Kernel_ProgramOp<"dequantize", [Kernel_Footprint]> {
 
 def Kernel_MatmulOp
     : Kernel_ProgramOp<"matmul", [Kernel_Footprint, Kernel_Product]> {
-  let summary = "A matrix product in bf16 or f16";
+  let summary = "A matrix product of floats";
   let description = [{
     ```text
     %y = kernel.matmul %a, %b
@@ -330,8 +332,11 @@ def Kernel_MatmulOp
 
     y = a·b, summed in f32 in any order.
 
+    An f32 operand keeps all its bits: it is cut into three terms of bf16, which take a GEMM each, or six if both
+    operands are f32. That suits a router's small product. An operand that `arith.extf` has widened is not cut.
+
     1. a is [M, K], with any batch dimensions, b is [K, N], and y is [M, N].
-    2. a and b are both bf16 or both f16. y is a float of any type.
+    2. a and b are floats, but not one bf16 and one f16. y is a float of any type.
 
     ```mlir
     !w = tensor<1024x3072xbf16>
@@ -342,8 +347,15 @@ def Kernel_MatmulOp
     }
     ```
   }];
-  let arguments = (ins Kernel_Halves:$lhs, Kernel_Halves:$rhs);
+  let arguments = (ins Kernel_Floats:$lhs, Kernel_Floats:$rhs);
   let results = (outs Kernel_Floats:$output);
+  let extraClassDeclaration = [{
+    /// Whether an operand is f32, which the tensor cores do not take.
+    bool isWide() {
+      return getLhs().getType().getElementType().isF32() ||
+             getRhs().getType().getElementType().isF32();
+    }
+  }];
 }
 
 def Kernel_ScaledMatmulOp
@@ -576,6 +588,7 @@ def Kernel_GatedActBackwardOp
   let results = (outs Kernel_Floats:$gate_grad, Kernel_Floats:$up_grad);
 }
 
+include "kiln/Dialect/Kernel/IR/KernelExpertOps.td"
 include "kiln/Dialect/Kernel/IR/KernelFusionOps.td"
 
 #endif // KILN_DIALECT_KERNEL_IR_KERNELOPS_TD

@@ -81,7 +81,27 @@ struct Activation {
   bool operator==(const Activation &) const = default;
 };
 
-/// How a matrix argument or result lies in memory.
+inline constexpr int64_t kMaxExperts = 1024;
+/// The most experts that one row takes.
+inline constexpr int64_t kMaxSlots = 32;
+
+enum class Score { Softmax, Sigmoid, SqrtSoftplus };
+inline constexpr std::array kScoreNames = {"softmax", "sigmoid",
+                                           "sqrt_softplus"};
+
+/// The options of `route`.
+struct Routing {
+  int64_t top = 1;
+  Score score = Score::Softmax;
+  int64_t groups = 1;
+  int64_t keep = 1;
+  /// Whether the logits themselves are ranked: there is no bias, and no groups.
+  bool ranksLogits = true;
+  bool normalize = false;
+  float times = 1;
+};
+
+/// How a matrix lies in memory. At rank 3, such matrices follow each other.
 struct BufferLayout {
   bool columnMajor = false;
   /// The leading dimension is rounded up to this many elements.

@@ -5,6 +5,7 @@
 
 #include "kiln/Dialect/Kernel/IR/KernelOptions.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/BuiltinOps.h"
 
 #include <optional>
 #include <string>
@@ -25,6 +26,9 @@ BufferInfo getArgumentInfo(mlir::func::FuncOp function, unsigned index);
 BufferInfo getResultInfo(mlir::func::FuncOp function, unsigned index);
 
 std::optional<int64_t> getMaxLaunches(mlir::func::FuncOp function);
+
+/// The public functions. The others are those that `experts` maps.
+llvm::SmallVector<mlir::func::FuncOp> getEntries(mlir::ModuleOp program);
 
 } // namespace kiln::kernel
 

@@ -62,7 +62,7 @@ def Launch_BufferAttr : AttrDef<Launch_Dialect, "Buffer"> {
     | Field | Meaning | Default |
     |---|---|---|
     | `divisor` | the type's `?` is ceil(m / divisor) | 1 |
-    | `col_major` | the first index is the fastest; rank 2 only | no |
+    | `col_major` | the index of the rows is the fastest; rank 2 or 3 | no |
     | `pad` | the leading dimension is rounded up to this multiple | 1 |
     | `strided` | the caller gives the leading dimension | no |
     | `align` | bytes to which the kernels need the address aligned | 16 |

@@ -322,5 +322,6 @@ def Tile_UndefinedOp : Tile_Op<"undefined", [Pure]> {
 include "kiln/Dialect/Tile/IR/TileAsyncOps.td"
 include "kiln/Dialect/Tile/IR/TileLockstepOps.td"
 include "kiln/Dialect/Tile/IR/TileSlotOps.td"
+include "kiln/Dialect/Tile/IR/TileRankOps.td"
 
 #endif // KILN_DIALECT_TILE_IR_TILEOPS_TD
