@@ -19,6 +19,7 @@ using namespace mlir;
 using namespace kiln;
 using kernel::BufferInfo;
 using kernel::isFP8;
+using kernel::isNarrow;
 
 //===----------------------------------------------------------------------===//
 // Types and ops
@@ -125,6 +126,15 @@ static LogicalResult verifyElementwise(Operation *op) {
     return refuse()
            << "cannot compute on integers, which only hold ids, counts "
               "and positions";
+  for (Type type : op->getOperandTypes())
+    if (isNarrow(type) && !isa<arith::ExtFOp>(op))
+      return refuse() << "cannot compute on " << getElementTypeOrSelf(type)
+                      << "; widen it first, with kernel.dequantize";
+  for (Type type : op->getResultTypes())
+    if (isNarrow(type))
+      return refuse() << "makes " << getElementTypeOrSelf(type)
+                      << ", which only kernel.quantize does; use that, or pass "
+                         "it as an argument";
   if (auto cast = dyn_cast<arith::TruncFOp>(op);
       cast && cast.getRoundingmode() &&
       cast.getRoundingmode() != arith::RoundingMode::to_nearest_even)

@@ -4,6 +4,7 @@ kiln_library(KilnReferenceOps
   Elementwise.cpp
   Ops.cpp
   Product.cpp
+  Quantization.cpp
   Routing.cpp
   LINK KilnRuntime KilnMLIR)
 target_compile_options(KilnReferenceOps PRIVATE -O2)

@@ -190,18 +190,20 @@ private:
   }
 
   void visit(QuantizeOp op) {
-    Ops<T>::quantize(op.getBlock(), op.getRecipe(), in(op.getInput()),
-                     out(op.getOutput()), out(op.getScales()));
+    Quantization<T>::quantize(op.getBlock(), op.getRecipe(), in(op.getInput()),
+                              maybeIn(op.getGlobal()), out(op.getOutput()),
+                              out(op.getScales()), maybeOut(op.getZero()));
   }
 
   void visit(QuantizeStaticOp op) {
-    Ops<T>::quantizeStatic(op.getReciprocal(), in(op.getInput()),
-                           in(op.getScale()), out(op.getOutput()));
+    Quantization<T>::quantizeStatic(op.getReciprocal(), in(op.getInput()),
+                                    in(op.getScale()), out(op.getOutput()));
   }
 
   void visit(DequantizeOp op) {
-    Ops<T>::dequantize(op.getBlock(), in(op.getInput()), in(op.getScales()),
-                       out(op.getOutput()));
+    Quantization<T>::dequantize(op.getBlock(), in(op.getInput()),
+                                in(op.getScales()), maybeIn(op.getZero()),
+                                maybeIn(op.getGlobal()), out(op.getOutput()));
   }
 
   void visit(TransposeOp op) {
@@ -228,7 +230,8 @@ private:
 
     Matrix<T> dequantize() const {
       Matrix<T> result(ElementType::F32, codes.rows, codes.columns);
-      Ops<T>::dequantize(block, codes, scales, result);
+      Quantization<T>::dequantize(block, codes, scales, nullptr, nullptr,
+                                  result);
       return result;
     }
 
@@ -242,7 +245,8 @@ private:
         return raised;
       };
       Matrix<float> reach(ElementType::F32, codes.rows, codes.columns);
-      Ops<float>::dequantize(block, raise(codes), raise(scales), reach);
+      Quantization<float>::dequantize(block, raise(codes), raise(scales),
+                                      nullptr, nullptr, reach);
       return reach;
     }
   };
@@ -278,7 +282,8 @@ private:
       x.codes.emplace(ElementType::F8E4M3FN, rows, columns);
       x.scales.emplace(ElementType::F32, countBlocks(rows, block.rows),
                        countBlocks(columns, block.columns));
-      Ops<T>::quantize(block, op.getRecipe(), x.values, *x.codes, *x.scales);
+      Quantization<T>::quantize(block, op.getRecipe(), x.values, nullptr,
+                                *x.codes, *x.scales, nullptr);
       reached({op, x.codesStep}, *x.codes);
       reached({op, x.scalesStep}, *x.scales);
     }

@@ -127,7 +127,7 @@ T minimum(T x, T y) {
   return -maximum(-x, -y);
 }
 
-/// To nearest even. FP8 saturates, and the other types overflow to infinity.
+/// To nearest even. Narrow types saturate, and the others overflow to infinity.
 template <typename T>
 T roundTo(ElementType type, T x) {
   if (type == ElementType::F32 || getInfo(type).isIndex())

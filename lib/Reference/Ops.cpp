@@ -14,9 +14,6 @@ namespace kiln::reference {
 
 using kernel::Activation;
 using kernel::ActivationKind;
-using kernel::Block;
-using kernel::Formula;
-using kernel::Recipe;
 
 /// A few products in any order, which may be fused with the next sum.
 constexpr Tolerance kAnyOrder{4};
@@ -259,76 +256,6 @@ void Ops<T>::gatedActBackward(Activation activation, In dy, In gate, In up,
     dgate.set(i, allow(byGate, kAnyOrder));
     dup.set(i, allow(byUp, kAnyOrder));
   }
-}
-
-//===----------------------------------------------------------------------===//
-// Quantization
-//===----------------------------------------------------------------------===//
-
-/// The index of the scale of the element at `row` and `column`.
-template <typename T>
-static int64_t scaleIndex(Block block, const Matrix<T> &scales, int64_t row,
-                          int64_t column) {
-  auto index = [](int64_t position, int64_t side) {
-    return side == Block::kAll ? 0 : position / side;
-  };
-  return index(row, block.rows) * scales.columns + index(column, block.columns);
-}
-
-static float roundUpToPowerOfTwo(float value) {
-  int exponent = 0;
-  if (!std::isfinite(value) || std::frexp(value, &exponent) == 0.5f)
-    return value;
-  return std::ldexp(1.0f, exponent);
-}
-
-template <typename T>
-void Ops<T>::quantize(Block block, Recipe recipe, In x, Out q, Out scales) {
-  std::vector<T> amax(scales.size(), T(0));
-  for (int64_t row = 0; row < x.rows; ++row)
-    for (int64_t column = 0; column < x.columns; ++column) {
-      T &largest = amax[scaleIndex(block, scales, row, column)];
-      largest = maximum(largest, map(x(row, column), fabsf));
-    }
-
-  T largestCode = q.type == ElementType::F8E4M3FN ? 448 : 57344;
-  std::vector<T> multipliers(scales.size());
-  for (int64_t i = 0; i < scales.size(); ++i) {
-    T a = minimum(maximum(amax[i], T(recipe.floor)), T(recipe.cap));
-    bool multiplies = recipe.formula == Formula::Multiply;
-    T s = recipe.inverseMax ? a * (T(1) / largestCode)
-          : multiplies      ? T(1) / (largestCode / a)
-                            : a / largestCode;
-    if (recipe.pow2)
-      s = map(s, roundUpToPowerOfTwo);
-    if (recipe.roundScaleToBF16)
-      s = roundTo(ElementType::BF16, s);
-    multipliers[i] = multiplies ? largestCode / a : T(1) / s;
-    scales.set(i, s);
-  }
-
-  for (int64_t row = 0; row < x.rows; ++row)
-    for (int64_t column = 0; column < x.columns; ++column) {
-      int64_t i = scaleIndex(block, scales, row, column);
-      q.set(row, column,
-            recipe.formula == Formula::Divide
-                ? x(row, column) / scales[i]
-                : x(row, column) * multipliers[i]);
-    }
-}
-
-template <typename T>
-void Ops<T>::quantizeStatic(bool reciprocal, In x, In scale, Out q) {
-  for (int64_t i = 0; i < x.size(); ++i)
-    q.set(i, reciprocal ? x[i] * (T(1) / scale[0]) : x[i] / scale[0]);
-}
-
-template <typename T>
-void Ops<T>::dequantize(Block block, In q, In scales, Out x) {
-  for (int64_t row = 0; row < q.rows; ++row)
-    for (int64_t column = 0; column < q.columns; ++column)
-      x.set(row, column,
-            q(row, column) * scales[scaleIndex(block, scales, row, column)]);
 }
 
 //===----------------------------------------------------------------------===//

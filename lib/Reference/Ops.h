@@ -38,13 +38,23 @@ struct Ops {
   static void gatedAct(kernel::Activation activation, In gate, In up, Out y);
   static void gatedActBackward(kernel::Activation activation, In dy, In gate,
                                In up, Out dgate, Out dup);
-  static void quantize(kernel::Block block, kernel::Recipe recipe, In x, Out q,
-                       Out scales);
-  static void quantizeStatic(bool reciprocal, In x, In scale, Out q);
-  static void dequantize(kernel::Block block, In q, In scales, Out x);
   static void transpose(In x, Out y);
   static void broadcast(In v, Out y);
   static void sumRows(In x, Out y);
+};
+
+template <typename T>
+struct Quantization {
+  using In = const Matrix<T> &;
+  using Out = Matrix<T> &;
+  using MaybeIn = const Matrix<T> *;
+  using MaybeOut = Matrix<T> *;
+
+  static void quantize(kernel::Block block, kernel::Recipe recipe, In x,
+                       MaybeIn global, Out q, Out scales, MaybeOut zeros);
+  static void quantizeStatic(bool reciprocal, In x, In scale, Out q);
+  static void dequantize(kernel::Block block, In q, In scales, MaybeIn zeros,
+                         MaybeIn global, Out x);
 };
 
 void multiply(Accumulation accumulation, const Matrix<float> &a,

@@ -29,6 +29,9 @@ namespace kiln::runner {
 /// Undoes the spread that `fillRandom` gives to FP8 codes.
 constexpr float kCodeScale = 1.0f / 64;
 
+/// Of scales that stand under a global one.
+constexpr float kBlockScale = 64;
+
 static RandomOptions suitUsers(Value value, int64_t m);
 
 /// Ids name the experts at hand, and as many before them as `first` skips.
@@ -64,7 +67,20 @@ static RandomOptions suitUse(Operation *op, Value value, int64_t m) {
       options.magnitude = magnitude;
   };
   llvm::TypeSwitch<Operation *>(op)
-      .Case([&](DequantizeOp op) { scale(op.getScales(), kCodeScale); })
+      .Case([&](DequantizeOp op) {
+        // The scales leave the codes with the size that their user expects.
+        float magnitude = suitUsers(op.getOutput(), m).magnitude /
+                          runtime::getSpread(reference::getElementType(
+                              op.getInput().getType()));
+        scale(op.getScales(), op.getGlobal() ? kBlockScale : magnitude);
+        scale(op.getGlobal(), magnitude / kBlockScale);
+        if (op.getZero() == value)
+          options.magnitude = 0.25;
+      })
+      .Case([&](QuantizeOp op) {
+        scale(op.getGlobal(),
+              op.getRecipe().inverseGlobal ? kBlockScale : 1 / kBlockScale);
+      })
       .Case([&](QuantizeStaticOp op) { scale(op.getScale(), kCodeScale); })
       .Case<RmsNormBackwardOp, LayerNormBackwardOp>(
           [&](auto op) { scale(op.getRstd(), 1); })
@@ -217,7 +233,8 @@ static void adaptShape(Tensor &tensor, RankedTensorType type) {
 
 /// Checkpoints store a lone scale in any float type.
 static void adaptSingleValue(Tensor &tensor, RankedTensorType type) {
-  if (tensor.getNumElements() != 1 || !type.hasStaticShape() ||
+  if (getInfo(tensor.getElementType()).isInteger() ||
+      tensor.getNumElements() != 1 || !type.hasStaticShape() ||
       type.getNumElements() != 1)
     return;
   Tensor converted(reference::getElementType(type), type.getShape());
@@ -280,6 +297,8 @@ ArgumentSource::makeCall(func::FuncOp entry,
     if (Error error = readArgument(name).moveInto(tensor))
       return atArgument(name, std::move(error));
     auto type = cast<RankedTensorType>(argument.getType());
+    if (Error error = tensor.takeAsCodes(reference::getElementType(type)))
+      return atArgument(name, std::move(error));
     adaptShape(tensor, type);
     adaptSingleValue(tensor, type);
     int64_t divisor = sizes->getDivisor(argument);

@@ -61,8 +61,13 @@ public:
       std::optional<Step> step = matchStep(mlp, result);
       return step ? std::optional(Point{mlp.getOutput(), *step}) : std::nullopt;
     }
-    if (op->getName() == origin->getName() || isa<QuantizeByOp>(op))
-      return Point{origin->getResult(result.getResultNumber())};
+    if (op->getName() == origin->getName() || isa<QuantizeByOp>(op)) {
+      // Zero points of ui4 pass through a buffer of i8.
+      Value own = origin->getResult(result.getResultNumber());
+      return getElementTypeOrSelf(own) == getElementTypeOrSelf(stored)
+                 ? std::optional(Point{own})
+                 : std::nullopt;
+    }
     // The last step of a weight's gradient.
     if (isa<SumRowsOp>(op))
       return Point{origin->getResults().back()};
@@ -132,7 +137,7 @@ Trace::Trace(func::FuncOp entry, func::FuncOp fused)
                : entry.getNumArguments() + returned->getOperandNumber(),
            cast<RankedTensorType>(buffer.getType()),
            getBufferLayout(buffer).columnMajor, matcher.match(buffer),
-           isReadInItsLaunch(yielded)});
+           isReadInItsLaunch(yielded), getBufferLayout(buffer).swizzled});
     }
   }
 }
@@ -145,7 +150,7 @@ std::vector<runtime::Watch> Trace::getWatches(int64_t m) const {
     watches.push_back({store.launch, store.buffer,
                        reference::getElementType(store.type),
                        store.point ? store.point->getShape(sizes, m) : shape,
-                       store.columnMajor});
+                       store.columnMajor, nullptr, store.swizzled});
   }
   return watches;
 }

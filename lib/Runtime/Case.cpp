@@ -121,8 +121,9 @@ Expected<std::vector<Tensor>> Case::getArguments(const EntryInfo &info) const {
 }
 
 std::string Case::nameStep(const Watch &watch) {
-  return formatv("{0}.{1}.{2}", watch.launch, watch.buffer,
-                 watch.columnMajor ? "col_major" : "row_major");
+  return formatv("{0}.{1}.{2}{3}", watch.launch, watch.buffer,
+                 watch.columnMajor ? "col_major" : "row_major",
+                 watch.swizzled ? ".swizzled" : "");
 }
 
 Error Case::checkSteps(const Device &device, const Entry &called,
@@ -134,6 +135,7 @@ Error Case::checkSteps(const Device &device, const Entry &called,
     Watch &watch = watches.emplace_back();
     auto [launch, rest] = StringRef(name).split('.');
     auto [buffer, order] = rest.split('.');
+    watch.swizzled = order.consume_back(".swizzled");
     watch.type = tensor.getElementType();
     watch.shape = Shape(tensor.getShape());
     watch.columnMajor = order == "col_major" && watch.shape.size() == 2;

@@ -29,16 +29,16 @@ Shape BufferInfo::getShape(int64_t m) const {
 Placement BufferInfo::getPlacement(int64_t m, int64_t extraStride) const {
   Layout aligned = layout;
   if (layout.strided)
-    aligned.pad =
-        std::lcm(layout.pad,
-                 std::max<int64_t>(leadingAlignment / getByteWidth(type), 1));
+    aligned.pad = std::lcm(
+        layout.pad,
+        std::max<int64_t>(leadingAlignment * 8 / getInfo(type).bits, 1));
   return Placement::get(type, getShape(m), aligned, extraStride);
 }
 
 int64_t EntryInfo::getTraffic(int64_t m) const {
   int64_t bytes = 0;
   for (const BufferInfo &buffer : buffers)
-    bytes += product_of(buffer.getShape(m), getByteWidth(buffer.type));
+    bytes += product_of(buffer.getShape(m)) * getInfo(buffer.type).bits / 8;
   return bytes;
 }
 
@@ -81,6 +81,7 @@ bool fromJSON(Json value, ListedBuffer &result, json::Path path) {
       !object.mapOptional("alignment", alignment) ||
       !object.mapOptional("leading_alignment", leadingAlignment) ||
       !object.mapOptional("strided", info.layout.strided) ||
+      !object.mapOptional("swizzled", info.layout.swizzled) ||
       !object.mapOptional("overwrites", result.overwrites))
     return false;
 
@@ -99,6 +100,9 @@ bool fromJSON(Json value, ListedBuffer &result, json::Path path) {
                           "between 1 and 2^24");
   if (alignment.value < 1 || alignment.value > kMaxGranule)
     return reject(path.field("alignment"), "expected 1 to 2^24");
+  if (info.layout.swizzled &&
+      (element->bits != 8 || pad.value != kSwizzledLength))
+    return reject(path.field("swizzled"), "expected bytes, and a pad of 4");
   info.layout.pad = pad.value;
   info.alignment = alignment.value;
   info.leadingAlignment = leadingAlignment.value;
@@ -120,7 +124,7 @@ bool fromJSON(Json value, ListedBuffer &result, json::Path path) {
 /// In place, two buffers have one stride, which must suit them both.
 static void shareLeadingAlignment(BufferInfo &a, BufferInfo &b) {
   if (a.dimensions == b.dimensions && a.layout == b.layout &&
-      getByteWidth(a.type) == getByteWidth(b.type))
+      getInfo(a.type).bits == getInfo(b.type).bits)
     a.leadingAlignment = b.leadingAlignment =
         std::max(a.leadingAlignment, b.leadingAlignment);
 }

@@ -8,6 +8,7 @@
 #include "llvm/Support/MathExtras.h"
 
 #include <cstring>
+#include <numeric>
 
 using namespace llvm;
 
@@ -24,9 +25,41 @@ Placement Placement::get(ElementType type, ArrayRef<int64_t> shape,
     placement.lines = product_of(shape.drop_back(2)) * shape.back();
     placement.length = shape.end()[-2];
   }
-  placement.stride = alignTo(
-      placement.length + (layout.strided ? extraStride : 0), layout.pad);
+  placement.stride =
+      alignTo(placement.length + (layout.strided ? extraStride : 0),
+              std::lcm(layout.pad, countPerByte(getInfo(type).bits)));
+  placement.swizzled = layout.swizzled;
   return placement;
+}
+
+int64_t Placement::getByteSize() const {
+  return alignTo(lines, swizzled ? kSwizzledLines : 1) * getPitch();
+}
+
+/// Whether elements lie otherwise than as the bytes of whole lines.
+static bool isScattered(const Placement &placement) {
+  return placement.swizzled || getInfo(placement.type).bits < 8;
+}
+
+/// Calls `visit` with each element's index in its tensor, its byte, its first
+/// bit there, and the mask of a code.
+template <typename Visitor>
+static void forEachScattered(const Placement &placement, Visitor visit) {
+  int64_t length = placement.length;
+  // The lines of one matrix, if they are its columns.
+  int64_t step = placement.columnMajor ? placement.shape.back() : 1;
+  for (int64_t line = 0; line < placement.lines; ++line) {
+    int64_t first = line / step * step * length + line % step;
+    for (int64_t i = 0; i < length; ++i)
+      if (placement.swizzled)
+        visit(first + i * step,
+              line / 128 * 128 * placement.stride + i / 4 * 512 +
+                  line % 32 * 16 + line % 128 / 32 * 4 + i % 4,
+              0, 0xFF);
+      else
+        visit(first + i * step, (line * placement.stride + i) / 2, i % 2 * 4,
+              0xF);
+  }
 }
 
 static void copyLines(uint8_t *to, int64_t toStride, const uint8_t *from,
@@ -38,8 +71,17 @@ static void copyLines(uint8_t *to, int64_t toStride, const uint8_t *from,
 }
 
 std::vector<uint8_t> pack(const Tensor &tensor, const Placement &placement) {
-  std::vector<uint8_t> bytes(placement.getByteSize(), kPoison);
+  std::vector<uint8_t> bytes(placement.getByteSize(),
+                             placement.swizzled ? 0 : kPoison);
   const uint8_t *from = tensor.getBytes().data();
+  if (isScattered(placement)) {
+    forEachScattered(placement,
+                     [&](int64_t index, int64_t byte, int bit, int mask) {
+                       bytes[byte] &= ~(mask << bit);
+                       bytes[byte] |= (from[index] & mask) << bit;
+                     });
+    return bytes;
+  }
   if (!placement.columnMajor) {
     copyLines(bytes.data(), placement.stride, from, placement.length,
               placement);
@@ -56,9 +98,10 @@ std::vector<uint8_t> pack(const Tensor &tensor, const Placement &placement) {
 
 Expected<Tensor> unpack(ArrayRef<uint8_t> bytes, const Placement &placement) {
   int64_t width = getByteWidth(placement.type);
-  int64_t padding = (placement.stride - placement.length) * width;
+  int64_t padding =
+      placement.swizzled ? 0 : placement.getPitch() - placement.getLineBytes();
   for (int64_t line = 0; line < placement.lines && padding; ++line)
-    for (int64_t end = (line + 1) * placement.stride * width,
+    for (int64_t end = (line + 1) * placement.getPitch(),
                  offset = end - padding;
          offset < end; ++offset)
       if (bytes[offset] != kPoison)
@@ -68,6 +111,15 @@ Expected<Tensor> unpack(ArrayRef<uint8_t> bytes, const Placement &placement) {
 
   Tensor tensor(placement.type, placement.shape);
   uint8_t *to = tensor.getBytes().data();
+  if (isScattered(placement)) {
+    forEachScattered(placement,
+                     [&](int64_t index, int64_t byte, int bit, int mask) {
+                       to[index] = bytes[byte] >> bit & mask;
+                     });
+    if (placement.swizzled && ArrayRef(pack(tensor, placement)) != bytes)
+      return makeError("the padding of its swizzled tiles is not all zeros");
+    return tensor;
+  }
   if (!placement.columnMajor) {
     copyLines(to, placement.length, bytes.data(), placement.stride, placement);
     return tensor;

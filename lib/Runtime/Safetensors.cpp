@@ -24,6 +24,8 @@ using namespace llvm;
 namespace kiln::runtime {
 
 static constexpr StringLiteral kMetadataKey = "__metadata__";
+/// Before a tensor's name, in the metadata: the type of the codes in its U8.
+static constexpr StringLiteral kCodesKey = "kiln.codes.";
 static constexpr size_t kLengthBytes = 8;
 
 //===----------------------------------------------------------------------===//
@@ -416,17 +418,20 @@ Expected<Tensor> TensorFile::readRecord(Json fields) const {
   Record record = cantFail(parseRecord(fields));
   const ElementInfo *element =
       findElementInfo(record.type, &ElementInfo::storedName);
-  if (!element || !element->isInPrograms())
+  if (!element)
     return makeError("it has type {0}; convert it to one of {1}", record.type,
                      listElementTypes(&ElementInfo::storedName));
   Expected<Tensor> tensor = Tensor::create(element->type, record.shape);
   if (!tensor)
     return tensor;
   MutableArrayRef<uint8_t> bytes = tensor->getBytes();
-  if (Error error =
-          reader(dataBegin + record.begin,
-                 {reinterpret_cast<char *>(bytes.data()), bytes.size()}))
+  if (Error error = reader(dataBegin + record.begin,
+                           {reinterpret_cast<char *>(bytes.data()),
+                            size_t(record.end - record.begin)}))
     return error;
+  if (element->bits == 4)
+    for (size_t i = bytes.size(); i-- > 0;)
+      bytes[i] = bytes[i / 2] >> (i % 2 * 4) & 0xF;
   return tensor;
 }
 
@@ -443,6 +448,11 @@ Expected<Tensor> TensorFile::read(StringRef name) const {
     return shard->read(name);
   }
   Expected<Tensor> tensor = readRecord(found->second);
+  if (auto note = metadata.find((kCodesKey + name).str());
+      tensor && note != metadata.end())
+    if (const ElementInfo *codes = findElementInfo(note->second))
+      if (Error error = tensor->takeAsCodes(codes->type))
+        return inPlace(path + ": tensor '" + name + "'", std::move(error));
   if (!tensor)
     return inPlace(path + ": tensor '" + name + "'", tensor.takeError());
   return tensor;
@@ -485,7 +495,7 @@ Error writeSafetensors(StringRef path, ArrayRef<NamedTensor> tensors,
            std::tuple(-getByteWidth(rhs.tensor->getElementType()), rhs.name);
   });
 
-  json::Object header;
+  json::Object header, notes;
   int64_t offset = 0;
   for (auto &[name, tensor] : ordered) {
     int64_t end = offset + tensor->getBytes().size();
@@ -493,7 +503,10 @@ Error writeSafetensors(StringRef path, ArrayRef<NamedTensor> tensors,
       return makeError("{0}: safetensors cannot store a tensor named '{1}'; "
                        "rename it",
                        path, name);
-    json::Object fields{{"dtype", getInfo(tensor->getElementType()).storedName},
+    const ElementInfo &info = getInfo(tensor->getElementType());
+    if (info.bits < 8)
+      notes[kCodesKey.str() + name] = info.name;
+    json::Object fields{{"dtype", info.bits < 8 ? "U8" : info.storedName.str()},
                         {"shape", json::Array(tensor->getShape())},
                         {"data_offsets", {offset, end}}};
     if (!header.try_emplace(name, std::move(fields)).second)
@@ -501,7 +514,6 @@ Error writeSafetensors(StringRef path, ArrayRef<NamedTensor> tensors,
                        name);
     offset = end;
   }
-  json::Object notes;
   for (auto &[key, value] : metadata)
     notes[json::fixUTF8(key)] = json::fixUTF8(value);
   if (!notes.empty())

@@ -37,9 +37,12 @@ float decode(ElementType type, uint64_t word) {
   if (type == ElementType::BF16)
     return std::bit_cast<float>(bits << 16);
   const ElementInfo &format = getInfo(type);
-  assert(format.isInPrograms());
-  if (format.isIndex())
-    return static_cast<float>(SignExtend64(word, format.bits));
+  if (format.kind == ElementKind::PowerOfTwo)
+    return bits == 0xFF ? NAN : std::ldexp(1.0f, int(bits) - 127);
+  if (format.isInteger())
+    return format.kind == ElementKind::SignedInteger
+               ? float(SignExtend64(word, format.bits))
+               : float(bits);
   uint32_t signBit = 1u << (format.bits - 1);
   uint32_t code = bits & (signBit - 1);
   float value;
@@ -64,14 +67,34 @@ static uint64_t encodeIndex(int bits, float value) {
   return integer & maxUIntN(bits);
 }
 
+static uint32_t encodeInteger(const ElementInfo &format, float value) {
+  double lowest =
+      format.kind == ElementKind::SignedInteger ? -format.largest - 1 : 0;
+  auto rounded =
+      std::llrint(std::fmin(std::fmax(value, lowest), format.largest));
+  return rounded & maskTrailingOnes<uint64_t>(format.bits);
+}
+
+/// The sign is dropped, and a tie goes up.
+static uint32_t encodePowerOfTwo(float value) {
+  if (std::isnan(value))
+    return 0xFF;
+  uint32_t magnitude = std::bit_cast<uint32_t>(std::fabs(value));
+  return magnitude < 0x600000 ? 0
+                              : std::min((magnitude + 0x400000) >> 23, 254u);
+}
+
 uint64_t encode(ElementType type, float value) {
   auto bits = std::bit_cast<uint32_t>(value);
   if (type == ElementType::F32)
     return bits;
   const ElementInfo &format = getInfo(type);
-  assert(format.isInPrograms());
   if (format.isIndex())
     return encodeIndex(format.bits, value);
+  if (format.kind == ElementKind::PowerOfTwo)
+    return encodePowerOfTwo(value);
+  if (format.isInteger())
+    return encodeInteger(format, value);
   uint32_t signBit = 1u << (format.bits - 1);
   if (std::isnan(value))
     return signBit - 1;
@@ -150,6 +173,20 @@ void Tensor::setBits(int64_t index, uint64_t bits) {
     bytes[index * width + byte] = bits >> (8 * byte);
 }
 
+Error Tensor::takeAsCodes(ElementType wanted) {
+  const ElementInfo &info = getInfo(wanted);
+  if (type != ElementType::U8 ||
+      (info.bits >= 8 && info.kind != ElementKind::PowerOfTwo))
+    return Error::success();
+  auto wrong = find_if(bytes, [&](uint8_t byte) { return byte >> info.bits; });
+  if (wrong != bytes.end())
+    return makeError("element {0} is {1}, which is no code of {2}; a tensor "
+                     "file holds one code to a byte, so unpack them",
+                     wrong - bytes.begin(), unsigned(*wrong), info.name);
+  type = wanted;
+  return Error::success();
+}
+
 void Tensor::reshape(ArrayRef<int64_t> newShape) {
   assert(product_of(newShape) == getNumElements());
   shape = Shape(newShape);
@@ -200,7 +237,10 @@ static uint64_t mix(uint64_t state) {
 void fillRandom(MutableArrayRef<uint8_t> bytes, ElementType type,
                 const RandomOptions &options) {
   size_t width = getByteWidth(type);
-  float magnitude = options.magnitude * (getInfo(type).isFP8() ? 64 : 1);
+  const ElementInfo &info = getInfo(type);
+  float magnitude =
+      options.magnitude * (options.positive ? 1 : getSpread(type));
+  auto zero = float(info.getDefaultZeroPoint());
   uint64_t state = mix(options.seed + 1);
   for (size_t offset = 0; offset + width <= bytes.size(); offset += width) {
     uint64_t random = mix(state += 0x9E3779B97F4A7C15);
@@ -214,11 +254,15 @@ void fillRandom(MutableArrayRef<uint8_t> bytes, ElementType type,
         options.positive
             ? 0.5f + float(uniform(0)) / kRange
             : float(uniform(0) + uniform(1) + uniform(2) - 3 * kHalf) / kHalf;
-    uint64_t bits = getInfo(type).isIndex()
-                        ? random % std::max<uint64_t>(magnitude, 1)
-                        : encode(type, value * magnitude);
+    // A power of two needs a wider range to take more than two values.
+    if (info.kind == ElementKind::PowerOfTwo)
+      value *= value;
+    uint64_t bits =
+        info.isIndex()
+            ? random % std::max<uint64_t>(magnitude, 1)
+            : encode(type, zero ? value * magnitude + zero : value * magnitude);
     if (options.halfZeros && random >> 63)
-      bits = 0;
+      bits = encode(type, zero);
     for (size_t byte = 0; byte < width; ++byte)
       bytes[offset + byte] = bits >> (8 * byte);
   }

@@ -19,8 +19,9 @@ Watcher::Watcher(const Device &device, ArrayRef<Watch> watches, Locate locate,
 void Watcher::findPlaces(const void *call) {
   std::vector<std::pair<DeviceAddress, DeviceAddress>> ranges;
   for (const Watch &watch : watches) {
-    Placement placement = Placement::get(watch.type, watch.shape,
-                                         {.columnMajor = watch.columnMajor});
+    Placement placement = Placement::get(
+        watch.type, watch.shape,
+        {.columnMajor = watch.columnMajor, .swizzled = watch.swizzled});
     DeviceAddress address =
         locate(call, static_cast<int>(watch.buffer), &placement.stride);
     places.push_back({address, placement});
@@ -51,12 +52,11 @@ Error Watcher::read(size_t index) {
   if (Error error = device.download(bytes, address))
     return error;
   // The workspace's padding may hold anything.
-  int64_t width = getByteWidth(placement.type);
-  for (int64_t line = 0; line < placement.lines; ++line)
-    std::fill_n(bytes.data() +
-                    (line * placement.stride + placement.length) * width,
-                (placement.stride - placement.length) * width, kPoison);
-  result.watched[index] = cantFail(unpack(bytes, placement));
+  int64_t pitch = placement.getPitch(), used = placement.getLineBytes();
+  for (int64_t line = 0; line < placement.lines && !placement.swizzled; ++line)
+    std::fill_n(bytes.data() + line * pitch + used, pitch - used, kPoison);
+  if (Error error = unpack(bytes, placement).moveInto(result.watched[index]))
+    return error;
   const Tensor *replacement = watches[index].replacement;
   return replacement ? device.upload(address, pack(*replacement, placement))
                      : Error::success();

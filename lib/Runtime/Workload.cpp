@@ -14,18 +14,24 @@ namespace kiln::runtime {
 static constexpr size_t kAlignment = 256;
 
 RandomOptions getTypicalData(const EntryInfo &info, size_t argument) {
-  auto isFp8 = [&](size_t index) {
-    return getByteWidth(info.buffers[index].type) == 1;
+  auto getElement = [&](size_t index) -> const ElementInfo & {
+    return getInfo(info.buffers[index].type);
   };
   RandomOptions options{.seed = argument};
-  if (isFp8(argument))
+  // Scales follow their codes, and those of FP4 may be FP8.
+  bool followsCodes = argument > 0 && getElement(argument - 1).isCode();
+  if (followsCodes && getElement(argument).isFP8() &&
+      getElement(argument - 1).bits == 4)
+    return {.seed = argument, .positive = true};
+  if (getElement(argument).isCode())
     return options;
   ArrayRef<Dimension> dimensions = info.buffers[argument].dimensions;
   bool isStatic = none_of(dimensions, [](Dimension d) { return d.block; });
-  if (argument > 0 && isFp8(argument - 1)) {
+  if (followsCodes) {
     options.positive = true;
-    // FP8 codes are near 64, and a weight is near 1/64.
-    options.magnitude = isStatic ? 1.0f / 4096 : 1.0f / 64;
+    // A weight is near 1/64.
+    options.magnitude =
+        (isStatic ? 1.0f / 64 : 1) / getSpread(info.buffers[argument - 1].type);
   } else if (all_of(dimensions, [](Dimension d) { return d.size == 1; })) {
     options.positive = true;
     options.magnitude = 1.0f / 64;
@@ -49,7 +55,13 @@ Error RandomFiller::fill(const DeviceMemory &memory, ElementType type,
     std::vector<uint8_t> bytes(kPeriod + kStarts * kAlignment);
     RandomOptions shared = options;
     shared.seed %= kSeeds;
-    fillRandom(bytes, type, shared);
+    if (getInfo(type).bits < 8) {
+      auto count = int64_t(2 * bytes.size());
+      bytes = pack(makeRandom(type, count, shared),
+                   Placement::get(type, count, {}));
+    } else {
+      fillRandom(bytes, type, shared);
+    }
     Expected<DeviceMemory> made = device.allocate(bytes.size());
     if (!made)
       return made.takeError();
@@ -134,6 +146,10 @@ Expected<std::vector<Tensor>> Workload::sampleResults(size_t limit) const {
               memory.getAddress() + first * width))
         return error;
     }
+    if (getInfo(result.type).bits < 8)
+      sample = cantFail(
+          unpack(sample.getBytes(),
+                 Placement::get(result.type, 2 * sample.getNumElements(), {})));
   }
   return samples;
 }

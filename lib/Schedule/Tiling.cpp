@@ -132,6 +132,12 @@ std::optional<std::string> kiln::check(const Problem &problem,
     return formatv("a cluster of {0} is too large for {1}, which allows {2}",
                    tiling.getClusterSize(), gpu.name, gpu.maxClusterSize);
 
+  for (const Access &access : problem.accesses)
+    if (int dim = access.contiguous;
+        access.isStore && access.elementBytes < 1 && access.block[dim] == 1 &&
+        tiling.vector[dim] * tiling.lanes[dim] == 1)
+      return "two warps would each have half of a byte to write";
+
   bool loops[2];
   for (int dim : {0, 1})
     loops[dim] = loopsAlong(problem, tiling, dim);
@@ -254,7 +260,7 @@ static bool isSensible(const Problem &problem, const Tiling &tiling) {
     return problem.reductions.size() < 2 || elements <= 64 ||
            !(problem.sumsAlong(0) || problem.sumsAlong(1));
 
-  int64_t loadedBytes = 0;
+  double loadedBytes = 0;
   for (const Access &access : problem.accesses) {
     if (access.isStore || access.block[1] != 1)
       continue;

@@ -98,29 +98,45 @@ static void describeBuffer(raw_ostream &os, const Entry &entry,
   llvm::interleaveComma(sizes, os, [&](const Formula &f) { os << f.str(); });
   os << "]";
 
-  if (sizes.size() >= 2) {
+  auto roundUp = [&](Formula &size, int64_t multiple) {
+    if (size.terms.empty())
+      size.factor = llvm::alignTo(size.factor, multiple);
+    else if (multiple != 1)
+      size = {1, {formatv("round_up({0}, {1})", dynamic, multiple)}};
+  };
+  if (sizes.empty())
+    sizes.emplace_back();
+  int64_t pad = buffer.getLeadingMultiple();
+  Formula &leading = sizes.end()[buffer.colMajor ? -2 : -1];
+  if (buffer.strided)
+    leading = {1, {names.strides[index]}};
+  else
+    roundUp(leading, pad);
+  if (sizes.size() >= 2)
     os << (buffer.colMajor ? ", column-major" : ", row-major");
-    if (buffer.colMajor && sizes.size() > 2)
-      os << " in each matrix";
-    Formula &leading = sizes.end()[buffer.colMajor ? -2 : -1];
-    if (buffer.strided)
-      leading = {1, {names.strides[index]}};
-    else if (leading.terms.empty())
-      leading.factor = llvm::alignTo(leading.factor, buffer.pad);
-    else if (buffer.pad != 1)
-      leading = {1, {formatv("round_up({0}, {1})", dynamic, buffer.pad)}};
-    if (buffer.strided || buffer.pad != 1)
-      os << ", leading dimension " << leading.str();
+  if (buffer.colMajor && sizes.size() > 2)
+    os << " in each matrix";
+  if (buffer.swizzled) {
+    os << ", swizzled in tiles of 128 by 4";
+    roundUp(buffer.colMajor ? sizes.back() : sizes.front(), kSwizzledLines);
+  } else if (buffer.strided || pad != 1) {
+    os << ", leading dimension " << leading.str();
   }
   Formula bytes = {buffer.getElementBytes()};
   for (const Formula &size : sizes)
     bytes = bytes * size;
-  os << "\n *     " << bytes.str() << " bytes, aligned to " << buffer.align
-     << "\n";
+  bool isPacked = buffer.getElementBits() < 8;
+  if (isPacked && leading.terms.empty())
+    bytes.factor /= 2;
+  os << "\n *     " << bytes.str()
+     << (isPacked && !leading.terms.empty() ? " / 2" : "")
+     << " bytes, aligned to " << buffer.align << "\n";
+  if (isPacked)
+    os << " *     two elements to a byte, the first in its low half\n";
 
   int64_t multiple = std::lcm(
-      buffer.strided ? buffer.pad : 1,
-      std::max<int64_t>(buffer.leadingAlign / buffer.getElementBytes(), 1));
+      buffer.strided ? pad : 1,
+      std::max<int64_t>(buffer.leadingAlign * 8 / buffer.getElementBits(), 1));
   if (multiple > 1)
     os << " *     the leading dimension must be a multiple of " << multiple
        << " elements\n";

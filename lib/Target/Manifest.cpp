@@ -47,6 +47,8 @@ static void writeBuffer(json::OStream &out, const launch::Buffer &buffer) {
   out.attribute("layout", buffer.colMajor ? "col_major" : "row_major");
   out.attribute("pad", buffer.pad);
   out.attribute("strided", buffer.strided);
+  if (buffer.swizzled)
+    out.attribute("swizzled", true);
   out.attribute("alignment", buffer.align);
   out.attribute("leading_alignment", buffer.leadingAlign);
   if (buffer.overwrites)

@@ -170,11 +170,12 @@ static std::string writeBuffers(raw_ostream &os,
     Lines lines = getLines(buffer);
     os << formatv(
         "  {{{0}, {1}, {2}, {3}, {4}, {5}, {6}, {7}, {8}, {9}, {10}, {11}, "
-        "{12}},\n",
-        quoteForC(buffer.name), buffer.getElementBytes(), lines.count,
+        "{12}, {13}},\n",
+        quoteForC(buffer.name), buffer.getElementBits(), lines.count,
         lines.length, dynamic[llvm::to_underlying(lines.dynamic)],
-        buffer.divisor, buffer.pad, buffer.strided, buffer.align,
-        buffer.leadingAlign, findOverwritten(buffers, buffer), buffer.minM,
+        buffer.divisor, buffer.getLeadingMultiple(), buffer.strided,
+        buffer.swizzled ? kSwizzledLines : 1, buffer.align, buffer.leadingAlign,
+        findOverwritten(buffers, buffer), buffer.minM,
         buffer.maxM == INT64_MAX ? "INT64_MAX" : std::to_string(buffer.maxM));
   }
   os << "};\n";

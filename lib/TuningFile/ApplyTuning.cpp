@@ -23,7 +23,7 @@ std::string tuning::getFingerprint(FusionOp fusion) {
     if (cast<ShapedType>(buffer.getType()).getRank() != 2)
       layout.pad = 1;
     os << buffer.getType() << layout.columnMajor << layout.strided << layout.pad
-       << "\n";
+       << (layout.swizzled ? " swizzled\n" : "\n");
   };
   llvm::for_each(fusion.getInputs(), describeBuffer);
   llvm::for_each(fusion.getOutputs(), describeBuffer);

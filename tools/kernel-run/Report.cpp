@@ -31,6 +31,9 @@ Expected<std::vector<Tensor>> kiln::readExpected(StringRef path,
     std::string name = kernel::getResultInfo(entry, index).name;
     if (Error error = file->read(name).moveInto(tensors.emplace_back()))
       return error;
+    if (Error error = tensors.back().takeAsCodes(
+            reference::getElementType(value.getType())))
+      return runtime::inPlace(path + ": '" + name + "'", std::move(error));
     // The file may be more precise than the program.
     SmallVector<int64_t> shape = sizes.getShape(value, call.m);
     if (tensors.back().getShape() != ArrayRef(shape))

@@ -29,6 +29,7 @@ public:
     /// What it holds. The program has no name for a partial sum.
     std::optional<reference::Point> point;
     bool isReadInItsLaunch = false;
+    bool swizzled = false;
   };
 
   /// The ops of `fused` have those of `entry` as their opaque locations.

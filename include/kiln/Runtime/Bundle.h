@@ -42,6 +42,7 @@ struct Watch {
   bool columnMajor = false;
   /// If set, later launches read this in place of what the launch wrote.
   const Tensor *replacement = nullptr;
+  bool swizzled = false;
 };
 
 struct RunOptions {

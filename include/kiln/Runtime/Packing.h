@@ -7,8 +7,8 @@
 
 namespace kiln::runtime {
 
-/// A NaN in every element type, so that padding which is read, or a result
-/// which is not written, shows.
+/// A NaN in every element type that has one, so that padding which is read, or
+/// a result which is not written, shows.
 constexpr uint8_t kPoison = 0xFF;
 
 /// A `kernel.layout`.
@@ -16,13 +16,15 @@ struct Layout {
   bool columnMajor = false;
   int64_t pad = 1;
   bool strided = false;
+  bool swizzled = false;
 
   bool operator==(const Layout &) const = default;
 };
 
 /// A tensor in memory: `lines` runs of `length` elements, `stride` elements
 /// apart. A 3x5 tensor that is `col_major, pad = 4` has 5 lines of length 3,
-/// with a stride of 4. A 2x3x5 tensor has 10 such lines.
+/// with a stride of 4. A 2x3x5 tensor has 10 such lines. Elements of 4 bits
+/// share a byte, the first in its low half, and every line starts on a byte.
 struct Placement {
   ElementType type = ElementType::F32;
   Shape shape;
@@ -30,6 +32,8 @@ struct Placement {
   int64_t lines = 0;
   int64_t length = 0;
   int64_t stride = 0;
+  /// In tiles of 128 lines by 4, whose padding holds zeros.
+  bool swizzled = false;
 
   /// A strided layout gets `extraStride` more elements than it needs; the
   /// others ignore it.
@@ -37,7 +41,10 @@ struct Placement {
                        const Layout &layout, int64_t extraStride = 0);
 
   /// With the padding after the last line.
-  int64_t getByteSize() const { return lines * stride * getByteWidth(type); }
+  int64_t getByteSize() const;
+  /// From one line to the next, and of a line's elements.
+  int64_t getPitch() const { return stride * getInfo(type).bits / 8; }
+  int64_t getLineBytes() const { return (length * getInfo(type).bits + 7) / 8; }
 };
 
 /// The padding holds kPoison.

@@ -7,13 +7,18 @@
 
 namespace kiln::runtime {
 
+/// Codes are this many times as large as other values, so that they use their
+/// type's range as quantized data does.
+constexpr float getSpread(ElementType type) {
+  const ElementInfo &info = getInfo(type);
+  return info.isFP8() ? 64 : info.isCode() ? float(info.largest + 1) / 3 : 1;
+}
+
 struct RandomOptions {
   uint64_t seed = 0;
-  /// Multiplies every value. FP8 codes are 64 times as large again, so that
-  /// they use their type's range as quantized data does. Integers are uniform,
-  /// from 0 to below this.
+  /// Multiplies every value. Ids and counts are uniform, from 0 to below this.
   float magnitude = 1;
-  /// Uniform in [0.5, 1.5), as scales are, and not normal.
+  /// Uniform in [0.5, 1.5), as scales are, and not normal or spread.
   bool positive = false;
   /// Makes each element zero with probability one half.
   bool halfZeros = false;

@@ -83,7 +83,8 @@ struct NamedTensor {
   const Tensor *tensor;
 };
 
-/// On failure, whatever was at `path` is still there.
+/// Elements of 4 bits are written as U8, one to a byte, and the metadata names
+/// their type. On failure, whatever was at `path` is still there.
 llvm::Error
 writeSafetensors(llvm::StringRef path, llvm::ArrayRef<NamedTensor> tensors,
                  const std::map<std::string, std::string> &metadata = {});

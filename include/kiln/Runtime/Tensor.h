@@ -26,8 +26,9 @@ constexpr int64_t getByteWidth(ElementType type) {
 
 /// Exact, but for integers beyond 2^24.
 float decode(ElementType type, uint64_t bits);
-/// Rounds to nearest even. FP8 and integers saturate at their largest finite
-/// value; the other types overflow to infinity.
+/// Rounds to nearest even. bf16 and f16 overflow to infinity, and the other
+/// types saturate. A code without NaN takes its largest float, or its lowest
+/// integer.
 uint64_t encode(ElementType type, float value);
 
 using Shape = llvm::SmallVector<int64_t, 4>;
@@ -65,6 +66,11 @@ public:
   int64_t getInteger(int64_t index) const;
   float get(int64_t index) const { return decode(type, getBits(index)); }
   void set(int64_t index, float value) { setBits(index, encode(type, value)); }
+
+  /// Files hold 4-bit codes and E8M0 scales as U8, one to a byte. Gives such a
+  /// tensor the type `wanted`, and leaves any other as it is. An error if a
+  /// byte is no code.
+  llvm::Error takeAsCodes(ElementType wanted);
 
   /// The number of elements must stay the same.
   void reshape(llvm::ArrayRef<int64_t> newShape);

@@ -46,7 +46,7 @@ struct Widths {
 /// A tensor that a kernel reads or writes.
 struct Access {
   bool isStore;
-  int64_t elementBytes;
+  double elementBytes;
   Pair block;
   /// The dimension of the domain along which its elements are adjacent.
   int contiguous;

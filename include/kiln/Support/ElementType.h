@@ -72,9 +72,22 @@ struct ElementInfo {
   }
   /// Whether it holds ids, counts or positions.
   constexpr bool isIndex() const { return isInteger() && bits >= 32; }
+  /// Whether it holds quantized data.
+  constexpr bool isCode() const {
+    return kind == ElementKind::FloatCode || type == ElementType::I8 ||
+           type == ElementType::U4;
+  }
+  /// Whether only the quantize ops make it: a code, or an E8M0 scale.
+  constexpr bool isNarrow() const {
+    return isCode() || kind == ElementKind::PowerOfTwo;
+  }
+  /// Of an integer code: the one that stands for 0, unless a program says.
+  constexpr int getDefaultZeroPoint() const {
+    return kind == ElementKind::UnsignedInteger ? 1 << (bits - 1) : 0;
+  }
   /// Whether a program's tensors may have it.
   constexpr bool isInPrograms() const {
-    return isFloat() || isFP8() || isIndex();
+    return isFloat() || isNarrow() || isIndex();
   }
   /// Of a float: the step from 1 to the next value.
   constexpr double getEpsilon() const { return 1.0 / (1 << mantissaBits); }
@@ -109,6 +122,14 @@ constexpr int64_t toBytes(int64_t bits, int64_t count = 1) {
   return bits * count / 8;
 }
 
+/// Every line of a buffer starts on a byte, so its leading dimension is a
+/// multiple of this.
+constexpr int64_t countPerByte(int64_t bits) { return bits < 8 ? 8 / bits : 1; }
+
+/// A swizzled buffer of scales is made of tiles of this many lines, each of
+/// this length.
+constexpr int64_t kSwizzledLines = 128, kSwizzledLength = 4;
+
 /// One of an element type's names, as in `&ElementInfo::storedName`.
 using ElementName = llvm::StringLiteral ElementInfo::*;
 
@@ -125,7 +146,7 @@ findElementInfo(llvm::StringRef name, ElementName column = &ElementInfo::name) {
 inline std::string listElementTypes(ElementName column = &ElementInfo::name) {
   std::string list;
   for (const ElementInfo &info : kElementTypes)
-    if (info.isInPrograms())
+    if (info.isInPrograms() && !(info.*column).empty())
       list += (list.empty() ? "" : ", ") + (info.*column).str();
   return list;
 }

@@ -51,9 +51,10 @@ Body::Access Body::getAccess(const Port &port) {
   }
 
   // The tensor cores leave four lanes with less than a sector between them.
-  int64_t runBytes = toBytes(port.getElementType(), own.getRun(1));
+  int64_t runBits =
+      port.getElementType().getIntOrFloatBitWidth() * own.getRun(1);
   if (plan.getProblem().products && port.placement.isFull() &&
-      port.contiguous == 1 && runBytes < 8)
+      port.contiguous == 1 && runBits < 64)
     for (int64_t run = port.widths.aligned;
          run > own.getRun(1) && access.inMemory == own; run /= 2)
       access.inMemory = own.widen(1, run).value_or(own);
@@ -67,18 +68,66 @@ static Tile convert(lowering::Builder &b, Tile tile, const Layout &layout) {
                  b, tile::getTileType(layout, tile.getElementType()), tile)};
 }
 
+static bool isSwizzled(const Port &port) {
+  return kernel::getBufferLayout(port.buffer).swizzled;
+}
+
 Tile Body::load(const Port &port) {
   auto [own, inMemory, pointer, stride, part] = getAccess(port);
   int64_t period = port.placement.period;
   bool repeats = period && period < *llvm::max_element(own.getShape());
-  Value tile = tile::LoadOp::create(
+  auto tile = tile::LoadOp::create(
       b, tile::getTileType(inMemory, port.getElementType()), pointer, stride,
       part.origin[0], part.origin[1], part.size[0], part.size[1],
       port.contiguous,
       kernel.chooseWidth(port, inMemory.getRun(port.contiguous)),
       kernel.eviction.streams(port.getAccess(/*isStore=*/false)),
       repeats ? b.getI64IntegerAttr(period) : IntegerAttr());
+  tile.setSwizzled(isSwizzled(port));
   return {b, tile};
+}
+
+/// The padding of swizzled scales must be zeros. The tiles at the edges write
+/// what lies beyond them.
+void Body::clearPadding(const Port &port, const Access &access) {
+  Tile zeros =
+      Tile::constant(b, b.getI8IntegerAttr(0)).broadcast(access.layout);
+  Window part = access.window;
+  // Moves `part` along the padding of `dim`, if this tile is next to it.
+  auto beyond = [&](int dim, function_ref<void()> visit) {
+    int64_t side = port.placement.block[dim];
+    int64_t unit = dim == port.contiguous ? kSwizzledLength : kSwizzledLines;
+    Index origin = access.window.origin[dim], size = access.window.size[dim];
+    Index count =
+        side == kAll
+            ? origin.like(1)
+            : kernel.getExtent(plan.getProblem().extents[dim]).ceilDiv(side);
+    if (count.getConstant().value_or(1) % unit == 0)
+      return;
+    Index end = count.ceilDiv(unit) * unit;
+    Index step = end.like(access.layout.getShape()[dim]);
+    (origin + size.to(64)).equals(count).branch([&] {
+      count.loop(end, step, {}, [&](Index first, const Values &) {
+        part.origin[dim] = first;
+        part.size[dim] = (end - first).min(step).to(32);
+        visit();
+        return Values();
+      });
+    });
+    part.origin[dim] = origin;
+    part.size[dim] = size;
+  };
+  auto write = [&] {
+    tile::StoreOp::create(b, zeros, access.pointer, access.stride,
+                          part.origin[0], part.origin[1], part.size[0],
+                          part.size[1], port.contiguous, /*vector=*/1)
+        .setSwizzled(true);
+  };
+  beyond(0, write);
+  beyond(1, [&] {
+    write();
+    beyond(0, write);
+  });
 }
 
 void Body::store(const Port &port, Tile tile) {
@@ -105,9 +154,12 @@ void Body::store(const Port &port, Tile tile) {
     tile::StoreOp::create(
         b, tile, pointer, stride, part.origin[0], part.origin[1], part.size[0],
         part.size[1], port.contiguous, width,
-        kernel.eviction.streams(port.getAccess(/*isStore=*/true)));
+        kernel.eviction.streams(port.getAccess(/*isStore=*/true)))
+        .setSwizzled(isSwizzled(port));
   };
   isFirst.branch([&] {
+    if (isSwizzled(port))
+      clearPadding(port, {own, inMemory, pointer, stride, part});
     int64_t lucky = std::gcd(run, port.widths.lucky);
     if (lucky == 1)
       return write(kernel.chooseWidth(port, run));

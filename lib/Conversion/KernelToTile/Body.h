@@ -81,6 +81,7 @@ private:
   struct Access;
   Access getAccess(const kernel::Port &port);
   Tile load(const kernel::Port &port);
+  void clearPadding(const kernel::Port &port, const Access &access);
   bool storesLast(const kernel::Port &port) const;
   Tile lowerFree(mlir::OpResult result, kernel::Placement placement);
 

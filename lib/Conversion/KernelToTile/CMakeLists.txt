@@ -14,6 +14,7 @@ kiln_library(KilnKernelToTile
   Gemm/Work.cpp
   KernelBuilder.cpp
   KernelToTile.cpp
+  Quantizers.cpp
   Routines.cpp
   Routing.cpp
   Tile.cpp

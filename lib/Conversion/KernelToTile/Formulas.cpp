@@ -7,8 +7,10 @@
 
 #include "Activations.h"
 #include "Body.h"
+#include "Quantizers.h"
 #include "Routing.h"
 
+#include "kiln/Dialect/ElementTypes.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -108,8 +110,15 @@ public:
     if (llvm::any_of(Value(x).getUsers(), llvm::IsaPred<arith::ExtFOp>))
       x = {b, tile::PinOp::create(b, x)};
     Pair block = place({quantize.getBlock().rows, quantize.getBlock().columns});
-    Tile amax = body.reduce(body.getTerms(Combiner::AbsMax, x, {}, block));
-    return scaleAndCast(x, amax, quantize.getRecipe());
+    auto getAmax = [&](Tile terms) {
+      return body.reduce(body.getTerms(Combiner::AbsMax, terms, {}, block));
+    };
+    Reach reach = quantize.getZero() ? Reach{getAmax(x.widen().max(0.0F)),
+                                             getAmax(x.widen().min(0.0F))}
+                                     : Reach{getAmax(x)};
+    reach.global = in(quantize.getGlobalMutable());
+    return lowering::quantize(b, x, reach, quantize.getRecipe(),
+                              op->getResultTypes());
   }
 
   Results apply(PartialAmaxOp partial) {
@@ -124,18 +133,26 @@ public:
         b, tile::getTileType({}, b.getF32Type()), Combiner::AbsMax,
         body.getWhole(quantize.getPartials()), Value(), IntegerAttr(),
         IntegerAttr());
-    return scaleAndCast(raw(quantize.getInputMutable()), {b, amax},
-                        quantize.getRecipe());
+    return lowering::quantize(b, raw(quantize.getInputMutable()), {{b, amax}},
+                              quantize.getRecipe(), op->getResultTypes());
   }
 
   Results apply(QuantizeStaticOp quantize) {
     Tile x = in(quantize.getInputMutable()), s = in(quantize.getScaleMutable());
-    return {quantize.getReciprocal() ? x * invert(s)
-                                     : quotient(x, s, /*bounded=*/false)};
+    return {quantize.getReciprocal()
+                ? x * invert(s)
+                : divideForCode(b, x, s, /*bounded=*/false)};
   }
 
   Results apply(DequantizeOp codes) {
-    return {in(codes.getInputMutable()) * in(codes.getScalesMutable())};
+    Tile q = in(codes.getInputMutable()), s = in(codes.getScalesMutable());
+    if (Tile z = in(codes.getZeroMutable()))
+      q = q - z;
+    else if (int usual =
+                 getInfo(codes.getInput().getType()).getDefaultZeroPoint())
+      q = q - static_cast<float>(usual);
+    Tile g = in(codes.getGlobalMutable());
+    return {q * (g ? s * g : s)};
   }
 
   //===--------------------------------------------------------------------===//
@@ -178,7 +195,13 @@ public:
     return {ids, weights};
   }
 
-  Results apply(CopyOp copy) { return {raw(copy.getInputMutable())}; }
+  Results apply(CopyOp copy) {
+    Tile x = raw(copy.getInputMutable());
+    if (x.getElementType() == getElementTypeOrSelf(copy.getType()))
+      return {x};
+    return {x.widen() -
+            static_cast<float>(getInfo(copy.getType()).getDefaultZeroPoint())};
+  }
 
 private:
   /// An operand as it is stored.
@@ -221,54 +244,6 @@ private:
     if (activation.hasLimit())
       u = u.min(activation.limit).max(-activation.limit);
     return activation.upOffset != 0 ? u + activation.upOffset : u;
-  }
-
-  Tile quotient(Tile x, Tile s, bool bounded) {
-    Values both = Tile::align({x, s});
-    return {b, tile::QuotientOp::create(b, both[0], both[1], /*exact=*/false,
-                                        bounded)};
-  }
-
-  Tile divide(Tile x, Tile y) {
-    Values both = Tile::align({x, y});
-    return {b, tile::QuotientOp::create(b, both[0], both[1], /*exact=*/true)};
-  }
-
-  /// Any mantissa bit carries into the exponent.
-  Tile roundUpToPowerOfTwo(Tile s) {
-    Tile bits = s.bitcast(b.getI32Type());
-    bits = bits.apply<arith::AddIOp>(bits.bits(0x007F'FFFF))
-               .apply<arith::AndIOp>(bits.bits(0xFF80'0000));
-    return s.isNaN().select(s, bits.bitcast(b.getF32Type()));
-  }
-
-  /// x is widened last, so that it waits for its scale in half the registers.
-  Results scaleAndCast(Tile x, Tile amax, Recipe recipe) {
-    auto code = cast<FloatType>(getElementTypeOrSelf(op->getResult(0)));
-    float largestCode =
-        APFloat::getLargest(code.getFloatSemantics()).convertToFloat();
-    Tile largest = x.like(largestCode);
-    Tile a = amax.max(recipe.floor);
-    if (recipe.cap != kUnbounded)
-      a = a.min(recipe.cap);
-
-    if (recipe.formula == Formula::Multiply) {
-      Tile m = divide(largest, a);
-      Tile s =
-          recipe.inverseMax ? a * (1 / largestCode) : divide(x.like(1.0F), m);
-      return {x.widen() * m, s};
-    }
-    Tile s = recipe.inverseMax ? a * (1 / largestCode) : divide(a, largest);
-    if (recipe.pow2)
-      s = roundUpToPowerOfTwo(s);
-    if (recipe.roundScaleToBF16)
-      s = s.round(b.getBF16Type());
-    // The reciprocal of a power of two is exact.
-    if (recipe.formula == Formula::Reciprocal || recipe.pow2) {
-      Tile m = divide(x.like(1.0F), s);
-      return {x.widen() * m, s};
-    }
-    return {quotient(x.widen(), s, /*bounded=*/recipe.cap == kUnbounded), s};
   }
 
   Body &body;

@@ -33,6 +33,7 @@ KernelBuilder::KernelBuilder(const kernel::Plan &plan, const Gpu &gpu,
     : plan(plan), gpu(gpu), alignment(alignment),
       b(plan.getFusion().getLoc(), plan.getFusion().getContext()) {
   kernel = tile::KernelOp::create(b, "kernel", kWarpSize);
+  kernel.setTarget(gpu.name);
   b.createBlock(&kernel.getBodyRegion());
 }
 

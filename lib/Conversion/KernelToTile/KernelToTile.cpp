@@ -71,7 +71,8 @@ private:
                        .type = cast<RankedTensorType>(value.getType()),
                        .colMajor = layout.columnMajor,
                        .pad = layout.pad,
-                       .strided = layout.strided});
+                       .strided = layout.strided,
+                       .swizzled = layout.swizzled});
   }
 
   /// Declares the rows in whole groups.
@@ -134,7 +135,7 @@ private:
       buffer.align = buffer.getElementBytes();
     auto require = [&](Value value, int64_t elements) -> launch::Buffer & {
       launch::Buffer &buffer = buffers[numbers[value]];
-      buffer.align = std::clamp(elements * buffer.getElementBytes(),
+      buffer.align = std::clamp(elements * buffer.getElementBits() / 8,
                                 buffer.align, kMaxAccessBytes);
       return buffer;
     };
@@ -147,8 +148,8 @@ private:
       for (Operation *product : plan.getDomain().getProducts())
         for (kernel::MatrixSource matrix :
              kernel::ProductOperands(product).values)
-          require(plan.getBuffer(matrix.value), kMaxAccessBytes).leadingAlign =
-              kMaxAccessBytes;
+          require(plan.getBuffer(matrix.value), 2 * kMaxAccessBytes)
+              .leadingAlign = kMaxAccessBytes;
     }
   }
 

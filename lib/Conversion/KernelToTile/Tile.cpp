@@ -2,6 +2,7 @@
 
 #include "Tile.h"
 
+#include "kiln/Dialect/ElementTypes.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -51,17 +52,20 @@ Values Tile::align(ArrayRef<Tile> tiles) {
 }
 
 Tile Tile::widen() const {
-  if (getElementType().isF32() || getElementType().isInteger())
+  Type element = getElementType();
+  Type type = tile::getTileType(getLayout(), b->getF32Type());
+  if (element.isInteger() && hasElements(element, &ElementInfo::isCode))
+    return {*b, tile::WidenOp::create(*b, type, value)};
+  if (element.isF32() || element.isInteger())
     return *this;
-  return {*b, arith::ExtFOp::create(
-                  *b, tile::getTileType(getLayout(), b->getF32Type()), value)};
+  return {*b, arith::ExtFOp::create(*b, type, value)};
 }
 
 Tile Tile::narrow(Type element) const {
   if (element == getElementType())
     return *this;
   Type type = tile::getTileType(getLayout(), element);
-  if (element.getIntOrFloatBitWidth() == 8)
+  if (hasElements(element, &ElementInfo::isCode))
     return {*b, tile::SaturateOp::create(*b, type, value)};
   return {*b, arith::TruncFOp::create(*b, type, value)};
 }

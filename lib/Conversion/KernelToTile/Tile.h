@@ -34,9 +34,10 @@ public:
   /// Broadcasts `tiles` to one layout.
   static Values align(llvm::ArrayRef<Tile> tiles);
 
-  /// To f32, exactly. Masks stay as they are.
+  /// To f32, exactly. Masks, and integers that are no codes, stay as they are.
   Tile widen() const;
-  /// From f32 to `element`, rounding to nearest even; to FP8, also saturating.
+  /// From f32 to `element`, rounding to nearest even; to a code, as
+  /// `tile.saturate` does.
   Tile narrow(mlir::Type element) const;
   Tile round(mlir::Type element) const { return narrow(element).widen(); }
   Tile bitcast(mlir::Type element) const;

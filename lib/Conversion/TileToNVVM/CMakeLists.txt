@@ -1,4 +1,5 @@
 kiln_library(KilnTileToNVVM
+  Codes.cpp
   Elementwise.cpp
   Lockstep.cpp
   Memory.cpp

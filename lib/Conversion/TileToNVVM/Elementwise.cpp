@@ -146,56 +146,6 @@ static Registers lowerPin(ThreadBuilder &b, PinOp op,
   return pinned;
 }
 
-static Registers lowerExtend(ThreadBuilder &b, arith::ExtFOp op,
-                             Operands<arith::ExtFOp> operands) {
-  Type element = getElementTypeOrSelf(op.getIn());
-  return mapRegisters(operands.getIn(),
-                      [&](Value x) { return b.toF32(x, element); });
-}
-
-/// The hardware narrows two floats at once. Pairing them along the dimension
-/// in which `result` is stored leaves nothing to rearrange.
-static Registers
-narrowInPairs(ThreadBuilder &b, Value result, ValueRange sources,
-              function_ref<Value(Value low, Value high)> convert) {
-  const Layout &layout = getLayout(result);
-  auto store = dyn_cast_if_present<StoreOp>(
-      result.hasOneUse() ? *result.user_begin() : nullptr);
-  bool byRows = store && store.getContiguous() == 0 && store.getVector() > 1;
-  size_t distance = byRows ? layout.getNumRegisters(1) : 1;
-
-  Registers narrow(sources.size());
-  for (size_t low = 0; low < sources.size(); ++low) {
-    if (narrow[low])
-      continue;
-    size_t high = low + distance < sources.size() ? low + distance : low;
-    Registers pair = b.unpack(convert(sources[low], sources[high]),
-                              getElementTypeOrSelf(result));
-    narrow[high] = pair[1];
-    narrow[low] = pair[0];
-  }
-  return narrow;
-}
-
-static Registers lowerTruncate(ThreadBuilder &b, arith::TruncFOp op,
-                               Operands<arith::TruncFOp> operands) {
-  Type pair = VectorType::get(2, getElementTypeOrSelf(op.getType()));
-  return narrowInPairs(b, op, operands.getIn(), [&](Value low, Value high) {
-    Value halves = LLVM::FPTruncOp::create(b, pair, b.makeVector({low, high}));
-    return b.bitcast(halves, b.getI32Type());
-  });
-}
-
-static Registers lowerSaturate(ThreadBuilder &b, SaturateOp op,
-                               Operands<SaturateOp> operands) {
-  return narrowInPairs(b, op, operands.getSource(), [&](Value low, Value high) {
-    return NVVM::ConvertF32x2ToF8x2Op::create(
-        b, b.getI16Type(), high, low, NVVM::FPRoundingMode::RN,
-        NVVM::SaturationMode::SATFINITE, /*relu=*/false,
-        op.getType().getElementType());
-  });
-}
-
 static Registers lowerApproximate(ThreadBuilder &b, ApproximateOp op,
                                   Operands<ApproximateOp> operands) {
   Type f32 = b.getF32Type();
@@ -268,6 +218,5 @@ void tile::addElementwiseLowerings(Lowerings &lowerings) {
   lowerings.patterns.add<Scalarize>(lowerings.converter,
                                     lowerings.patterns.getContext());
   lowerings.add(lowerConstant, lowerSplat, lowerUndefined, lowerPin,
-                lowerExtend, lowerTruncate, lowerSaturate, lowerApproximate,
-                lowerQuotient);
+                lowerApproximate, lowerQuotient);
 }

@@ -85,38 +85,78 @@ public:
   template <typename Adaptor>
   Addresses(ThreadBuilder &b, Type element, Adaptor operands)
       : b(b), inner(static_cast<int>(operands.getContiguous())),
-        bytes(toBytes(element)),
-        stride(b.mul(operands.getStride().front(), bytes)) {
-    std::array origin = {operands.getRow().front(),
-                         operands.getColumn().front()};
-    corner = b.advance(
-        operands.getPointer().front(),
-        b.add(b.mul(origin[1 - inner], stride), b.mul(origin[inner], bytes)));
+        bits(element.getIntOrFloatBitWidth()),
+        stride(measure(operands.getStride().front())),
+        origin{operands.getRow().front(), operands.getColumn().front()},
+        corner(operands.getPointer().front()) {
+    if constexpr (requires { operands.getSwizzled(); })
+      isSwizzled = operands.getSwizzled();
+    if (isSwizzled)
+      return;
+    corner = b.advance(corner, b.add(b.mul(origin[1 - inner], stride),
+                                     measure(origin[inner])));
   }
 
   using Place = std::pair<Value, int64_t>;
 
   /// Constants are added last, where they become the instruction's immediate.
+  /// An element of 4 bits must be the first of its byte.
   Value get(Place outerPlace, Place innerPlace) {
+    if (isSwizzled)
+      return getSwizzled(locate(1 - inner, outerPlace),
+                         locate(inner, innerPlace));
     Value &base = bases[{outerPlace.first, innerPlace.first}];
     if (!base)
       base = b.advance(corner, b.add(b.mul(widen(outerPlace.first), stride),
-                                     b.mul(widen(innerPlace.first), bytes)));
+                                     measure(widen(innerPlace.first))));
     Value line = outerPlace.second == 0
                      ? base
                      : b.advance(base, b.mul(stride, outerPlace.second));
-    return b.advance(line, innerPlace.second * bytes);
+    return b.advance(line, innerPlace.second * bits / 8);
+  }
+
+  /// Reads an element of 4 bits from either half of its byte.
+  Value loadHalfByte(Place outerPlace, Place innerPlace, bool streaming) {
+    Value isOdd =
+        LLVM::TruncOp::create(b, b.getI32Type(), b.rem(origin[inner], 2));
+    Value place = b.add(b.add(innerPlace.first, innerPlace.second), isOdd);
+    Registers halves =
+        b.load(get(outerPlace, {place, 0}), b.getIntegerType(4), 2, streaming);
+    return b.select(b.equal(b.rem(place, 2), 0), halves[0], halves[1]);
   }
 
 private:
+  /// The bytes of `count` elements, rounded down.
+  Value measure(Value count) {
+    return bits < 8 ? b.div(count, 8 / bits) : b.mul(count, bits / 8);
+  }
+
+  Value locate(int dim, Place place) {
+    return b.add(origin[dim], widen(b.add(place.first, place.second)));
+  }
+
+  /// In a tile of 128 lines by 4, lines that are 32 apart lie side by side.
+  Value getSwizzled(Value line, Value place) {
+    constexpr int64_t kLines = kSwizzledLines, kLength = kSwizzledLength;
+    Value tile = b.add(b.mul(b.mul(b.div(line, kLines), kLines), stride),
+                       b.mul(b.div(place, kLength), kLines * kLength));
+    Value run = b.add(b.mul(b.rem(line, 32), kLines / 32),
+                      b.div(b.rem(line, kLines), 32));
+    return b.advance(
+        corner, b.add(tile, b.add(b.mul(run, kLength), b.rem(place, kLength))));
+  }
+
   Value widen(Value value) {
     return LLVM::ZExtOp::create(b, b.getI64Type(), value);
   }
 
   ThreadBuilder &b;
   int inner;
-  int64_t bytes;
-  Value stride, corner;
+  int64_t bits;
+  bool isSwizzled = false;
+  Value stride;
+  std::array<Value, 2> origin;
+  Value corner;
   DenseMap<std::pair<Value, Value>, Value> bases;
 };
 
@@ -210,6 +250,11 @@ static Registers lowerLoad(ThreadBuilder &b, LoadOp op,
       return place;
     };
     auto place = getPlace(inner, width);
+    if (width * element.getIntOrFloatBitWidth() < 8) {
+      registers[numbers.front()] = addresses.loadHalfByte(
+          getPlace(1 - inner, 1), place, op.getStreaming());
+      continue;
+    }
     Value address = addresses.get(getPlace(1 - inner, 1), place);
     auto load = [&] {
       return b.load(address, element, width, op.getStreaming());
@@ -255,8 +300,54 @@ static Registers lowerIsAligned(ThreadBuilder &b, IsAlignedOp op,
   return {b.equal(b.rem(address, op.getBytes()), 0)};
 }
 
+/// Stores elements of 4 bits where not every line may end on a whole byte, or
+/// where a byte's halves lie in two lanes.
+static void storeHalfBytes(ThreadBuilder &b, StoreOp op,
+                           Operands<StoreOp> operands) {
+  const Layout &layout = getLayout(op.getTile());
+  int inner = static_cast<int>(op.getContiguous());
+  Window window(b, layout, operands);
+  Addresses addresses(b, op.getTile().getType().getElementType(), operands);
+  NumberedRows rows(b, operands);
+  auto getPlace = [&](int dim, Pair index) {
+    return dim == 0 && rows ? rows.getPlace(index[0])
+                            : window.getPlace(dim, index[dim]);
+  };
+  std::optional<Factor> lanes;
+  if (layout.getRun(inner) == 1 && layout.getShape()[inner] > 1)
+    lanes = Factor{Owner::Thread, 2, layout.getFactors(inner).back().stride};
+  Value writes = b.both(b.isFirstCopy(layout, getNumThreads(op)),
+                        lanes ? b.equal(b.getIndex(*lanes), 0) : Value());
+
+  auto get = [&](Pair index) {
+    Value code = LLVM::ZExtOp::create(
+        b, b.getI32Type(),
+        operands.getTile()[getRegisterNumber(layout, index)]);
+    Value exists = window.exists(index);
+    return exists ? b.select(exists, code, b.i32(0)) : code;
+  };
+  for (auto &[index, numbers] :
+       getAccesses(layout, inner, std::min<int64_t>(layout.getRun(inner), 2))) {
+    Pair next = index;
+    ++next[inner];
+    Value low = get(index);
+    Value high = lanes                ? b.shuffleXor(low, lanes->stride)
+                 : numbers.size() > 1 ? get(next)
+                                      : b.i32(0);
+    Value byte =
+        LLVM::TruncOp::create(b, b.getI8Type(), b.add(low, b.mul(high, 16)));
+    Value address =
+        addresses.get(getPlace(1 - inner, index), getPlace(inner, index));
+    Value exists = b.both(window.exists(index), rows.isTaken(index[0]));
+    b.when(b.both(writes, exists),
+           [&] { b.store(byte, address, op.getStreaming()); });
+  }
+}
+
 static void lowerStore(ThreadBuilder &b, StoreOp op,
                        Operands<StoreOp> operands) {
+  if (op.getVector() * op.getTile().getType().getElementTypeBitWidth() < 8)
+    return storeHalfBytes(b, op, operands);
   const Layout &layout = getLayout(op.getTile());
   int inner = static_cast<int>(op.getContiguous());
   Window window(b, layout, operands);

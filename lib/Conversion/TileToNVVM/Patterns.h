@@ -63,6 +63,7 @@ private:
   }
 };
 
+void addCodeLowerings(Lowerings &lowerings);
 void addElementwiseLowerings(Lowerings &lowerings);
 void addMemoryLowerings(Lowerings &lowerings);
 void addReductionLowerings(Lowerings &lowerings);

@@ -21,7 +21,8 @@ public:
   template <typename Op>
   WarpReduction(ThreadBuilder &b, Op op, Operands<Op> operands)
       : b(b), combiner(op.getCombiner()),
-        element(op.getSource().getType().getElementType()) {
+        element(op.getSource().getType().getElementType()),
+        hasMaxOfMagnitudes(getGpu(op).major > 8 || getGpu(op).minor >= 6) {
     const Layout &from = getLayout(op.getSource()),
                  &to = getLayout(op.getType());
     Pair folded = {from.getNumRegisters(0) / to.getNumRegisters(0),
@@ -92,6 +93,10 @@ public:
     if (x.getType().isF32())
       return LLVM::MaximumOp::create(b, x, y);
     Type pair = VectorType::get(2, element);
+    if (!hasMaxOfMagnitudes)
+      return b.bitcast(
+          LLVM::MaximumOp::create(b, b.bitcast(x, pair), b.bitcast(y, pair)),
+          b.getI32Type());
     StringRef name = element.isBF16() ? "fmax.nan.xorsign.abs.bf16x2"
                                       : "fmax.nan.xorsign.abs.f16x2";
     return b.bitcast(
@@ -103,6 +108,8 @@ private:
   enum class Packing { None, OneResult, TwoResults };
 
   Value prepare(ValueRange registers) {
+    if (packing != Packing::None && !hasMaxOfMagnitudes)
+      return LLVM::AndOp::create(b, b.pack(registers), b.i32(0x7FFF7FFF));
     if (packing != Packing::None || combiner == Combiner::Add)
       return b.pack(registers);
     return LLVM::FAbsOp::create(b, b.toF32(registers.front(), element));
@@ -126,6 +133,7 @@ private:
   ThreadBuilder &b;
   Combiner combiner;
   Type element;
+  bool hasMaxOfMagnitudes;
   Packing packing = Packing::None;
   Registers partials;
 };

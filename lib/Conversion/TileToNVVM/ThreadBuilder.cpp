@@ -12,7 +12,8 @@ using namespace kiln;
 using namespace kiln::tile;
 
 Type tile::getRegisterType(Type element) {
-  if (isa<FloatType>(element) && !element.isF32())
+  if ((isa<FloatType>(element) && !element.isF32()) ||
+      element.isUnsignedInteger())
     return IntegerType::get(element.getContext(),
                             element.getIntOrFloatBitWidth());
   return element;
@@ -106,6 +107,13 @@ Value ThreadBuilder::pin(Value value) {
   return createAsm(*this, value.getType(), "", constraints, value).getResult(0);
 }
 
+Value ThreadBuilder::opaque(int32_t value) {
+  LLVM::InlineAsmOp copy =
+      createAsm(*this, getI32Type(), "", "=r,0", i32(value));
+  copy.setHasSideEffects(false);
+  return copy.getResult(0);
+}
+
 void ThreadBuilder::when(Value condition, function_ref<void()> body) {
   if (!condition)
     return body();
@@ -150,8 +158,14 @@ Registers ThreadBuilder::getElements(Value vector) {
   return elements;
 }
 
-/// The integer that `unpack` took `value` from, and its place there.
-static std::pair<Value, int64_t> getOrigin(Value value) {
+std::pair<Value, int64_t> ThreadBuilder::getOrigin(Value value) {
+  if (auto low = value.getDefiningOp<LLVM::TruncOp>();
+      low && value.getType().isInteger(4)) {
+    auto shift = low.getArg().getDefiningOp<LLVM::LShrOp>();
+    APInt bits;
+    if (shift && matchPattern(shift.getRhs(), m_ConstantInt(&bits)))
+      return {shift.getLhs(), bits.getSExtValue() / 4};
+  }
   auto extract = value.getDefiningOp<LLVM::ExtractElementOp>();
   auto cast = extract ? extract.getVector().getDefiningOp<LLVM::BitcastOp>()
                       : LLVM::BitcastOp();
@@ -159,6 +173,13 @@ static std::pair<Value, int64_t> getOrigin(Value value) {
   if (!cast || !matchPattern(extract.getPosition(), m_ConstantInt(&position)))
     return {};
   return {cast.getArg(), position.getSExtValue()};
+}
+
+static Value extractBits(ThreadBuilder &b, Value word, int64_t first,
+                         Type type) {
+  return LLVM::TruncOp::create(
+      b, type,
+      LLVM::LShrOp::create(b, word, b.constant(word.getType(), first)));
 }
 
 Type ThreadBuilder::getPackedType(Type element, int64_t count) {
@@ -184,13 +205,24 @@ Value ThreadBuilder::pack(ValueRange registers) {
     return makeVector(words);
   }
 
-  Value origin = getOrigin(registers.front()).first;
-  if (origin && origin.getType() == packed &&
-      llvm::all_of(llvm::enumerate(registers), [&](auto entry) {
+  std::pair<Value, int64_t> first = getOrigin(registers.front());
+  Value origin = first.first;
+  bool isRun =
+      origin && llvm::all_of(llvm::enumerate(registers), [&](auto entry) {
         return getOrigin(entry.value()) ==
-               std::pair<Value, int64_t>(origin, entry.index());
-      }))
+               std::pair<Value, int64_t>(origin, first.second + entry.index());
+      });
+  if (isRun && origin.getType() == packed)
     return origin;
+  // LLVM has no good code for vectors of 4 bits, so those go by shifts.
+  if (element.isInteger(4) && isRun)
+    return extractBits(*this, origin, 4 * first.second, packed);
+  if (element.isInteger(4) && registers.size() == 2) {
+    Value low = LLVM::ZExtOp::create(*this, packed, registers[0]);
+    Value high = LLVM::ZExtOp::create(*this, packed, registers[1]);
+    return LLVM::OrOp::create(
+        *this, low, LLVM::ShlOp::create(*this, high, constant(packed, 4)));
+  }
   // Bytes go by halves, since the conversion to FP8 makes them in pairs.
   size_t half = registers.size() / 2;
   return bitcast(makeVector({pack(registers.take_front(half)),
@@ -204,6 +236,11 @@ Registers ThreadBuilder::unpack(Value packed, Type element) {
   for (Value word : getElements(packed)) {
     int64_t count =
         word.getType().getIntOrFloatBitWidth() / type.getIntOrFloatBitWidth();
+    if (type.isInteger(4)) {
+      for (int64_t i = 0; i < count; ++i)
+        registers.push_back(extractBits(*this, word, 4 * i, type));
+      continue;
+    }
     if (count > 1)
       word = bitcast(word, VectorType::get(count, type));
     registers.append(getElements(word));

@@ -10,7 +10,8 @@
 namespace kiln::tile {
 
 /// A tile as one thread sees it: a value for each register of its layout.
-/// Floats narrower than f32 are held as integers of their width.
+/// Floats narrower than f32, and ui4, are held as signless integers of their
+/// width.
 using Registers = llvm::SmallVector<mlir::Value>;
 
 constexpr llvm::StringLiteral kSharedMemorySymbol = "kiln_shared";
@@ -51,6 +52,8 @@ public:
   Value intrinsic(llvm::StringRef name, Type result, ValueRange operands);
   /// An identity that LLVM moves nothing across.
   Value pin(Value value);
+  /// A constant that ptxas knows, and LLVM does not.
+  Value opaque(int32_t value);
 
   /// Builds `body` under `condition`, or in place if that is null.
   void when(Value condition, llvm::function_ref<void()> body);
@@ -65,7 +68,9 @@ public:
   Value pack(ValueRange registers);
   Type getPackedType(Type element, int64_t count);
   Registers unpack(Value packed, Type element);
-  /// Widens a register that holds an `element`.
+  /// The integer that `unpack` took `value` from, if any, and its place there.
+  static std::pair<Value, int64_t> getOrigin(Value value);
+  /// Widens a register that holds a float, or FP8 on a GPU that converts it.
   Value toF32(Value value, Type element);
 
   // Threads.

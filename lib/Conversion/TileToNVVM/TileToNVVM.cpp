@@ -273,6 +273,7 @@ struct ConvertTileToNVVMPass
                                                          target);
     Lowerings lowerings(converter, patterns);
     lowerings.add(lowerId, lowerScalar, lowerAwait, lowerAdmit, lowerSelect);
+    addCodeLowerings(lowerings);
     addElementwiseLowerings(lowerings);
     addMemoryLowerings(lowerings);
     addReductionLowerings(lowerings);

@@ -11,13 +11,15 @@ enum { KSTUB_STATIC, KSTUB_LINES, KSTUB_LENGTH };
    (rows, or columns if column-major) of adjacent elements. */
 typedef struct {
   const char *name;
-  int64_t element_bytes;
+  int64_t element_bits;
   int64_t lines, length;
   /* Which of the two is multiplied by ceil(m / divisor). */
   int dynamic;
   int64_t divisor;
   int64_t pad;
   int strided;
+  /* The lines, with their padding, fill whole groups of this many. */
+  int64_t line_group;
   uint64_t align, leading_align;
   /* The number of the argument whose place a result may take, or of the earlier
      workspace buffer whose place a later one takes; else -1. */
@@ -58,17 +60,25 @@ static int kstub_measure(const kstub_buffer *buffer, int64_t m, int64_t stride,
       return 0;
     *scaled = size;
   }
+  /* The last byte of a line is its own. */
+  if (buffer->element_bits == 4)
+    length += length % 2;
+  if (buffer->line_group != 1) {
+    lines = kstub_ceil_div(lines, buffer->line_group) * buffer->line_group;
+    length = kstub_ceil_div(length, buffer->pad) * buffer->pad;
+  }
   view->leading = buffer->strided ? stride : length;
   if (!buffer->strided && buffer->pad != 1)
     view->leading = kstub_ceil_div(length, buffer->pad) * buffer->pad;
   view->width = view->pitch = view->span = 0;
   if (lines == 0 || length == 0)
     return 1;
-  if (!kstub_multiply(view->leading < 0 ? 0 : view->leading,
-                      buffer->element_bytes, &pitch) ||
-      !kstub_multiply(pitch, lines - 1, &skipped))
+  if (view->leading > KSTUB_MAX_SIZE)
     return 0;
-  view->width = (uint64_t)(length * buffer->element_bytes);
+  pitch = view->leading < 0 ? 0 : view->leading * buffer->element_bits / 8;
+  if (pitch > KSTUB_MAX_SIZE || !kstub_multiply(pitch, lines - 1, &skipped))
+    return 0;
+  view->width = (uint64_t)length * (uint64_t)buffer->element_bits / 8;
   view->pitch = (uint64_t)pitch;
   view->span = (uint64_t)skipped + view->width;
   return 1;
@@ -95,7 +105,7 @@ static kiln_status kstub_check_buffer(const char *who,
                       "the stride of '%s' is %lld elements, but must be at "
                       "least %lld",
                       buffer->name, (long long)view->leading,
-                      (long long)view->width / buffer->element_bytes);
+                      (long long)view->width * 8 / buffer->element_bits);
   if (buffer->strided && buffer->pad != 1 && view->leading % buffer->pad != 0)
     return kstub_fail(KILN_ERROR_ARGUMENT, who,
                       "the stride of '%s' is %lld elements, but must be a "

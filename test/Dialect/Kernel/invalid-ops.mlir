@@ -259,7 +259,7 @@ func.func @f(%x: tensor<?x256xbf16>, %g: tensor<256x384xbf16>, %u: tensor<256x38
 // -----
 
 func.func @f(%x: tensor<?x256xbf16>) {
-  // expected-error @below {{must be a tensor of f8E4M3FN or f8E5M2}}
+  // expected-error @below {{must be a tensor of f8E4M3FN, f8E5M2, f4E2M1FN, i8 or ui4}}
   %0:2 = kernel.quantize %x block(1, 128) : (tensor<?x256xbf16>) -> (tensor<?x256xbf16>, tensor<?x2xf32>)
   return
 }
@@ -283,7 +283,7 @@ func.func @f(%x: tensor<256xbf16>) {
 // -----
 
 func.func @f(%x: tensor<?x256xbf16>) {
-  // expected-error @below {{a side of a block is 1, 32, 64, 128 or all, not 100}}
+  // expected-error @below {{a side of a block is 1, 16, a multiple of 32 or all, not 100}}
   %0:2 = kernel.quantize %x block(1, 100) : (tensor<?x256xbf16>) -> (tensor<?x256xf8E4M3FN>, tensor<?x2xf32>)
   return
 }
@@ -315,8 +315,8 @@ func.func @f(%x: tensor<?x256xbf16>) {
 // -----
 
 func.func @f(%x: tensor<?x256xbf16>) {
-  // expected-error @below {{must be a tensor of f32}}
-  %0:2 = kernel.quantize %x block(1, 128) : (tensor<?x256xbf16>) -> (tensor<?x256xf8E4M3FN>, tensor<?x2xbf16>)
+  // expected-error @below {{must be a tensor of bf16, f16, f32, f8E4M3FN or f8E8M0FNU}}
+  %0:2 = kernel.quantize %x block(1, 128) : (tensor<?x256xbf16>) -> (tensor<?x256xf8E4M3FN>, tensor<?x2xf8E5M2>)
   return
 }
 

@@ -161,7 +161,7 @@ func.func @f(%x: tensor<?x256xbf16>) {
 // -----
 
 func.func @f(%x: tensor<?x256xbf16>) {
-  // expected-error @below {{a side of a block is 1, 32, 64, 128 or all}}
+  // expected-error @below {{a side of a block is 1, 16, a multiple of 32 or all}}
   %0:2 = kernel.quantize %x block(-1, 128) : (tensor<?x256xbf16>) -> (tensor<?x256xf8E4M3FN>, tensor<?x2xf32>)
   return
 }
@@ -234,7 +234,7 @@ func.func @f(%x: tensor<4x4xf32>) {
 
 // -----
 
-// expected-error @below {{at most one of 'pad = N' and 'strided'}}
+// expected-error @below {{at most one of 'pad = N', 'strided' and 'swizzled'}}
 #layout = #kernel.layout<row_major, pad = 4, strided>
 
 // -----

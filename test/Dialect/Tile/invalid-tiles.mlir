@@ -334,7 +334,7 @@ tile.kernel @k attributes {threads = 128} {
 !codes = tensor<1x1024xf8E4M3FN, #tile.layout<[], [thread(128 by 1), reg(8)]>>
 tile.kernel @k attributes {threads = 128} {
   %halves = tile.undefined : !halves
-  // expected-error @below {{f32 and FP8 tiles of one layout}}
+  // expected-error @below {{tiles of f32 and of codes, of one layout}}
   %0 = tile.saturate %halves : !halves to !codes
 }
 
@@ -344,7 +344,7 @@ tile.kernel @k attributes {threads = 128} {
 !halves = tensor<1x1024xbf16, #tile.layout<[], [thread(128 by 1), reg(8)]>>
 tile.kernel @k attributes {threads = 128} {
   %row = tile.undefined : !row
-  // expected-error @below {{f32 and FP8 tiles of one layout}}
+  // expected-error @below {{tiles of f32 and of codes, of one layout}}
   %0 = tile.saturate %row : !row to !halves
 }
 
@@ -354,7 +354,7 @@ tile.kernel @k attributes {threads = 128} {
 !twice = tensor<1x2048xf32, #tile.layout<[], [reg(2), thread(128 by 1), reg(8)]>>
 tile.kernel @k attributes {threads = 128} {
   %twice = tile.undefined : !twice
-  // expected-error @below {{f32 and FP8 tiles of one layout}}
+  // expected-error @below {{tiles of f32 and of codes, of one layout}}
   %0 = tile.saturate %twice : !twice to !codes
 }
 

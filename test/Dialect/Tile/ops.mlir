@@ -8,6 +8,9 @@
 // RUN: kernel-opt %s --mlir-print-op-generic | grep -o '"tile\.[a-z_]*"' | tr -d '"' | grep -vx tile.kernel | sort -u | diff - %t.defined
 
 !row = tensor<1x1024xf32, #tile.layout<[], [thread(128 by 1), reg(8)]>>
+!bf16 = tensor<1x1024xbf16, #tile.layout<[], [thread(128 by 1), reg(8)]>>
+!fp4 = tensor<1x1024xf4E2M1FN, #tile.layout<[], [thread(128 by 1), reg(8)]>>
+!int4 = tensor<1x1024xui4, #tile.layout<[], [thread(128 by 1), reg(8)]>>
 !one = tensor<1x1xf32, #tile.layout<[], []>>
 !lanes = tensor<1x128xf32, #tile.layout<[], [thread(128 by 1)]>>
 !halves = tensor<1x1024xbf16, #tile.layout<[], [thread(128 by 1), reg(8)]>>
@@ -68,6 +71,12 @@ tile.kernel @registers attributes {cluster = 2 : i64, empty_maps, planned_bytes 
   %runs = tile.convert_layout %pairs : !pairs to !runs
   // CHECK: tile.saturate %{{.+}}
   %codes = tile.saturate %second : !row to !codes
+  %halves = arith.truncf %second : !row to !bf16
+  // CHECK: tile.saturate %{{.+}} times %{{.+}}
+  %fp4 = tile.saturate %halves times %halves : !bf16 : !bf16 to !fp4
+  %int4 = tile.saturate %second : !row to !int4
+  // CHECK: tile.widen %{{.+}}
+  %values = tile.widen %int4 : !int4 to !row
   // CHECK: tile.store %{{.+}}, %{{.+}}[%{{.+}}, %{{.+}}] stride %{{.+}} within[%{{.+}}, %{{.+}}] {contiguous = 1 : i64, vector = 8 : i64}
   tile.store %codes, %p[%n, %n] stride %n within[%i, %i] {contiguous = 1 : i64, vector = 8 : i64} : !codes
 }

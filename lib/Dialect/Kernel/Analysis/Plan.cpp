@@ -44,7 +44,8 @@ std::optional<int64_t> kernel::getLeadingDimension(RankedTensorType type,
   int64_t line = type.getShape().end()[layout.columnMajor ? -2 : -1];
   if (layout.strided || ShapedType::isDynamic(line))
     return std::nullopt;
-  return llvm::alignTo(line, layout.pad);
+  return llvm::alignTo(
+      line, std::lcm(layout.pad, countPerByte(type.getElementTypeBitWidth())));
 }
 
 bool kernel::isWorkspace(Value buffer) {
@@ -87,7 +88,7 @@ static bool startsAligned(View view) {
 Type Port::getElementType() const { return getElementTypeOrSelf(buffer); }
 
 Access Port::getAccess(bool isStore) const {
-  return {isStore,         toBytes(getElementType()),
+  return {isStore,         getElementType().getIntOrFloatBitWidth() / 8.0,
           placement.block, contiguous,
           widths,          isReadAgain,
           replacesInput};
@@ -165,7 +166,8 @@ Port Plan::getPort(Value buffer, Placement placement) const {
     return port;
   // Every line, segment and period must start and end on a whole vector.
   const Extent &extent = domain.getExtents()[port.contiguous];
-  int64_t width = port.getView().getAlignment();
+  int64_t width =
+      layout.swizzled ? kSwizzledLength : port.getView().getAlignment();
   for (int64_t length :
        {port.stride.value_or(0), placement.period,
         std::max<int64_t>(problem.getSegment(port.contiguous), 0),

@@ -99,11 +99,17 @@ Footprint GatedActBackwardOp::getFootprint() {
 Footprint QuantizeOp::getFootprint() {
   Placement scales = placeScales(getBlock());
   bool divides = getRecipe().formula == Formula::Divide;
-  return {.points = getInput(),
-          .operands = {kFull},
-          .results = {kFull, scales},
-          .reductions = {{scales.block, false}},
-          .work = divides ? 5.5 : 3.5};
+  // Only FP8 has an instruction that rounds and packs it.
+  double encoding = isFP8(getOutput().getType()) ? 0 : 4;
+  Footprint footprint = {.points = getInput(),
+                         .operands = {kFull},
+                         .results = {kFull},
+                         .work = (divides ? 5.5 : 3.5) + encoding};
+  footprint.operands.resize(getNumOperands(), placeScales({kAll, kAll}));
+  footprint.results.resize(getNumResults(), scales);
+  // Zero points need both ends of a block's range.
+  footprint.reductions.assign(getZero() ? 2 : 1, {scales.block, false});
+  return footprint;
 }
 
 Footprint PartialAmaxOp::getFootprint() {
@@ -128,10 +134,13 @@ Footprint QuantizeStaticOp::getFootprint() {
 }
 
 Footprint DequantizeOp::getFootprint() {
-  return {.points = getInput(),
-          .operands = {kFull, placeScales(getBlock())},
-          .results = {kFull},
-          .work = 3};
+  Footprint footprint = {.points = getInput(),
+                         .operands = {kFull},
+                         .results = {kFull},
+                         .work = isFP8(getInput().getType()) ? 3.0 : 5.0};
+  footprint.operands.append(getZero() ? 2 : 1, placeScales(getBlock()));
+  footprint.operands.resize(getNumOperands(), placeScales({kAll, kAll}));
+  return footprint;
 }
 
 //===----------------------------------------------------------------------===//

@@ -19,7 +19,11 @@ LogicalResult FusionOp::verifyRegions() {
 }
 
 LogicalResult CopyOp::verify() {
-  if (getInput().getType() != getType())
+  RankedTensorType from = getInput().getType();
+  bool packs = from.getElementType().isSignlessInteger(8) &&
+               getType().getElementType().isUnsignedInteger(4) &&
+               from.getShape() == getType().getShape();
+  if (from != getType() && !packs)
     return emitOpError("must keep the type");
   return success();
 }

@@ -3,10 +3,13 @@
 #include "kiln/Dialect/Kernel/IR/KernelAttrs.h"
 
 #include "OptionSyntax.h"
+#include "kiln/Support/ElementType.h"
 #include "kiln/Support/Spelling.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/TypeSwitch.h"
+
+#include <cmath>
 
 using namespace mlir;
 
@@ -86,9 +89,11 @@ void BlockAttr::print(AsmPrinter &printer) const {
 
 LogicalResult BlockAttr::verify(EmitError emitError, Block block) {
   for (int64_t side : {block.rows, block.columns})
-    if (!llvm::is_contained<int64_t>({1, 32, 64, 128, Block::kAll}, side))
-      return emitError() << "a side of a block is 1, 32, 64, 128 or all, not "
-                         << side;
+    if (!llvm::is_contained<int64_t>({1, 16, Block::kAll}, side) &&
+        (side < 32 || side % 32 != 0))
+      return emitError()
+             << "a side of a block is 1, 16, a multiple of 32 or all, not "
+             << side;
   return success();
 }
 
@@ -105,10 +110,8 @@ void RecipeAttr::print(AsmPrinter &printer) const {
 }
 
 LogicalResult RecipeAttr::verify(EmitError emitError, Recipe recipe) {
-  if (recipe.floor < 1e-30f)
-    return emitError() << "floor(" << formatNumber(recipe.floor)
-                       << ") is below 1.0e-30, the least that keeps every "
-                          "scale and its reciprocal a normal number";
+  if (std::signbit(recipe.floor) || std::signbit(recipe.minScale))
+    return emitError() << "floor and min_scale cannot be negative";
   if (recipe.cap < recipe.floor)
     return emitError() << "cap(" << formatNumber(recipe.cap)
                        << ") is below floor(" << formatNumber(recipe.floor)
@@ -116,6 +119,9 @@ LogicalResult RecipeAttr::verify(EmitError emitError, Recipe recipe) {
   if (recipe.pow2 && recipe.roundScaleToBF16)
     return emitError() << "pow2 and scale_rounding(bf16) are two ways to round "
                           "the scale; keep one";
+  if (recipe.powerRule != PowerRule::Up && recipe.inverseMax)
+    return emitError() << "pow2(" << kPowerRuleNames[size_t(recipe.powerRule)]
+                       << ") divides nothing; remove inverse_max";
   if ((recipe.pow2 || recipe.roundScaleToBF16) &&
       recipe.formula != Formula::Divide)
     return emitError() << (recipe.pow2 ? "pow2" : "scale_rounding(bf16)")
@@ -166,10 +172,14 @@ Attribute LayoutAttr::parse(AsmParser &parser, Type) {
     if (word == "pad")
       return failure(parser.parseEqual() || parser.parseInteger(layout.pad));
     layout.strided = word == "strided";
-    if (!layout.strided)
+    layout.swizzled = word == "swizzled";
+    if (layout.swizzled)
+      layout.pad = kSwizzledLength;
+    else if (!layout.strided)
       return parser.emitError(loc)
              << "unknown word '" << word << "' in a layout; "
-             << suggest(word, {"row_major", "col_major", "pad", "strided"});
+             << suggest(word, {"row_major", "col_major", "pad", "strided",
+                               "swizzled"});
     return success();
   };
   if (parser.parseCommaSeparatedList(AsmParser::Delimiter::LessGreater,
@@ -177,7 +187,7 @@ Attribute LayoutAttr::parse(AsmParser &parser, Type) {
     return nullptr;
   if (orders != 1 || leadingDimensions > 1) {
     parser.emitError(start, "a layout is row_major or col_major, with at most "
-                            "one of 'pad = N' and 'strided'");
+                            "one of 'pad = N', 'strided' and 'swizzled'");
     return nullptr;
   }
   return parser.getChecked<LayoutAttr>(start, parser.getContext(), layout);
@@ -186,7 +196,9 @@ Attribute LayoutAttr::parse(AsmParser &parser, Type) {
 void LayoutAttr::print(AsmPrinter &printer) const {
   BufferLayout layout = getValue();
   printer << (layout.columnMajor ? "<col_major" : "<row_major");
-  if (layout.pad != 1)
+  if (layout.swizzled)
+    printer << ", swizzled";
+  else if (layout.pad != 1)
     printer << ", pad = " << layout.pad;
   printer << (layout.strided ? ", strided>" : ">");
 }

@@ -9,6 +9,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using namespace kiln;
@@ -92,6 +93,11 @@ static LogicalResult verifyBufferAttribute(Location loc, const Twine &buffer,
     return emitError(loc) << buffer << " has a layout, but its type " << type
                           << " is not of rank 2 or 3; other tensors are "
                              "always packed row-major, so remove the layout";
+  if (cast<LayoutAttr>(attr.getValue()).getValue().swizzled &&
+      (!isa<Float8E8M0FNUType, Float8E4M3FNType>(getElementTypeOrSelf(type)) ||
+       !isa<RankedTensorType>(type) || cast<ShapedType>(type).getRank() != 2))
+    return emitError(loc) << buffer << " is swizzled, but only a matrix of "
+                          << "f8E8M0FNU or f8E4M3FN can be, not " << type;
   return success();
 }
 

@@ -18,6 +18,8 @@ namespace kiln::kernel {
 
 bool isFP8(Type type) { return hasElements(type, &ElementInfo::isFP8); }
 
+bool isNarrow(Type type) { return hasElements(type, &ElementInfo::isNarrow); }
+
 bool isProgramOp(OperationName name) { return name.hasTrait<ProgramOp>(); }
 
 Shape getScaleShape(ArrayRef<int64_t> shape, Block block) {
@@ -68,10 +70,26 @@ static LogicalResult verifyBatchBlock(Operation *op, Value data, Block block) {
                     << " to rank 2";
 }
 
+/// Of a block whose sides may not be cut short.
+static LogicalResult verifyWholeGroups(Operation *op, Value data, Block block) {
+  ArrayRef<int64_t> extents = shapeOf(data).take_back(2);
+  for (auto [extent, sides] :
+       llvm::zip(extents, std::array{block, block.transposed()}))
+    if (!Block::mayBeRagged(sides.rows) &&
+        (sides.columns != 1 || ShapedType::isDynamic(extent) ||
+         extent % sides.rows != 0))
+      return refuse(op) << "cannot cut " << data.getType() << " by block("
+                        << formatSides(block) << "): a side of " << sides.rows
+                        << " must divide its dimension, and the other must be "
+                           "1; sides of 16, 32, 64, 128 and all need not";
+  return success();
+}
+
 static LogicalResult verifyScales(Operation *op, ScaledOperand operand,
                                   StringRef what) {
   if (failed(expectRows(op, operand.value, what)) ||
-      failed(verifyBatchBlock(op, operand.value, operand.block)))
+      failed(verifyBatchBlock(op, operand.value, operand.block)) ||
+      failed(verifyWholeGroups(op, operand.value, operand.block)))
     return failure();
   return expectShape(op, operand.scale, "the scales of " + what,
                      getScaleShape(shapeOf(operand.value), operand.block),
@@ -192,10 +210,63 @@ LogicalResult GatedActBackwardOp::verify() {
                  differs(getUpGrad(), "dup"));
 }
 
+/// Whether the options suit the types of the codes and of the scales.
+static LogicalResult verifyRecipe(Operation *op, Recipe recipe,
+                                  const ElementInfo &code,
+                                  const ElementInfo &scale, Value global = {}) {
+  bool isSingle = scale.type == ElementType::F32;
+  bool isPower = scale.kind == ElementKind::PowerOfTwo;
+  if (isSingle && recipe.floor < 1e-30f)
+    return refuse(op) << "floor(" << formatNumber(recipe.floor)
+                      << ") is below 1.0e-30, the least that keeps every "
+                         "scale and its reciprocal a normal number";
+  if (isPower && !recipe.pow2)
+    return refuse(op) << "needs a rule for scales of f8E8M0FNU: pow2(floor), "
+                         "which is MX's, or pow2, which rounds up";
+  if (recipe.pow2 && !isSingle && !isPower)
+    return refuse(op) << "makes pow2 scales in f32 or f8E8M0FNU, not in "
+                      << scale.name;
+  if (recipe.pow2 && code.isInteger())
+    return refuse(op) << "takes pow2 only with float codes, not with "
+                      << code.name;
+  if (recipe.roundSteps && !code.isInteger())
+    return refuse(op) << "takes round_steps only with codes of ui4 or i8";
+  if ((global || recipe.minScale != 0) && (isSingle || isPower))
+    return refuse(op) << "takes " << (global ? "a global scale" : "min_scale")
+                      << " only with scales of bf16, f16 or f8E4M3FN, not "
+                      << scale.name;
+  if (recipe.inverseGlobal && !global)
+    return refuse(op) << "has inverse_global, but no global(%g); remove it";
+  return success();
+}
+
+static LogicalResult verifyZeroAndGlobal(Operation *op, Value codes,
+                                         Value scales, Value zero,
+                                         Value global) {
+  if (zero && !getElementTypeOrSelf(codes).isInteger())
+    return refuse(op) << "has zero points only with codes of ui4 or i8, not "
+                      << getElementTypeOrSelf(codes);
+  return failure(failed(expectSameShape(op, zero, "z", scales, "the scales")) ||
+                 failed(expectShape(op, global, "the global scale", {1, 1},
+                                    "one for the whole tensor")));
+}
+
 LogicalResult QuantizeOp::verify() {
+  const ElementInfo &code = getInfo(getOutput().getType());
+  if (getZero() && getInfo(getZero().getType()).bits < code.bits)
+    return refuse(*this) << "cannot hold the zero points of " << code.name
+                         << " codes in " << getZero().getType();
+  if ((getZero() || getGlobal()) &&
+      getBlock() == Block{Block::kAll, Block::kAll})
+    return refuse(*this) << "takes neither zero points nor a global scale with "
+                            "block(all, all)";
   return failure(
       failed(verifyScales(*this, {getInput(), getScales(), getBlock()}, "x")) ||
-      failed(expectSameShape(*this, getOutput(), "q", getInput(), "x")));
+      failed(expectSameShape(*this, getOutput(), "q", getInput(), "x")) ||
+      failed(verifyZeroAndGlobal(*this, getOutput(), getScales(), getZero(),
+                                 getGlobal())) ||
+      failed(verifyRecipe(*this, getRecipe(), code,
+                          getInfo(getScales().getType()), getGlobal())));
 }
 
 LogicalResult QuantizeStaticOp::verify() {
@@ -205,8 +276,37 @@ LogicalResult QuantizeStaticOp::verify() {
       failed(expectSameShape(*this, getOutput(), "q", getInput(), "x")));
 }
 
+MutableOperandRange DequantizeOp::getZeroMutable() {
+  OperandRange both = getZeroAndGlobal();
+  return getZeroAndGlobalMutable().slice(
+      0, !both.empty() && getElementTypeOrSelf(both.front()).isInteger());
+}
+
+MutableOperandRange DequantizeOp::getGlobalMutable() {
+  unsigned zeros = getZeroMutable().size();
+  return getZeroAndGlobalMutable().slice(zeros,
+                                         getZeroAndGlobal().size() - zeros);
+}
+
+Value DequantizeOp::getZero() {
+  return getZeroMutable().empty() ? Value() : getZeroAndGlobal().front();
+}
+
+Value DequantizeOp::getGlobal() {
+  return getGlobalMutable().empty() ? Value() : getZeroAndGlobal().back();
+}
+
 LogicalResult DequantizeOp::verify() {
+  if (getZero() && !hasElements(getZero().getType(), &ElementInfo::isCode))
+    return refuse(*this) << "takes zero points of ui4 or i8, not "
+                         << getZero().getType();
+  if (getGlobalMutable().size() > 1 ||
+      (getGlobal() &&
+       !hasElements(getGlobal().getType(), &ElementInfo::isFloat)))
+    return refuse(*this) << "takes one global scale, of bf16, f16 or f32";
   return failure(
+      failed(verifyZeroAndGlobal(*this, getInput(), getScales(), getZero(),
+                                 getGlobal())) ||
       failed(verifyScales(*this, {getInput(), getScales(), getBlock()}, "q")) ||
       failed(expectSameShape(*this, getOutput(), "x", getInput(), "q")));
 }
@@ -335,7 +435,9 @@ LogicalResult GatedMlpOp::verify() {
                               "activation_block(1, 128)";
     if (failed(verifyBatchBlock(*this, input, *block)) ||
         failed(verifyProductBlock(*this, *block, true, getFastAccum(),
-                                  "the activations")))
+                                  "the activations")) ||
+        failed(verifyRecipe(*this, getRecipe(), getInfo(ElementType::F8E4M3FN),
+                            getInfo(ElementType::F32))))
       return failure();
   } else if (block || getFastAccum() || getRecipe() != Recipe()) {
     return refuse(*this) << "has no FP8 weight, so it quantizes nothing; "

@@ -8,6 +8,7 @@
 
 #include "OptionSyntax.h"
 #include "kiln/Dialect/Kernel/IR/KernelOps.h"
+#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 
@@ -42,8 +43,11 @@ struct Syntax {
     return all;
   }
 
-  bool hasBias() const {
-    return !options.empty() && options.front().kind == Option::Operand;
+  /// The options that name an operand, such as `bias(%b)`. They come first, in
+  /// the order of the op's operands.
+  ArrayRef<Option> getNamedOperands() const {
+    return ArrayRef(options).take_while(
+        [](const Option &option) { return option.kind == Option::Operand; });
   }
 
   /// "%x[, %w]"
@@ -59,6 +63,8 @@ struct Syntax {
 
 constexpr std::array kStaticFormulas = {"divide", "reciprocal"};
 const Option kBias{"bias", Option::Operand};
+const Option kZero{"zero", Option::Operand};
+const Option kGlobal{"global", Option::Operand};
 const Option kEps{"eps", Option::Number, "eps(1.0e-6)"};
 const Option kUnusedEps{"eps", Option::Number};
 const Option kOffset{"offset", Option::Number};
@@ -85,12 +91,13 @@ const Syntax kGatedMlp{.slots = {{"x"},
                        .hasActivation = true,
                        .hasRecipe = true};
 const Syntax kQuantize{.slots = {{"x"}},
-                       .options = {kBlock},
+                       .options = {kGlobal, kBlock},
                        .hasRecipe = true,
-                       .resultCounts = {2}};
+                       .resultCounts = {2, 3}};
 const Syntax kQuantizeStatic{.slots = {{"x"}, {"scale"}},
                              .options = {kStaticFormula}};
-const Syntax kDequantize{.slots = {{"q"}, {"s"}}, .options = {kBlock}};
+const Syntax kDequantize{.slots = {{"q"}, {"s"}},
+                         .options = {kZero, kGlobal, kBlock}};
 const Syntax kMatmul{.slots = {{"a"}, {"b"}}};
 const Syntax kScaledMatmul{
     .slots = {{"a", false, "lhs_block"}, {"b", false, "rhs_block"}},
@@ -124,6 +131,8 @@ constexpr StringLiteral kSegmentSizes = "operandSegmentSizes";
 struct Operands {
   SmallVector<OpAsmParser::UnresolvedOperand> values;
   SmallVector<int32_t> segments;
+  /// The options as they were written.
+  NamedAttrList options;
 };
 
 } // namespace
@@ -188,15 +197,19 @@ static ParseResult parseOp(OpAsmParser &parser, OperationState &state,
     return failure();
 
   SMLoc loc = parser.getCurrentLocation();
-  size_t beforeBias = operands.values.size();
+  llvm::SmallDenseMap<StringRef, OpAsmParser::UnresolvedOperand> named;
   NamedAttrList &attributes = state.attributes;
   if (parseOptions(parser, syntax.getAllOptions(), attributes,
-                   [&](const Option &) {
-                     return parser.parseOperand(operands.values.emplace_back());
+                   [&](const Option &option) {
+                     return parser.parseOperand(named[option.name]);
                    }))
     return failure();
-  if (syntax.hasBias())
-    operands.segments.push_back(operands.values.size() > beforeBias);
+  operands.options = attributes;
+  for (const Option &option : syntax.getNamedOperands()) {
+    operands.segments.push_back(named.contains(option.name));
+    if (operands.segments.back())
+      operands.values.push_back(named[option.name]);
+  }
   if (syntax.hasActivation) {
     ActivationAttr activation = takeActivation(parser, loc, attributes);
     if (!activation)
@@ -251,7 +264,7 @@ static ParseResult parseOp(OpAsmParser &parser, OperationState &state,
 }
 
 static void printOp(OpAsmPrinter &printer, Operation *op, const Syntax &syntax,
-                    NamedAttrList values = {}) {
+                    NamedAttrList values = {}, const Recipe &defaults = {}) {
   values.append(op->getAttrDictionary());
   auto segments = cast_or_null<DenseI32ArrayAttr>(values.get(kSegmentSizes));
   unsigned segment = 0, operand = 0;
@@ -270,13 +283,14 @@ static void printOp(OpAsmPrinter &printer, Operation *op, const Syntax &syntax,
                      cast<BlockAttr>(values.get(slot.blockAttr)).getValue())
               << ')';
   }
-  if (Value bias = syntax.hasBias() ? next() : nullptr)
-    printer << " bias(" << bias << ')';
+  for (const Option &option : syntax.getNamedOperands())
+    if (Value value = next())
+      printer << ' ' << option.name << '(' << value << ')';
 
   if (syntax.hasActivation)
     spellOut(cast<ActivationAttr>(values.erase("activation")), values);
   if (auto recipe = dyn_cast_or_null<RecipeAttr>(values.erase("recipe")))
-    spellOut(recipe, values);
+    spellOut(recipe, values, defaults);
   printOptions(printer, syntax.getAllOptions(), values, /*leadingSpace=*/true);
   printer.printOptionalAttrDict(op->getDiscardableAttrDictionary().getValue());
   printer << " : ";
@@ -293,8 +307,6 @@ KILN_OP_SYNTAX(RmsNormOp, kRmsNorm)
 KILN_OP_SYNTAX(LayerNormOp, kLayerNorm)
 KILN_OP_SYNTAX(GatedActOp, kGatedAct)
 KILN_OP_SYNTAX(GatedMlpOp, kGatedMlp)
-KILN_OP_SYNTAX(QuantizeOp, kQuantize)
-KILN_OP_SYNTAX(DequantizeOp, kDequantize)
 KILN_OP_SYNTAX(MatmulOp, kMatmul)
 KILN_OP_SYNTAX(ScaledMatmulOp, kScaledMatmul)
 KILN_OP_SYNTAX(TransposeOp, kUnary)
@@ -304,6 +316,51 @@ KILN_OP_SYNTAX(RouteOp, kRoute)
 KILN_OP_SYNTAX(GatedActBackwardOp, kGatedActBackward)
 
 #undef KILN_OP_SYNTAX
+
+/// A narrow scale saturates or may be 0, so its amax needs no floor.
+static Recipe getDefaultRecipe(Type scales) {
+  return getElementTypeOrSelf(scales).isF32() ? Recipe() : Recipe{.floor = 0};
+}
+
+ParseResult QuantizeOp::parse(OpAsmParser &parser, OperationState &state) {
+  Operands operands;
+  if (parseOp(parser, state, kQuantize, operands))
+    return failure();
+  Recipe recipe = cast<RecipeAttr>(state.attributes.get("recipe")).getValue();
+  if (!operands.options.get("floor"))
+    recipe.floor = getDefaultRecipe(state.types[1]).floor;
+  state.attributes.set("recipe", RecipeAttr::get(state.getContext(), recipe));
+  return success();
+}
+
+void QuantizeOp::print(OpAsmPrinter &printer) {
+  printOp(printer, *this, kQuantize, {},
+          getDefaultRecipe(getScales().getType()));
+}
+
+ParseResult DequantizeOp::parse(OpAsmParser &parser, OperationState &state) {
+  SMLoc loc = parser.getCurrentLocation();
+  Operands operands;
+  if (parseOp(parser, state, kDequantize, operands))
+    return failure();
+  bool hasZero = operands.segments[2], hasGlobal = operands.segments[3];
+  if (hasZero && !getElementTypeOrSelf(state.operands[2]).isInteger())
+    return parser.emitError(loc, "takes zero points of ui4 or i8, not ")
+           << state.operands[2].getType();
+  if (hasGlobal && getElementTypeOrSelf(state.operands.back()).isInteger())
+    return parser.emitError(loc, "takes a global scale of bf16, f16 or f32, "
+                                 "not ")
+           << state.operands.back().getType();
+  return success();
+}
+
+void DequantizeOp::print(OpAsmPrinter &printer) {
+  NamedAttrList values;
+  values.set(kSegmentSizes,
+             DenseI32ArrayAttr::get(getContext(), {1, 1, getZero() != nullptr,
+                                                   getGlobal() != nullptr}));
+  printOp(printer, *this, kDequantize, values);
+}
 
 ParseResult QuantizeStaticOp::parse(OpAsmParser &parser,
                                     OperationState &state) {

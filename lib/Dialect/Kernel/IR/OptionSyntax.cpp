@@ -71,7 +71,8 @@ static ParseResult parseSide(AsmParser &parser, int64_t &side) {
   if (result.has_value() && failed(*result))
     return failure();
   if (!result.has_value() || side < 0)
-    return parser.emitError(loc, "a side of a block is 1, 32, 64, 128 or all");
+    return parser.emitError(
+        loc, "a side of a block is 1, 16, a multiple of 32 or all");
   return success();
 }
 
@@ -169,9 +170,13 @@ parseOptions(AsmParser &parser, ArrayRef<Option> options, NamedAttrList &values,
                << "takes '" << name << "' as a flag, with no value";
       continue;
     }
-    if (parser.parseOptionalLParen())
-      return parser.emitError(loc) << "takes '" << name << "' with its value "
-                                   << "in parentheses: " << name << "(...)";
+    if (parser.parseOptionalLParen()) {
+      if (option->kind != Option::Mode)
+        return parser.emitError(loc) << "takes '" << name << "' with its value "
+                                     << "in parentheses: " << name << "(...)";
+      values.set(name, parser.getBuilder().getUnitAttr());
+      continue;
+    }
     if (option->kind == Option::Operand) {
       if (parseOperand(*option))
         return failure();
@@ -200,7 +205,7 @@ void printOptions(AsmPrinter &printer, ArrayRef<Option> options,
     if (!value || option.kind == Option::Operand)
       continue;
     printer << (std::exchange(leadingSpace, true) ? " " : "") << option.name;
-    if (option.kind != Option::Flag)
+    if (!isa<UnitAttr>(value))
       printer << '(' << formatValue(option, value) << ')';
   }
 }
@@ -217,10 +222,10 @@ static void takeNumber(NamedAttrList &values, StringRef name, float &number) {
 template <typename Enum>
 static bool takeWord(NamedAttrList &values, StringRef name,
                      ArrayRef<const char *> words, Enum &result) {
-  auto word = cast_or_null<StringAttr>(values.erase(name));
-  if (word)
+  Attribute value = values.erase(name);
+  if (auto word = dyn_cast_or_null<StringAttr>(value))
     result = Enum(llvm::find(words, word.getValue()) - words.begin());
-  return word != nullptr;
+  return value != nullptr;
 }
 
 ArrayRef<Option> getRecipeOptions() {
@@ -229,9 +234,12 @@ ArrayRef<Option> getRecipeOptions() {
       {"formula", Option::Word, "", kFormulaNames},
       {"floor", Option::Number},
       {"cap", Option::Number},
-      {"pow2", Option::Flag},
+      {"pow2", Option::Mode, "", kPowerRuleNames},
       {"scale_rounding", Option::Word, "", kRoundings},
-      {"inverse_max", Option::Flag}};
+      {"inverse_max", Option::Flag},
+      {"min_scale", Option::Number},
+      {"inverse_global", Option::Flag},
+      {"round_steps", Option::Flag}};
   return kOptions;
 }
 
@@ -240,9 +248,12 @@ RecipeAttr takeRecipe(AsmParser &parser, SMLoc loc, NamedAttrList &values) {
   bool hasFormula = takeWord(values, "formula", kFormulaNames, recipe.formula);
   takeNumber(values, "floor", recipe.floor);
   takeNumber(values, "cap", recipe.cap);
-  recipe.pow2 = values.erase("pow2") != nullptr;
+  recipe.pow2 = takeWord(values, "pow2", kPowerRuleNames, recipe.powerRule);
   recipe.roundScaleToBF16 = values.erase("scale_rounding") != nullptr;
   recipe.inverseMax = values.erase("inverse_max") != nullptr;
+  takeNumber(values, "min_scale", recipe.minScale);
+  recipe.inverseGlobal = values.erase("inverse_global") != nullptr;
+  recipe.roundSteps = values.erase("round_steps") != nullptr;
   if (recipe.pow2 && hasFormula) {
     parser.emitError(loc, "takes pow2 or a formula, not both: with a power of "
                           "two for a scale, all formulas give the same codes");
@@ -253,10 +264,13 @@ RecipeAttr takeRecipe(AsmParser &parser, SMLoc loc, NamedAttrList &values) {
   return parser.getChecked<RecipeAttr>(loc, parser.getContext(), recipe);
 }
 
-void spellOut(RecipeAttr attr, NamedAttrList &values) {
+void spellOut(RecipeAttr attr, NamedAttrList &values, const Recipe &defaults) {
   Builder builder(attr.getContext());
-  const Recipe recipe = attr.getValue(), defaults;
-  if (recipe.pow2)
+  const Recipe recipe = attr.getValue();
+  if (recipe.powerRule != defaults.powerRule)
+    values.set("pow2", builder.getStringAttr(
+                           kPowerRuleNames[size_t(recipe.powerRule)]));
+  else if (recipe.pow2)
     values.set("pow2", builder.getUnitAttr());
   else if (recipe.formula != defaults.formula)
     values.set("formula",
@@ -269,6 +283,12 @@ void spellOut(RecipeAttr attr, NamedAttrList &values) {
     values.set("scale_rounding", builder.getStringAttr("bf16"));
   if (recipe.inverseMax)
     values.set("inverse_max", builder.getUnitAttr());
+  if (recipe.minScale != defaults.minScale)
+    values.set("min_scale", builder.getF32FloatAttr(recipe.minScale));
+  if (recipe.inverseGlobal)
+    values.set("inverse_global", builder.getUnitAttr());
+  if (recipe.roundSteps)
+    values.set("round_steps", builder.getUnitAttr());
 }
 
 ArrayRef<Option> getActivationOptions() {

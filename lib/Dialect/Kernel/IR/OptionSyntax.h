@@ -23,6 +23,7 @@ struct Option {
     Counts, ///< `groups(8, 4)`, as a DenseI64ArrayAttr of two
     Sides,  ///< `block(1, all)`, as a BlockAttr
     Word,   ///< `formula(divide)`, as a StringAttr that is one of `words`
+    Mode,   ///< `pow2` or `pow2(floor)`: a Flag, or a Word
     Operand ///< `bias(%b)`, which the op reads and prints itself
   };
 
@@ -59,7 +60,8 @@ ActivationAttr takeActivation(mlir::AsmParser &parser, llvm::SMLoc loc,
                               mlir::NamedAttrList &values);
 
 /// The reverse. Options at their defaults are left out.
-void spellOut(RecipeAttr recipe, mlir::NamedAttrList &values);
+void spellOut(RecipeAttr recipe, mlir::NamedAttrList &values,
+              const Recipe &defaults = {});
 void spellOut(ActivationAttr activation, mlir::NamedAttrList &values);
 
 /// The shortest text that reads back as `value`, in MLIR's form: `1.0e-6`.

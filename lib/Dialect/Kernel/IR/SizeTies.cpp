@@ -72,6 +72,7 @@ void GatedMlpOp::tieSizes(SizeTies &ties) {
 }
 
 void QuantizeOp::tieSizes(SizeTies &ties) {
+  ties.tieShapes(getScales(), getZero());
   ties.tieShapes(getInput(), getOutput());
   tieScales(ties, {getInput(), getScales(), getBlock()});
 }
@@ -81,6 +82,7 @@ void QuantizeStaticOp::tieSizes(SizeTies &ties) {
 }
 
 void DequantizeOp::tieSizes(SizeTies &ties) {
+  ties.tieShapes(getScales(), getZero());
   ties.tieShapes(getInput(), getOutput());
   tieScales(ties, {getInput(), getScales(), getBlock()});
 }

@@ -43,11 +43,11 @@ private:
 
   /// The scale of a whole tensor takes two launches: maxima of its parts, which
   /// fuse into the producer, and the cast, whose every block finds the largest.
-  std::pair<Value, Value> quantize(Value x, Type code, kernel::Block block,
-                                   Recipe recipe) {
+  std::pair<Value, Value> quantize(Value x, Type code, Type scale,
+                                   kernel::Block block, Recipe recipe) {
     auto type = cast<RankedTensorType>(x.getType());
     Type codes = type.clone(code);
-    Type scales = getFloats(getScaleShape(type.getShape(), block));
+    Type scales = type.clone(getScaleShape(type.getShape(), block), scale);
     Operation *op;
     if (block == kernel::Block{kAll, kAll}) {
       int64_t parts = llvm::alignDown(4 * gpu.sms, 128);
@@ -59,12 +59,29 @@ private:
     return {op->getResult(0), op->getResult(1)};
   }
 
+  /// The two zero points of a byte may come from different thread blocks. So
+  /// they are first stored as i8, and a second launch packs them.
+  void packZeroPoints(QuantizeOp op) {
+    TypedValue<RankedTensorType> zero = op.getZero();
+    RankedTensorType type = zero.getType();
+    if (type.getElementTypeBitWidth() == 8)
+      return;
+    zero.setType(type.clone(b.getI8Type()));
+    b.setInsertionPointAfter(op);
+    auto packed = CopyOp::create(b, type, zero);
+    zero.replaceUsesWithIf(packed, [&](OpOperand &use) {
+      return use.getOwner() != packed && !isa<DequantizeOp>(use.getOwner());
+    });
+  }
+
   void cut(QuantizeOp op) {
+    if (op.getZero())
+      return packZeroPoints(op);
     if (op.getBlock() != kernel::Block{kAll, kAll})
       return;
-    auto [codes, scales] =
-        quantize(op.getInput(), getElementTypeOrSelf(op.getOutput()),
-                 op.getBlock(), op.getRecipe());
+    auto [codes, scales] = quantize(
+        op.getInput(), getElementTypeOrSelf(op.getOutput()),
+        getElementTypeOrSelf(op.getScales()), op.getBlock(), op.getRecipe());
     op->replaceAllUsesWith(ValueRange{codes, scales});
   }
 
@@ -79,8 +96,8 @@ private:
         return MatmulOp::create(b, type.clone(shape), x, weight.value);
       kernel::Block block = *op.getActivationBlock();
       if (!quantized.contains(x))
-        quantized[x] =
-            quantize(x, b.getType<Float8E4M3FNType>(), block, op.getRecipe());
+        quantized[x] = quantize(x, b.getType<Float8E4M3FNType>(),
+                                b.getF32Type(), block, op.getRecipe());
       auto [codes, scales] = quantized[x];
       return ScaledMatmulOp::create(b, type.clone(shape), codes, scales,
                                     weight.value, weight.scale, block,

@@ -93,17 +93,15 @@ kernel::takeStep(func::FuncOp function, FusionStep step,
   return success();
 }
 
-/// An op that the target lacks would abort in LLVM's instruction selection.
+/// Conversions have a form in software, but the tensor cores' products do not.
 static LogicalResult checkTarget(func::FuncOp function, const Gpu &gpu) {
   WalkResult result = function.walk([&](Operation *op) -> WalkResult {
-    bool onlyMoves = isa<ViewOpInterface, CopyOp, JoinOp, FusionOp>(op) ||
-                     op->hasTrait<OpTrait::IsTerminator>();
-    if (!onlyMoves && !gpu.hasFp8 &&
-        (llvm::any_of(op->getOperandTypes(), isFP8) ||
-         llvm::any_of(op->getResultTypes(), isFP8)))
+    if (!gpu.hasFp8 && isa<ScaledMatmulOp, GatedMlpOp>(op) &&
+        llvm::any_of(op->getOperandTypes(), isFP8))
       return emitError(op->getLoc())
              << gpu.name << " has no FP8 instructions; compile for sm_89 or "
-             << "later, or keep the data in bf16";
+             << "later, or multiply in bf16, by a kernel.dequantize of the "
+                "weights";
     return WalkResult::advance();
   });
   return failure(result.wasInterrupted());

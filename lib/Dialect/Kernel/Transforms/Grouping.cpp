@@ -13,6 +13,7 @@
 
 #include "kiln/Dialect/Kernel/IR/Signature.h"
 #include "kiln/Support/PlanLimits.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -37,6 +38,15 @@ llvm::Expected<Domain> kernel::analyze(const Group &group, const Sizes &sizes) {
                          [&](Value value) { return sizes.getDivisor(value); });
 }
 
+/// Whether every tile has both halves of the bytes of a tensor of 4 bits.
+static bool holdsPairs(const Problem &problem, Pair block) {
+  return llvm::all_of(std::array{0, 1}, [&](int dim) {
+    int64_t segment = problem.getSegment(dim);
+    return problem.extents[dim] == Extent() ||
+           (block[dim] == 1 && (segment == kAll || segment % 2 == 0));
+  });
+}
+
 llvm::Expected<Domain> kernel::analyzeMerged(const Group &group,
                                              const Sizes &sizes) {
   if (group.size() > kMaxFusedOps)
@@ -58,6 +68,10 @@ llvm::Expected<Domain> kernel::analyzeMerged(const Group &group,
       if (domain->getParts(op) || !domain->isNeededOutside(result))
         continue;
       buffers.insert(result);
+      if (getElementTypeOrSelf(result).getIntOrFloatBitWidth() < 8 &&
+          !holdsPairs(problem, domain->getPlacement(result).block))
+        return llvm::createStringError(
+            "two thread blocks could each have half of a byte to write");
       bool ignoresM =
           cast<ShapedType>(result.getType()).hasStaticShape() &&
           (problem.extents[0].isDynamic() || problem.extents[1].isDynamic());

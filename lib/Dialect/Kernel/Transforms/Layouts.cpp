@@ -20,6 +20,8 @@ using namespace kiln::kernel;
 /// cannot. `wanted` is the layout in which K is contiguous.
 static std::optional<std::string>
 checkOperand(RankedTensorType type, BufferLayout layout, BufferLayout wanted) {
+  if (layout.swizzled)
+    return "only scales can be swizzled; remove that from its layout";
   if (isFP8(type) && layout.columnMajor != wanted.columnMajor)
     return std::string(
                "the tensor cores read FP8 only with K contiguous; store "
@@ -143,7 +145,11 @@ private:
                         .getFormat(side)
                         .wantsKMajorScales(side);
     auto [source, transposed, columns] = skipTransposes(operand.get());
-    if (isa<BlockArgument>(source))
+    bool isArgument = isa<BlockArgument>(source);
+    if ((isArgument ? getBufferLayout(source) : layouts.lookup(source))
+            .swizzled)
+      return redirect(operand, {});
+    if (isArgument)
       return;
     bool isMatrix = cast<ShapedType>(source.getType()).getRank() == 2;
     if (!isComputed(source))

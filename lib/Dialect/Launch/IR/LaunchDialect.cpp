@@ -41,7 +41,8 @@ struct Field {
 };
 
 constexpr Field<bool> kFlags[] = {{"col_major", &Buffer::colMajor},
-                                  {"strided", &Buffer::strided}};
+                                  {"strided", &Buffer::strided},
+                                  {"swizzled", &Buffer::swizzled}};
 constexpr Field<int64_t> kNumbers[] = {
     {"divisor", &Buffer::divisor}, {"pad", &Buffer::pad},
     {"align", &Buffer::align},     {"leading_align", &Buffer::leadingAlign},
@@ -82,7 +83,8 @@ static ParseResult parseField(AsmParser &parser, Buffer &buffer) {
   if (succeeded(parser.parseOptionalKeyword("overwrites")))
     return failure(parser.parseEqual() || parseName(parser, buffer.overwrites));
   return parser.emitError(parser.getCurrentLocation())
-         << "expected col_major, strided, divisor, pad, align, leading_align, "
+         << "expected col_major, strided, swizzled, divisor, pad, align, "
+            "leading_align, "
             "min_m, max_m or overwrites";
 }
 
@@ -128,8 +130,9 @@ LogicalResult BufferAttr::verify(function_ref<InFlightDiagnostic()> emitError,
   if (!value.name || !value.type)
     return emitError() << "a buffer needs a name and a type";
   auto refuse = [&] { return emitError() << "buffer " << value.name << " "; };
-  if (!isWholeBytes(value.type.getElementType()))
-    return refuse() << "needs elements of 1, 2, 4 or 8 bytes";
+  if (!isWholeBytes(value.type.getElementType()) &&
+      !hasElements(value.type, &ElementInfo::isCode))
+    return refuse() << "needs elements of 1, 2, 4 or 8 bytes, or 4-bit codes";
   if (value.type.getNumDynamicDims() > 1)
     return refuse() << "has more than one '?'";
   if (value.divisor < 1 || value.pad < 1)

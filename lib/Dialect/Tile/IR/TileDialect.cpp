@@ -137,6 +137,11 @@ Pair tile::getBlock(Type large, Type small) {
   return {whole[0] / part[0], whole[1] / part[1]};
 }
 
+const Gpu &tile::getGpu(Operation *op) {
+  return llvm::cantFail(
+      findGpu(op->getParentOfType<KernelOp>().getTarget().value_or("sm_90a")));
+}
+
 int64_t tile::getNumThreads(Operation *op) {
   auto role = op->getParentOfType<RoleOp>();
   if (!role)

@@ -26,6 +26,9 @@ LogicalResult KernelOp::verify() {
     return emitOpError("requires a cluster of 1 to ") << maxPortableCluster;
   if (getResident() && getResidentAttr().getInt() < 1)
     return emitOpError("requires one or more resident blocks");
+  if (getTarget())
+    if (llvm::Error error = findGpu(*getTarget()).takeError())
+      return emitOpError("has an ") << llvm::toString(std::move(error));
   auto isParameter =
       llvm::IsaPred<PointerType, TensorMapType, IntegerType, Float32Type>;
   return require(*this,
@@ -92,6 +95,8 @@ static LogicalResult verifyAccess(Op op) {
   int64_t vector = op.getVector();
   int64_t run = getLayout(op.getTile()).getRun(op.getContiguous());
   int64_t bits = op.getTile().getType().getElementTypeBitWidth();
+  if (op.getSwizzled() && (bits != 8 || vector > kSwizzledLength))
+    return op.emitOpError("requires bytes, at most 4 at once, to swizzle");
   return require(op,
                  llvm::isPowerOf2_64(vector) && run % vector == 0 &&
                      vector * bits <= 8 * kMaxAccessBytes,
@@ -108,7 +113,19 @@ LogicalResult LoadOp::verify() {
 }
 
 LogicalResult PrefetchOp::verify() { return verifyContiguous(*this); }
-LogicalResult StoreOp::verify() { return verifyAccess(*this); }
+
+LogicalResult StoreOp::verify() {
+  if (failed(verifyAccess(*this)))
+    return failure();
+  const Factors &digits = getLayout(getTile()).getFactors(getContiguous());
+  if (getTile().getType().getElementTypeBitWidth() >= 8 || digits.empty())
+    return success();
+  Factor lowest = digits.back();
+  return require(*this,
+                 lowest.size % 2 == 0 && lowest.owner != Owner::Block &&
+                     lowest.stride < kWarpSize,
+                 "the halves of a byte in one thread, or in one warp");
+}
 
 static bool isReductionOf(Type small, Type large) {
   return getLayout(large).reduce(getBlock(large, small)) == getLayout(small);
@@ -218,11 +235,26 @@ LogicalResult ReduceScatterOp::verify() {
 }
 
 LogicalResult SaturateOp::verify() {
+  Type from = getElementTypeOrSelf(getSource());
+  if (getFactor() &&
+      (getFactor().getType() != getSource().getType() || !from.isBF16() ||
+       !isa<Float4E2M1FNType>(getType().getElementType())))
+    return emitOpError("takes a factor only from bf16 to f4E2M1FN");
   return require(*this,
                  getLayout(getSource()) == getLayout(getType()) &&
-                     getElementTypeOrSelf(getSource()).isF32() &&
-                     hasElements(getType(), &ElementInfo::isFP8),
-                 "f32 and FP8 tiles of one layout");
+                     (from.isF32() || getFactor()) &&
+                     hasElements(getType(), &ElementInfo::isCode),
+                 "tiles of f32 and of codes, of one layout");
+}
+
+LogicalResult WidenOp::verify() {
+  Type from = getElementTypeOrSelf(getSource());
+  return require(*this,
+                 getLayout(getSource()) == getLayout(getType()) &&
+                     from.isInteger() &&
+                     hasElements(from, &ElementInfo::isCode) &&
+                     getType().getElementType().isF32(),
+                 "tiles of integer codes and of f32, of one layout");
 }
 
 LogicalResult PinOp::verify() {

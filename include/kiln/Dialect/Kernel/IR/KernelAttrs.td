@@ -41,8 +41,8 @@ def Kernel_ActivationAttr : Kernel_ValueAttr<"Activation", "activation"> {
 def Kernel_LayoutAttr : Kernel_ValueAttr<"Layout", "layout", "BufferLayout"> {
   let summary = "how a matrix argument or result lies in memory";
   let description = [{
-    `#kernel.layout<row_major>`, `#kernel.layout<col_major, pad = 4>` or
-    `#kernel.layout<row_major, strided>`.
+    `#kernel.layout<row_major>`, `#kernel.layout<col_major, pad = 4>`,
+    `#kernel.layout<row_major, strided>` or `#kernel.layout<row_major, swizzled>`.
   }];
 }
 

@@ -54,6 +54,7 @@ class Kernel_StepOp<string mnemonic, list<Trait> traits = []>
 
 def Kernel_CopyOp : Kernel_StepOp<"copy"> {
   let summary = "Internal: the same values, in a buffer of their own";
+  let description = [{ It may also narrow zero points from i8 to ui4. }];
   let arguments = (ins AnyRankedTensor:$input);
   let results = (outs AnyRankedTensor:$output);
 }
@@ -68,7 +69,7 @@ def Kernel_QuantizeByOp : Kernel_StepOp<"quantize_by"> {
   let summary = "Internal: tensorwise `quantize`, given a `partial_amax`";
   let arguments = (ins Kernel_Floats:$input, Kernel_Singles:$partials,
                        Kernel_RecipeAttr:$recipe);
-  let results = (outs Kernel_Codes:$output, Kernel_Singles:$scales);
+  let results = (outs Kernel_AnyCodes:$output, Kernel_Scales:$scales);
 }
 
 def Kernel_PartialSumsOp

@@ -39,6 +39,9 @@ struct ScaledOperand {
 /// Whether a scalar or a tensor's elements are f8E4M3FN or f8E5M2.
 bool isFP8(mlir::Type type);
 
+/// Whether they are codes or E8M0 scales, which only the quantize ops make.
+bool isNarrow(mlir::Type type);
+
 /// Whether users write this op of the dialect. The others are internal.
 bool isProgramOp(mlir::OperationName name);
 

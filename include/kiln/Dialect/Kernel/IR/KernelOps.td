@@ -40,6 +40,19 @@ def Kernel_Int32s : Kernel_TensorOf<[I32], "a tensor of i32">;
 def Kernel_Indices : Kernel_TensorOf<[I32, I64], "a tensor of i32 or i64">;
 def Kernel_Codes
     : Kernel_TensorOf<[F8E4M3FN, F8E5M2], "a tensor of f8E4M3FN or f8E5M2">;
+def Kernel_AnyCodes
+    : Kernel_TensorOf<[F8E4M3FN, F8E5M2, F4E2M1FN, I8, UI<4>],
+                      "a tensor of f8E4M3FN, f8E5M2, f4E2M1FN, i8 or ui4">;
+def Kernel_IntegerCodes : Kernel_TensorOf<[I8, UI<4>], "a tensor of i8 or ui4">;
+def Kernel_Scales
+    : Kernel_TensorOf<[BF16, F16, F32, F8E4M3FN, F8E8M0FNU],
+                      "a tensor of bf16, f16, f32, f8E4M3FN or f8E8M0FNU">;
+def Kernel_ProductScales
+    : Kernel_TensorOf<[BF16, F16, F32, F8E8M0FNU],
+                      "a tensor of bf16, f16, f32 or f8E8M0FNU">;
+def Kernel_Values
+    : Kernel_TensorOf<[BF16, F16, F32, F8E4M3FN, F8E5M2, F4E2M1FN, F8E8M0FNU,
+                       I8, UI<4>], "a tensor of floats, codes or scales">;
 def Kernel_Numbers
     : Kernel_TensorOf<[BF16, F16, F32, F8E4M3FN, F8E5M2],
                       "a tensor of bf16, f16, f32, f8E4M3FN or f8E5M2">;
@@ -199,9 +212,10 @@ def Kernel_GatedMlpOp
     ```
   }];
   let arguments = (ins Kernel_Floats:$input,
-      Kernel_Numbers:$gate_weight, Optional<Kernel_Floats>:$gate_scale,
-      Kernel_Numbers:$up_weight, Optional<Kernel_Floats>:$up_scale,
-      Optional<Kernel_Numbers>:$down_weight, Optional<Kernel_Floats>:$down_scale,
+      Kernel_Numbers:$gate_weight, Optional<Kernel_ProductScales>:$gate_scale,
+      Kernel_Numbers:$up_weight, Optional<Kernel_ProductScales>:$up_scale,
+      Optional<Kernel_Numbers>:$down_weight,
+      Optional<Kernel_ProductScales>:$down_scale,
       OptionalAttr<Kernel_BlockAttr>:$gate_block,
       OptionalAttr<Kernel_BlockAttr>:$up_block,
       OptionalAttr<Kernel_BlockAttr>:$down_block,
@@ -224,35 +238,59 @@ def Kernel_GatedMlpOp
 //===----------------------------------------------------------------------===//
 
 def Kernel_QuantizeOp : Kernel_ProgramOp<"quantize", [Kernel_Footprint]> {
-  let summary = "Casts to FP8, with a scale for each block";
+  let summary = "Casts to 8 or 4 bits, with a scale for each block";
   let description = [{
     ```text
-    %q, %s = kernel.quantize %x block(r, c) [floor(f)] [cap(c)] [formula(…)] [pow2] [scale_rounding(bf16)]
-                 [inverse_max]
+    %q, %s[, %z] = kernel.quantize %x [global(%g)] block(r, c) [floor(f)] [cap(c)] [formula(…)] [pow2[(RULE)]]
+                       [scale_rounding(bf16)] [inverse_max] [min_scale(v)] [inverse_global] [round_steps]
     ```
 
-    x ≈ q·s. Let F be the largest value of q's type (448 or 57344), amax the largest |x| of a block, and
-    a = min(max(amax, floor), cap). The floor is 1.0e-12 unless given. Every step is IEEE f32, and sat rounds to
-    nearest even and saturates at ±F.
+    The result types choose the [format](formats.md), and `dequantize` of the results is close to x. Let amax be the
+    largest |x| of a block, and a = min(max(amax, floor), cap). Unless it is given, the floor is 1.0e-12 with f32 scales
+    and 0 with others. F is 448 for f8E4M3FN, 57344 for f8E5M2, 6 for f4E2M1FN, 127.5 for i8 and 7.5 for ui4. Every step
+    is IEEE f32, and sat rounds to the nearest even code and saturates. A ui4 code holds its value plus 8.
 
-    | Options | s | q |
+    | Options, with f32 scales | s | q |
     |---|---|---|
     | `formula(multiply)`, the default | 1/m, where m = F/a | sat(x·m) |
     | `formula(divide)` | a/F | sat(x/s) |
     | `formula(reciprocal)` | a/F | sat(x·(1/s)) |
-    | `pow2` | a/F, rounded up to a power of two | sat(x/s) |
     | `formula(divide) scale_rounding(bf16)` | a/F, rounded to bf16 | sat(x/s) |
 
-    With `inverse_max`, s is a·(1/F) in any of these rows, before it is rounded as the row says. That is how PyTorch
-    divides a CUDA tensor by a number. [Programs](dialect.md#quantization) lists each library's options.
+    | Options, with f32 or f8E8M0FNU scales | s | q |
+    |---|---|---|
+    | `pow2` | a/F, rounded up to a power of two | sat(x/s) |
+    | `pow2(floor)`, the MX rule | 2^(⌊log₂ a⌋ − ⌊log₂ F⌋) | sat(x/s) |
+    | `pow2(even)`, `pow2(even_e2m1)` | the same, after a is rounded, with ties up, to the precision of q or of f4E2M1FN | sat(x/s) |
 
-    A NaN makes the scale and the codes of its own block NaN; a NaN code is 0x7F. Inf follows the formulas, and −0
-    keeps its sign. A ragged last block holds only real elements.
+    f8E8M0FNU saturates at 2⁻¹²⁷ and 2¹²⁷, and ⌊log₂ Inf⌋ is 128. With scales of bf16, f16 or f8E4M3FN, s is
+    max((a/F)/g, `min_scale`), rounded to its type, and g is 1 unless given. A scale of 0 gives the code of 0.
 
-    1. x is a float tensor of rank 2 or more, and q is FP8 of x's shape.
-    2. Each side of the block is 1, 32, 64, 128 or `all`. With batch dimensions, r is 1.
-    3. s is f32 of shape [ceil(R/r), ceil(C/c)], and keeps any batch dimensions.
-    4. 1.0e-30 ≤ floor ≤ cap, and `formula`, `pow2` and `scale_rounding` are one of the rows above.
+    | Options, with those scales | q | With `inverse_global`, whose operand is G = 1/g, s is from (a/F)·G, and q is |
+    |---|---|---|
+    | `formula(multiply)`, the default | sat(x·((1/g)/s)) | sat(x·(G/s)) |
+    | `formula(divide)` | sat(x/(s·g)) | sat(x/(s/G)) |
+    | `formula(reciprocal)` | sat(x·(1/(s·g))) | sat(x·(1/(s·(1/G)))) |
+
+    With `inverse_max`, a·(1/F) takes the place of a/F, or of 1/m, in s. That is how PyTorch divides a CUDA tensor by a
+    number. With narrow scales, `scale_rounding(bf16)` rounds a/F before g applies.
+
+    A third result asks for zero points. With lo = min(x, 0) and hi = max(x, 0) over the block, amax is then hi − lo and F
+    doubles. z = sat(L − lo/s) and q = sat(x/s + z), where L is −8 or −128, and the formula says how to divide.
+    `round_steps` rounds hi − lo, and each quotient and sum in z and q, to x's type, as eager PyTorch does.
+    [Formats](formats.md#matching-a-library) lists each library's options.
+
+    A NaN makes the scale of its own block NaN. The block's codes are then 0x7F in FP8, 6 in f4E2M1FN, and the lowest
+    integer. Inf follows the formulas, and −0 keeps its sign. A ragged last block holds only real elements.
+
+    1. x is a float tensor of rank 2 or more, and q has its shape.
+    2. Each side of the block is 1, 16, 32, 64, 128 or `all`. Opposite a side of 1, it may be any multiple of 32 that
+       divides its dimension. With batch dimensions, r is 1.
+    3. s has the shape [ceil(R/r), ceil(C/c)], and keeps any batch dimensions. So does z, which is ui4 or i8 and needs
+       integer codes. It is in q's own numbers: a zero point of ui4 codes is from 0 to 15 in either type.
+    4. floor ≤ cap, with f32 scales 1.0e-30 ≤ floor, and the options are one of the rows above. `pow2` needs float codes.
+    5. g is a 1×1 float. It and `min_scale` need scales of bf16, f16 or f8E4M3FN, and `round_steps` needs integer codes.
+    6. `block(all, all)` takes neither g nor z.
 
     ```mlir
     !q = tensor<?x4096xf8E4M3FN>
@@ -263,9 +301,18 @@ def Kernel_QuantizeOp : Kernel_ProgramOp<"quantize", [Kernel_Footprint]> {
     }
     ```
   }];
-  let arguments = (ins Kernel_Floats:$input, Kernel_BlockAttr:$block,
-                       Kernel_RecipeAttr:$recipe);
-  let results = (outs Kernel_Codes:$output, Kernel_Singles:$scales);
+  let arguments = (ins Kernel_Floats:$input, Optional<Kernel_Floats>:$global,
+                       Kernel_BlockAttr:$block, Kernel_RecipeAttr:$recipe);
+  let results = (outs Kernel_AnyCodes:$output, Kernel_Scales:$scales,
+                      Optional<Kernel_IntegerCodes>:$zero);
+  let builders = [
+    OpBuilder<(ins "::mlir::Type":$codes, "::mlir::Type":$scales,
+                   "::mlir::Value":$input, "::kiln::kernel::Block":$block,
+                   "::kiln::kernel::Recipe":$recipe), [{
+      build($_builder, $_state, codes, scales, ::mlir::Type(), input,
+            ::mlir::Value(), block, recipe);
+    }]>
+  ];
 }
 
 def Kernel_QuantizeStaticOp
@@ -294,16 +341,19 @@ def Kernel_QuantizeStaticOp
 }
 
 def Kernel_DequantizeOp : Kernel_ProgramOp<"dequantize", [Kernel_Footprint]> {
-  let summary = "Multiplies FP8 codes by their blocks' scales";
+  let summary = "Multiplies codes by their blocks' scales";
   let description = [{
     ```text
-    %x = kernel.dequantize %q, %s block(r, c)
+    %x = kernel.dequantize %q, %s [zero(%z)] [global(%g)] block(r, c)
     ```
 
-    x = q·s.
+    x = (q − z)·(s·g) in f32, rounded once to x's type. Unless they are given, g is 1, and z is 8 for ui4 codes and 0 for
+    others. [Formats](formats.md) lists the usual combinations.
 
-    1. q is FP8 of rank 2 or more, and x is a float tensor of its shape.
-    2. s is a float tensor. It and the block are shaped as in `quantize`.
+    1. q is ui4, i8, f4E2M1FN or FP8, of rank 2 or more, and x is a float tensor of its shape.
+    2. s is a tensor of floats, f8E4M3FN or f8E8M0FNU. It and the block are shaped as in `quantize`.
+    3. z is ui4 or i8, has the shape of s, and needs integer codes.
+    4. g is a 1×1 float.
 
     ```mlir
     !q = tensor<576x1536xf8E4M3FN>
@@ -313,9 +363,26 @@ def Kernel_DequantizeOp : Kernel_ProgramOp<"dequantize", [Kernel_Footprint]> {
     }
     ```
   }];
-  let arguments = (ins Kernel_Codes:$input, Kernel_Floats:$scales,
+  // The types of z and g tell them apart. Segment sizes would change the op's
+  // bytecode, and the hashes in tuning files.
+  let arguments = (ins Kernel_AnyCodes:$input, Kernel_Scales:$scales,
+                       Variadic<AnyRankedTensor>:$zero_and_global,
                        Kernel_BlockAttr:$block);
   let results = (outs Kernel_Floats:$output);
+  let builders = [
+    OpBuilder<(ins "::mlir::Type":$type, "::mlir::Value":$input,
+                   "::mlir::Value":$scales, "::kiln::kernel::Block":$block), [{
+      build($_builder, $_state, type, input, scales, ::mlir::ValueRange(),
+            block);
+    }]>
+  ];
+  let extraClassDeclaration = [{
+    /// Null, or empty, if the op lacks it.
+    ::mlir::Value getZero();
+    ::mlir::Value getGlobal();
+    ::mlir::MutableOperandRange getZeroMutable();
+    ::mlir::MutableOperandRange getGlobalMutable();
+  }];
 }
 
 //===----------------------------------------------------------------------===//
@@ -370,8 +437,8 @@ def Kernel_ScaledMatmulOp
     applied to those sums. `fast_accum` leaves the whole sum in the tensor cores, which keep about 13 bits of it.
 
     1. a is [M, K], with any batch dimensions, b is [K, N], and y is [M, N]. a and b are FP8, and y is a float.
-    2. Each block spans 128 or `all` of K, and 1, 128 or `all` of the other dimension.
-    3. The scales are float tensors, shaped as in `quantize`.
+    2. Each block spans 32, 64, 128 or `all` of K, and 1, 32, 64, 128 or `all` of the other dimension.
+    3. The scales are floats or f8E8M0FNU, shaped as in `quantize`.
     4. With `fast_accum`, both blocks span `all` of K.
 
     ```mlir
@@ -386,8 +453,8 @@ def Kernel_ScaledMatmulOp
     }
     ```
   }];
-  let arguments = (ins Kernel_Codes:$lhs, Kernel_Floats:$lhs_scale,
-                       Kernel_Codes:$rhs, Kernel_Floats:$rhs_scale,
+  let arguments = (ins Kernel_Codes:$lhs, Kernel_ProductScales:$lhs_scale,
+                       Kernel_Codes:$rhs, Kernel_ProductScales:$rhs_scale,
                        Kernel_BlockAttr:$lhs_block, Kernel_BlockAttr:$rhs_block,
                        UnitAttr:$fast_accum);
   let results = (outs Kernel_Floats:$output);
@@ -410,7 +477,7 @@ def Kernel_TransposeOp : Kernel_ProgramOp<"transpose", [Kernel_View]> {
 
     y[c, r] = x[r, c]. Next to another op, it never takes a launch of its own.
 
-    1. x is [R, C] and y is [C, R], of one float or FP8 type.
+    1. x is [R, C] and y is [C, R], of one type of floats, codes or scales.
 
     ```mlir
     func.func @flip(%x: tensor<?x256xbf16>) -> tensor<256x?xbf16> {
@@ -419,8 +486,8 @@ def Kernel_TransposeOp : Kernel_ProgramOp<"transpose", [Kernel_View]> {
     }
     ```
   }];
-  let arguments = (ins Kernel_Numbers:$input);
-  let results = (outs Kernel_Numbers:$output);
+  let arguments = (ins Kernel_Values:$input);
+  let results = (outs Kernel_Values:$output);
 }
 
 def Kernel_BroadcastOp : Kernel_ProgramOp<"broadcast", [Kernel_View]> {

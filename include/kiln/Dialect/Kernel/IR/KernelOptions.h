@@ -13,9 +13,15 @@
 
 namespace kiln::kernel {
 
-/// The patch of a matrix that shares a scale. A side is 1, 32, 64, 128 or kAll.
+/// The patch of a matrix that shares a scale. A side is 1, 16, a multiple of 32
+/// or kAll.
 struct Block {
   static constexpr int64_t kAll = -1;
+
+  /// Whether the last block along a dimension may be cut short.
+  static constexpr bool mayBeRagged(int64_t side) {
+    return side <= 128 && side != 96;
+  }
 
   int64_t rows = 1;
   int64_t columns = 1;
@@ -29,7 +35,7 @@ constexpr int64_t countBlocks(int64_t extent, int64_t side) {
   return side == Block::kAll ? 1 : (extent + side - 1) / side;
 }
 
-/// With a the bounded amax and F the FP8 type's largest value:
+/// With a the bounded amax and F the largest code:
 enum class Formula {
   Multiply,   ///< m = F/a, s = 1/m, q = sat(x*m)
   Divide,     ///< s = a/F, q = sat(x/s)
@@ -38,6 +44,15 @@ enum class Formula {
 inline constexpr std::array kFormulaNames = {"multiply", "divide",
                                              "reciprocal"};
 
+/// How a scale becomes a power of two.
+enum class PowerRule {
+  Floor,    ///< the exponent of a, less that of F
+  Even,     ///< the same, once a is rounded to the code's precision
+  EvenE2M1, ///< the same, once a is rounded to the precision of E2M1
+  Up        ///< a/F, rounded up; it is written as a bare `pow2`
+};
+inline constexpr std::array kPowerRuleNames = {"floor", "even", "even_e2m1"};
+
 inline constexpr float kUnbounded = std::numeric_limits<float>::infinity();
 
 /// How a block's amax becomes its scale and codes.
@@ -45,12 +60,19 @@ struct Recipe {
   Formula formula = Formula::Multiply;
   float floor = 1e-12f;
   float cap = kUnbounded;
-  /// Rounds s up to a power of two. The formula is then Divide.
+  /// Rounds s to a power of two, by `powerRule`. The formula is then Divide.
   bool pow2 = false;
   /// Rounds s to bf16. The formula is then Divide.
   bool roundScaleToBF16 = false;
   /// Takes a*(1/F) for s, whatever the formula, before any such rounding.
   bool inverseMax = false;
+  PowerRule powerRule = PowerRule::Up;
+  /// Raises s to this, before it is rounded to its type.
+  float minScale = 0;
+  /// The global scale is given as its reciprocal.
+  bool inverseGlobal = false;
+  /// Rounds each step to the input's type, as eager PyTorch does.
+  bool roundSteps = false;
 
   bool operator==(const Recipe &) const = default;
 };
@@ -108,6 +130,8 @@ struct BufferLayout {
   int64_t pad = 1;
   /// The leading dimension is given at launch. Excludes `pad`.
   bool strided = false;
+  /// Scales lie in tiles of 128 lines by 4. `pad` is then 4.
+  bool swizzled = false;
 
   bool operator==(const BufferLayout &) const = default;
 };

@@ -18,6 +18,8 @@
 #include "kiln/Dialect/Launch/IR/LaunchDialect.h.inc"
 #include "kiln/Dialect/Launch/IR/LaunchEnums.h.inc"
 
+#include <numeric>
+
 namespace kiln::launch {
 
 /// The workspace and every buffer in it are aligned to this many bytes.
@@ -32,6 +34,7 @@ struct Buffer {
   bool colMajor = false;
   int64_t pad = 1;
   bool strided = false;
+  bool swizzled = false;
   int64_t align = 16;
   int64_t leadingAlign = 1;
   mlir::StringAttr overwrites = {};
@@ -41,7 +44,13 @@ struct Buffer {
   bool operator==(const Buffer &) const = default;
   /// Whether both are in the workspace, and have the same size at any m.
   bool canTakePlaceOf(const Buffer &other) const;
-  int64_t getElementBytes() const { return toBytes(type); }
+  int64_t getElementBits() const { return type.getElementTypeBitWidth(); }
+  /// The pad, and what makes every line start on a byte.
+  int64_t getLeadingMultiple() const {
+    return std::lcm(pad, countPerByte(getElementBits()));
+  }
+  /// Rounded up.
+  int64_t getElementBytes() const { return (getElementBits() + 7) / 8; }
 };
 
 // NOLINTNEXTLINE(readability-identifier-naming): LLVM's hashing looks it up.

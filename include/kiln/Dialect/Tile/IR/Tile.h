@@ -3,6 +3,7 @@
 #ifndef KILN_DIALECT_TILE_IR_TILE_H
 #define KILN_DIALECT_TILE_IR_TILE_H
 
+#include "kiln/Hardware/Gpu.h"
 #include "kiln/Layout/Layout.h"
 #include "kiln/Layout/SharedBuffer.h"
 #include "mlir/Bytecode/BytecodeOpInterface.h"
@@ -27,6 +28,9 @@ Pair getBlock(mlir::Type large, mlir::Type small);
 
 /// The number of threads that run `op` together: those of its role.
 int64_t getNumThreads(mlir::Operation *op);
+
+/// The GPU of the kernel that holds `op`.
+const Gpu &getGpu(mlir::Operation *op);
 
 } // namespace kiln::tile
 

@@ -20,18 +20,21 @@ def Tile_KernelOp : Op<Tile_Dialect, "kernel",
     bounds the registers. `--tile-allocate` sets `shared_bytes`, and fails if
     they exceed the `planned_bytes` by which the schedule was found legal.
     Tensor maps are fetched at the start, unless `empty_maps` says that some may
-    describe no elements, in which case they are not valid.
+    describe no elements, in which case they are not valid. `target` names the
+    GPU, whose instructions the lowering may use; without one, it is sm_90a.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, I64Attr:$threads,
                        DefaultValuedAttr<I64Attr, "1">:$cluster,
                        OptionalAttr<I64Attr>:$resident,
                        OptionalAttr<I64Attr>:$shared_bytes,
                        UnitAttr:$empty_maps,
-                       OptionalAttr<I64Attr>:$planned_bytes);
+                       OptionalAttr<I64Attr>:$planned_bytes,
+                       OptionalAttr<StrAttr>:$target);
   let regions = (region SizedRegion<1>:$bodyRegion);
   let builders = [OpBuilder<(ins "::llvm::StringRef":$name, "int64_t":$threads), [{
     build($_builder, $_state, name, threads, /*cluster=*/1, /*resident=*/{},
-          /*shared_bytes=*/{}, /*empty_maps=*/false, /*planned_bytes=*/{});
+          /*shared_bytes=*/{}, /*empty_maps=*/false, /*planned_bytes=*/{},
+          /*target=*/{});
   }]>];
   let assemblyFormat = "$sym_name attr-dict-with-keyword $bodyRegion";
   let hasVerifier = 1;
@@ -65,12 +68,14 @@ class Tile_AccessOp<string mnemonic, list<Trait> traits = []>
   // `contiguous` is packed and whose other dimension has `stride` elements.
   // Only its first `rows` by `columns` elements, at least one, exist. Along
   // `contiguous`, their addresses and their count are multiples of `vector`.
-  // `streaming` data is the first to leave the caches.
+  // `streaming` data is the first to leave the caches. A `swizzled` matrix of
+  // bytes lies in tiles of 128 lines by 4.
   //
   // With `row_numbers`, a tile of one column, each row lies that many rows past
   // `row`. A load needs a valid number even for rows that do not exist. With
   // `skips`, a row whose number is negative is read as zeros, and not written.
-  dag numbers = (ins Optional<Tile_I32Tile>:$row_numbers, UnitAttr:$skips);
+  dag numbers = (ins Optional<Tile_I32Tile>:$row_numbers, UnitAttr:$skips,
+                     UnitAttr:$swizzled);
   dag window = (ins Tile_PointerType:$pointer, I64:$stride, I64:$row,
                     I64:$column, I32:$rows, I32:$columns,
                     I64Attr:$contiguous, I64Attr:$vector, UnitAttr:$streaming);
@@ -104,7 +109,9 @@ def Tile_LoadOp : Tile_AccessOp<"load", [MemoryEffects<[MemRead]>]> {
 def Tile_StoreOp : Tile_AccessOp<"store", [MemoryEffects<[MemWrite]>]> {
   let summary = "Writes a tile to global memory";
   let description = [{
-    Of threads that hold copies of an element, the first writes it.
+    Of threads that hold copies of an element, the first writes it. Elements of
+    4 bits go in pairs, which start at even places and lie in one thread or in
+    neighbouring lanes. One that has no partner is paired with 0.
   }];
   let arguments = !con((ins Tile_Tile:$tile), window, numbers);
   let builders = [OpBuilder<!con((ins "::mlir::Value":$tile), plainWindow,
@@ -267,7 +274,26 @@ def Tile_ApproximateOp
 }
 
 def Tile_SaturateOp : Tile_UnaryOp<"saturate"> {
-  let summary = "Rounds f32 to the nearest even FP8, saturating";
+  let summary = "Rounds to the nearest even code, saturating";
+  let description = [{
+    The source is f32. A ui4 code holds its value plus 8. NaN becomes 0x7F in
+    FP8, 6 in f4E2M1FN, and the lowest integer.
+
+    For f4E2M1FN codes, the source may be bf16. It is then first multiplied by
+    `factor`, a bf16 power of two, which takes half the instructions.
+  }];
+  let arguments = (ins Tile_Tile:$source, Optional<Tile_Tile>:$factor);
+  let builders = [OpBuilder<(ins "::mlir::Type":$type, "::mlir::Value":$source), [{
+    build($_builder, $_state, type, source, ::mlir::Value());
+  }]>];
+  let assemblyFormat = [{
+    $source (`times` $factor^ `:` type($factor))? attr-dict
+    `:` type($source) `to` type($result)
+  }];
+}
+
+def Tile_WidenOp : Tile_UnaryOp<"widen"> {
+  let summary = "The f32 value of each ui4 or i8; `arith` takes no ui4";
 }
 
 def Tile_QuotientOp : Tile_Op<"quotient", [Pure, SameOperandsAndResultType]> {
