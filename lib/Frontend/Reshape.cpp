@@ -30,8 +30,8 @@ namespace {
 using Shape = SmallVector<int64_t, 2>;
 
 struct ShapeRequest {
-  StringRef text;
-  StringRef argument;
+  StringRef text = {};
+  StringRef argument = {};
   Shape shape;
 };
 
@@ -82,13 +82,17 @@ public:
     return success();
   }
 
-  LogicalResult apply() {
-    if (chosen.empty())
-      return success();
+  void retype() {
     while (propagate())
       ;
     for (func::FuncOp one : functions)
       retype(one);
+  }
+
+  LogicalResult apply() {
+    if (chosen.empty())
+      return success();
+    retype();
 
     ScopedDiagnosticHandler addCause(function.getContext(), [](Diagnostic &d) {
       d << " (after --shape)";
@@ -222,6 +226,38 @@ static FailureOr<ShapeRequest> parseRequest(StringRef text, Location loc) {
     request.shape.push_back(size);
   }
   return request;
+}
+
+LogicalResult kiln::adoptFunction(Operation *op, SymbolTable &symbols) {
+  auto experts = cast<kernel::ExpertsOp>(op);
+  auto function = symbols.lookup<func::FuncOp>(experts.getCallee());
+  bool isStatic =
+      llvm::none_of(function.getArgumentTypes(), kernel::ExpertsOp::isRows);
+  if (!isStatic && function.isPrivate())
+    return success();
+  function = function.clone();
+  function.setPrivate();
+  experts.setCallee(symbols.insert(function));
+  // Nested experts are refused later.
+  if (!isStatic || !function.getOps<kernel::ExpertsOp>().empty())
+    return success();
+
+  // A slab looks like an expert's matrix, so only the first is known for one.
+  Reshaper reshaper(function);
+  if (failed(reshaper.collectTies()))
+    return failure();
+  for (auto [argument, input] :
+       llvm::zip(function.getArguments(), experts.getInputs())) {
+    auto type = cast<RankedTensorType>(argument.getType());
+    if (experts.getIds() ? type == input.getType()
+                         : argument.getArgNumber() == 0)
+      std::ignore = reshaper.request(
+          argument, {.shape = {ShapedType::kDynamic, type.getDimSize(1)}});
+  }
+  reshaper.retype();
+  SymbolTableCollection tables;
+  return failure(failed(verify(function)) ||
+                 failed(experts.verifySymbolUses(tables)));
 }
 
 /// Gives each `experts` a function of its own, since their sizes may now part.

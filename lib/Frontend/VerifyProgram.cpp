@@ -12,7 +12,6 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/TypeUtilities.h"
-#include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringSet.h"
 
 using namespace mlir;
@@ -410,12 +409,13 @@ public:
     return success();
   }
 
-  /// The functions that a flat entry maps over experts.
-  SmallVector<func::FuncOp> getMapped(func::FuncOp entry) {
-    llvm::SetVector<func::FuncOp, SmallVector<func::FuncOp>> mapped;
+  /// The same for the functions that a flat entry maps over experts.
+  LogicalResult flattenMapped(func::FuncOp entry) {
     for (auto experts : entry.getOps<kernel::ExpertsOp>())
-      mapped.insert(symbols.lookup<func::FuncOp>(experts.getCallee()));
-    return mapped.takeVector();
+      if (failed(flatten(symbols.lookup<func::FuncOp>(experts.getCallee()))) ||
+          failed(adoptFunction(experts, symbols)))
+        return failure();
+    return success();
   }
 
 private:
@@ -510,19 +510,17 @@ LogicalResult kiln::verifyProgram(ModuleOp program) {
 
   Inliner inliner(program);
   for (func::FuncOp entry : entries) {
-    if (failed(inliner.flatten(entry)))
-      return failure();
-    SmallVector<func::FuncOp> mapped = inliner.getMapped(entry);
-    for (func::FuncOp function : mapped)
-      if (failed(inliner.flatten(function)))
-        return failure();
-    if (failed(verifyEntry(entry)))
+    if (failed(inliner.flatten(entry)) ||
+        failed(inliner.flattenMapped(entry)) || failed(verifyEntry(entry)))
       return failure();
     shortenChains(entry);
-    llvm::for_each(mapped, shortenChains);
   }
-  if (!lowered)
-    eraseUnmappedFunctions(program);
+  if (lowered)
+    return success();
+  eraseUnmappedFunctions(program);
+  for (auto function : program.getOps<func::FuncOp>())
+    if (function.isPrivate())
+      shortenChains(function);
   return success();
 }
 

@@ -140,18 +140,6 @@ func.func @f(%x: tensor<?x8xf32>, %w: tensor<4x8xf32>, %ids: tensor<?x2xi32>, %p
 
 // -----
 
-func.func @e(%x: tensor<?x8xf32>, %w: tensor<8xf32>) -> tensor<?x8xf32> {
-  return %x : tensor<?x8xf32>
-}
-func.func @f(%x: tensor<?x8xf32>, %w: tensor<4x8xf32>, %ids: tensor<?x2xi32>, %p: tensor<?x2xf32>) {
-  // expected-error @below {{declare it func.func private}}
-  %y = kernel.experts @e(%x, %w) ids(%ids) weights(%p)
-      : (tensor<?x8xf32>, tensor<4x8xf32>, tensor<?x2xi32>, tensor<?x2xf32>) -> tensor<?x8xf32>
-  return
-}
-
-// -----
-
 func.func private @e(tensor<5x8xf32>, tensor<8xf32>) -> tensor<5x8xf32>
 func.func @f(%x: tensor<?x8xf32>, %w: tensor<4x8xf32>, %ids: tensor<?x2xi32>, %p: tensor<?x2xf32>) {
   // expected-error @below {{takes no rows}}

@@ -27,6 +27,11 @@ mlir::LogicalResult verifyEntry(mlir::func::FuncOp function);
 mlir::LogicalResult verifyRowsApart(mlir::func::FuncOp function,
                                     mlir::Operation *experts);
 
+/// Points `experts` at a private function whose rows are a `?`. That is a copy
+/// if its own, which has no calls, is public or has static rows.
+mlir::LogicalResult adoptFunction(mlir::Operation *experts,
+                                  mlir::SymbolTable &symbols);
+
 /// Erases the private functions that no `experts` of an entry maps.
 void eraseUnmappedFunctions(mlir::ModuleOp program);
 

@@ -45,3 +45,17 @@ func.func @by_counts(%x: !slabs, %w: !ws {kernel.layout = #kernel.layout<col_maj
   %y = kernel.experts @expert(%w, %x) counts(%n) : (!ws, !slabs, tensor<6xi32>) -> !slabs
   return %y : !slabs
 }
+
+// A function that is an entry too, or has static rows, is mapped through a copy.
+// FLAT: func.func @of_five(%arg0: tensor<5x64xbf16>
+// FLAT: kernel.experts @[[COPY:of_five_[0-9]+]]
+// FLAT: func.func private @[[COPY]](%arg0: tensor<?x64xbf16>{{.*}}) -> tensor<?x64xbf16>
+!five = tensor<5x64xbf16>
+func.func @of_five(%x: !five, %w: !w) -> !five {
+  %y = kernel.matmul %x, %w : (!five, !w) -> !five
+  return %y : !five
+}
+func.func @static(%x: !five, %w: !ws, %ids: tensor<5x2xi32>, %p: tensor<5x2xf32>) -> !five {
+  %y = kernel.experts @of_five(%x, %w) ids(%ids) weights(%p) : (!five, !ws, tensor<5x2xi32>, tensor<5x2xf32>) -> !five
+  return %y : !five
+}

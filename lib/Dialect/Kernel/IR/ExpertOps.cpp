@@ -278,19 +278,36 @@ static bool isMatrixOfRows(Type type) {
          !cast<ShapedType>(type).isDynamicDim(1);
 }
 
-/// What `@f` must look like, whatever it is given.
-static LogicalResult verifySignature(ExpertsOp op, func::FuncOp function) {
-  auto refuseFunction = [&] {
-    return refuse(op) << "maps @" << function.getName() << ", ";
+/// The type of `@f`, with a `?` for its rows. Where M is static it may be
+/// written with M, and the frontend then gives it that type.
+static FunctionType getTypeWithRows(ExpertsOp op, FunctionType written) {
+  if (llvm::any_of(written.getInputs(), ExpertsOp::isRows))
+    return written;
+  auto generalize = [&](Type type) -> Type {
+    auto matrix = dyn_cast<RankedTensorType>(type);
+    if (!matrix || matrix.getRank() != 2 ||
+        matrix.getDimSize(0) != shapeOf(op.getOutput()).end()[-2])
+      return type;
+    return matrix.clone({ShapedType::kDynamic, matrix.getDimSize(1)});
   };
-  if (function.isPublic())
-    return refuseFunction()
-           << "which is an entry; declare it func.func private";
-  ArrayRef<Type> arguments = function.getArgumentTypes();
+  SmallVector<Type> arguments(written.getInputs());
+  for (auto [argument, input] : llvm::zip(arguments, op.getInputs()))
+    if (op.getIds() ? input.getType() == argument
+                    : &argument == arguments.begin())
+      argument = generalize(argument);
+  return written.clone(arguments,
+                       llvm::map_to_vector(written.getResults(), generalize));
+}
+
+/// What `@f` must look like, whatever it is given.
+static LogicalResult verifySignature(ExpertsOp op, FunctionType function) {
+  auto refuseFunction = [&] {
+    return refuse(op) << "maps @" << op.getCallee() << ", ";
+  };
+  ArrayRef<Type> arguments = function.getInputs();
   if (llvm::none_of(arguments, ExpertsOp::isRows))
-    return refuseFunction()
-           << "which takes no rows; give it an argument such "
-              "as tensor<?x4096xbf16>, with a '?' even where M is static";
+    return refuseFunction() << "which takes no rows; give it an argument such "
+                               "as tensor<?x4096xbf16>";
   if (llvm::all_of(arguments, ExpertsOp::isRows))
     return refuseFunction() << "which takes no tensor of an expert; those are "
                                "its arguments without a '?'";
@@ -302,7 +319,7 @@ static LogicalResult verifySignature(ExpertsOp op, func::FuncOp function) {
              << "; each is either rows, of shape [?, C], or a static tensor of "
                 "one expert";
   }
-  ArrayRef<Type> results = function.getResultTypes();
+  ArrayRef<Type> results = function.getResults();
   if (results.size() != 1 || !isMatrixOfRows(results[0]) ||
       !hasElements(results[0], &ElementInfo::isFloat))
     return refuseFunction() << "which must return one matrix of floats, of "
@@ -326,14 +343,15 @@ LogicalResult ExpertsOp::verifySymbolUses(SymbolTableCollection &symbols) {
                          << ", which is not a function of this program; "
                          << suggest(getCallee(), names);
   }
-  if (failed(verifySignature(*this, function)))
+  FunctionType type = getTypeWithRows(*this, function.getFunctionType());
+  if (failed(verifySignature(*this, type)))
     return failure();
 
   // The first operand of the right rank tells E.
   std::optional<int64_t> experts;
   ArrayRef<int64_t> y = shapeOf(getOutput());
   for (auto [index, input, argument] :
-       llvm::enumerate(getInputs(), function.getArgumentTypes())) {
+       llvm::enumerate(getInputs(), type.getInputs())) {
     auto tensor = cast<RankedTensorType>(argument);
     Shape shape = withColumns(y, isRows(tensor) ? tensor.getDimSize(1) : 0);
     if (!isRows(tensor)) {
@@ -357,7 +375,7 @@ LogicalResult ExpertsOp::verifySymbolUses(SymbolTableCollection &symbols) {
                            << "), not " << input.getType();
   }
 
-  auto result = cast<RankedTensorType>(function.getResultTypes().front());
+  auto result = cast<RankedTensorType>(type.getResult(0));
   Shape shape = withColumns(y, result.getDimSize(1));
   if (getCounts()) {
     shape.front() = *experts;
