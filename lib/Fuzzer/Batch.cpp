@@ -107,7 +107,7 @@ Batch::Form Batch::lower(Subject &subject, bool fuse, const Form *fused) {
   Form form{std::move(program->module), fuse ? module.clone() : nullptr,
             program->traces.front()};
   if (!fuse)
-    SymbolTable::setSymbolName(&module.front(), form.trace->name += "_unfused");
+    getEntries(module).front().setName(form.trace->name += "_unfused");
   PassManager schedule(&context), convert(&context);
   KernelScheduleOptions scheduling;
   scheduling.target = options.target;

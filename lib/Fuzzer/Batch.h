@@ -4,6 +4,7 @@
 #define KILN_LIB_TESTING_BATCH_H
 
 #include "kiln/Dialect/Kernel/IR/KernelOps.h"
+#include "kiln/Dialect/Kernel/IR/Signature.h"
 #include "kiln/Fuzzer/Trial.h"
 #include "kiln/Runner/Backend.h"
 
@@ -12,9 +13,14 @@
 namespace kiln::fuzzer {
 
 inline bool multiplies(mlir::Operation &op) {
-  return llvm::isa<kernel::MatmulOp, kernel::ScaledMatmulOp,
-                   kernel::GatedMlpOp>(op);
+  return llvm::isa<kernel::MatmulOp, kernel::ScaledMatmulOp, kernel::GatedMlpOp,
+                   kernel::ExpertsOp>(op);
 }
+
+/// Makes `value` the function's only result.
+void returnOnly(mlir::func::FuncOp function, mlir::Value value);
+/// Erases the ops and the arguments that no result needs.
+mlir::LogicalResult removeUnused(mlir::func::FuncOp function);
 
 /// For each result of `entry`, whether an op of that kind leads to it.
 llvm::SmallVector<bool>
@@ -39,7 +45,7 @@ struct Subject {
   bool declined = false;
 
   mlir::func::FuncOp getEntry() const {
-    return *source.get().getOps<mlir::func::FuncOp>().begin();
+    return kernel::getEntries(source.get()).front();
   }
   reference::Call getCall() const { return generateCall(getEntry(), program); }
   runtime::RunOptions getRunOptions(bool inPlace = false) const;

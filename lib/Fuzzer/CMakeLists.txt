@@ -1,5 +1,6 @@
 kiln_library(KilnFuzzer
   Batch.cpp
+  ExpertProgram.cpp
   FunctionWriter.cpp
   RandomData.cpp
   RandomProgram.cpp

@@ -1,6 +1,7 @@
 //===- RandomData.cpp - Awkward arguments for random programs -------------===//
 
 #include "Dice.h"
+#include "kiln/Dialect/Kernel/IR/KernelOps.h"
 #include "kiln/Dialect/Kernel/IR/Signature.h"
 #include "kiln/Dialect/Kernel/IR/Sizes.h"
 #include "kiln/Fuzzer/RandomProgram.h"
@@ -74,6 +75,21 @@ static void distort(Tensor &tensor, Pattern pattern, Dice &dice) {
   }
 }
 
+/// Ids or counts that are all the same, or of which some are out of range.
+static void distortChoices(Tensor &tensor, int64_t bound, Dice &dice) {
+  int percentSame = dice.pick({0, 0, 70, 100}),
+      percentOut = dice.pick({0, 30, 90});
+  int64_t favourite = dice.chance(50) ? bound - 1 : 0;
+  for (int64_t i = 0; i < tensor.getNumElements(); ++i) {
+    if (dice.chance(percentSame))
+      tensor.setBits(i, favourite);
+    if (dice.chance(percentOut))
+      tensor.setBits(i,
+                     dice.pick<int64_t>({-1, -1, bound, bound + 1024, INT32_MAX,
+                                         INT32_MIN, int64_t(1) << 32}));
+  }
+}
+
 reference::Call generateCall(func::FuncOp entry, const RandomProgram &program) {
   kernel::Sizes sizes = *kernel::Sizes::infer(entry);
   reference::Call call{entry, {}, program.m};
@@ -87,7 +103,10 @@ reference::Call generateCall(func::FuncOp entry, const RandomProgram &program) {
     Tensor &tensor = call.arguments.emplace_back(
         runtime::makeRandom(reference::getElementType(argument.getType()),
                             sizes.getShape(argument, program.m), options));
-    if (options.positive)
+    if (getInfo(tensor.getElementType()).isIndex() &&
+        llvm::any_of(argument.getUsers(), llvm::IsaPred<kernel::ExpertsOp>))
+      distortChoices(tensor, static_cast<int64_t>(options.magnitude), dice);
+    else if (options.positive)
       distort(tensor, dice.chance(50) ? Pattern::UnequalRuns : Pattern::Normal,
               dice);
     else if (dice.chance(name == "a0" ? 75 : 25))

@@ -1,5 +1,6 @@
 //===- Reduce.cpp - Makes a failing program small -------------------------===//
 
+#include "Batch.h"
 #include "kiln/Dialect/Kernel/IR/KernelDialect.h"
 #include "kiln/Frontend/Load.h"
 #include "kiln/Frontend/Passes.h"
@@ -39,15 +40,19 @@ static Value findTensor(func::FuncOp function, unsigned index) {
   return nullptr;
 }
 
+void returnOnly(func::FuncOp function, Value value) {
+  getReturn(function)->setOperands(value);
+  function.removeResAttrsAttr();
+  function.setType(FunctionType::get(
+      function.getContext(), function.getArgumentTypes(), value.getType()));
+}
+
 /// Cuts off the end of the program.
 static bool returnIntermediate(func::FuncOp function, unsigned index) {
   Value value = findTensor(function, index);
   if (!value || value.use_empty())
     return false;
-  getReturn(function)->setOperands(value);
-  function.removeResAttrsAttr();
-  function.setType(FunctionType::get(
-      function.getContext(), function.getArgumentTypes(), value.getType()));
+  returnOnly(function, value);
   return true;
 }
 
@@ -86,11 +91,29 @@ static bool dropOverwrites(func::FuncOp function, unsigned index) {
                                     KernelDialect::kOverwritesAttrName));
 }
 
-static LogicalResult removeUnused(func::FuncOp function) {
+static void eraseUnusedOps(func::FuncOp function) {
   for (Operation &op :
        llvm::make_early_inc_range(llvm::reverse(function.front())))
     if (op.use_empty() && !isa<func::ReturnOp>(op))
       op.erase();
+}
+
+/// Puts an operand in the place of an op of a function that `experts` maps.
+static bool skipExpertOp(func::FuncOp function, unsigned index) {
+  for (auto experts : function.getOps<kernel::ExpertsOp>())
+    for (Operation &op : experts.getFunction().front())
+      for (Value operand : op.getOperands())
+        if (op.getNumResults() == 1 &&
+            operand.getType() == op.getResult(0).getType() && index-- == 0) {
+          op.getResult(0).replaceAllUsesWith(operand);
+          eraseUnusedOps(experts.getFunction());
+          return true;
+        }
+  return false;
+}
+
+LogicalResult removeUnused(func::FuncOp function) {
+  eraseUnusedOps(function);
   llvm::BitVector unused;
   for (BlockArgument argument : function.getArguments())
     unused.push_back(argument.use_empty());
@@ -105,14 +128,18 @@ static std::string applyEdit(StringRef text, MLIRContext &context, Edit edit,
       loadProgram(llvm::MemoryBuffer::getMemBuffer(text, "random"), context);
   if (!module)
     return "";
-  func::FuncOp function = *module->getOps<func::FuncOp>().begin();
+  func::FuncOp function = kernel::getEntries(*module).front();
   if (!edit(function, index) || failed(removeUnused(function)) ||
       failed(verify(function)) || failed(verifyEntry(function)))
     return "";
   std::string result;
   llvm::raw_string_ostream stream(result);
-  function.print(stream, OpPrintingFlags().useLocalScope());
-  return result + "\n";
+  eraseUnmappedFunctions(*module);
+  for (func::FuncOp one : module->getOps<func::FuncOp>()) {
+    one.print(stream, OpPrintingFlags().useLocalScope());
+    stream << "\n";
+  }
+  return result;
 }
 
 RandomProgram
@@ -120,7 +147,7 @@ reduceProgram(RandomProgram program, MLIRContext &context,
               function_ref<bool(const RandomProgram &)> stillFails) {
   constexpr unsigned kMostEdits = 40;
   for (Edit edit : {dropOverwrites, dropResult, returnIntermediate,
-                    makeArgument, dropLayout})
+                    makeArgument, skipExpertOp, dropLayout})
     for (unsigned index = kMostEdits; index-- > 0;) {
       RandomProgram smaller = program;
       smaller.text = applyEdit(program.text, context, edit, index);

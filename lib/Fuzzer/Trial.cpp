@@ -29,7 +29,7 @@ constexpr unsigned kSecondsPerStep = 900;
 //===----------------------------------------------------------------------===//
 
 static bool ordersASum(Operation &op) {
-  return multiplies(op) || isa<SumRowsOp, RmsNormOp, LayerNormOp,
+  return multiplies(op) || isa<SumRowsOp, RouteOp, RmsNormOp, LayerNormOp,
                                RmsNormBackwardOp, LayerNormBackwardOp>(op);
 }
 

@@ -29,7 +29,7 @@ static bool isApproximate(Operation &op) {
   return llvm::TypeSwitch<Operation *, bool>(&op)
       .Case<GatedActOp, GatedActBackwardOp>(isSmooth)
       .Default([](Operation *op) {
-        return multiplies(*op) || isa<RmsNormOp, LayerNormOp>(op) ||
+        return multiplies(*op) || isa<RmsNormOp, LayerNormOp, RouteOp>(op) ||
                (op->getName().getDialectNamespace() == "math" &&
                 !llvm::is_contained({"absf", "ceil", "copysign", "floor", "fma",
                                      "round", "roundeven", "sqrt", "trunc"},
@@ -79,7 +79,8 @@ Expected<int64_t> saveCases(ArrayRef<RandomProgram> programs,
         return subject.takeError();
       if (Error error = batch.add(*subject, /*unfusedToo=*/false))
         return error;
-      whole->push_back(subject->scheduled->front().clone());
+      for (Operation &function : *subject->scheduled)
+        whole->push_back(function.clone());
     }
     Expected<Backend> backend = openBackend(options);
     if (!backend)

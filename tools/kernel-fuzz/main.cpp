@@ -100,6 +100,9 @@ struct Flags {
                            cl::desc("Leave out matrix products")};
   cl::opt<bool> noTraining{"no-training", in,
                            cl::desc("Leave out the ops of backward passes")};
+  cl::opt<bool> experts{
+      "experts", in,
+      cl::desc("Generate routers and mixtures of experts instead")};
   cl::opt<bool> empty{"empty", in, cl::desc("Call every program with m = 0")};
   cl::opt<bool> anySchedule{
       "any-schedule", in,
@@ -145,7 +148,8 @@ public:
       std::vector<RandomProgram> programs;
       while (programs.size() < std::min<uint64_t>(most, count - tried))
         programs.push_back(
-            generateProgram(flags.seed + tried + programs.size(), generator));
+            (flags.experts ? generateExpertProgram : generateProgram)(
+                flags.seed + tried + programs.size(), generator));
       if (Error error = runSome(programs))
         return error;
     }

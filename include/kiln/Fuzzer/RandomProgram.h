@@ -35,6 +35,11 @@ struct RandomProgram {
 
 RandomProgram generateProgram(uint64_t seed, const GeneratorOptions &options);
 
+/// Of a router, or of `experts` with a random function, which follows the
+/// entry.
+RandomProgram generateExpertProgram(uint64_t seed,
+                                    const GeneratorOptions &options);
+
 /// Awkward data for `entry`, which is `program` parsed: zeros, ties, outliers,
 /// unequal rows, NaN and Inf. An argument's data depends on its name and not on
 /// its position, so it stays the same while a program is reduced.
