@@ -79,6 +79,7 @@ public:
 
   /// Buffers are added in the entry's order.
   Expected<DeviceAddress> addBuffer();
+  Error replay(function_ref<Error(Handle stream)> enqueue) const;
   Error collect(size_t index, RunResult &result) const;
 
 private:
@@ -137,6 +138,35 @@ Expected<DeviceAddress> Run::addBuffer() {
       return error;
   }
   return address;
+}
+
+Error Run::replay(function_ref<Error(Handle stream)> enqueue) const {
+  Expected<OwnedHandle> stream = device.createStream();
+  if (!stream)
+    return stream.takeError();
+  ArrayRef<GuardedBuffer> inputs =
+      ArrayRef(buffers).take_front(arguments.size());
+  for (const GuardedBuffer &buffer : inputs)
+    if (Error error = device.fill(buffer.getAddress(), 0, buffer.getSize()))
+      return error;
+  Expected<OwnedHandle> graph =
+      device.capture(stream->get(), [&] { return enqueue(stream->get()); });
+  if (!graph)
+    return graph.takeError();
+  auto launch = [&]() -> Error {
+    if (Error error = device.synchronize())
+      return error;
+    if (Error error = device.call("cuGraphLaunch", graph->get(), stream->get()))
+      return error;
+    return device.synchronize();
+  };
+  if (Error error = launch())
+    return error;
+  for (auto [index, buffer] : enumerate(inputs))
+    if (Error error = device.upload(
+            buffer.getAddress(), pack(arguments[index], getPlacement(index))))
+      return error;
+  return launch();
 }
 
 Error Run::collect(size_t index, RunResult &result) const {
@@ -223,7 +253,11 @@ Expected<RunResult> Entry::run(const Device &device, ArrayRef<Tensor> arguments,
       return fail(makeError("its bundle was not compiled to be watched"));
     observe(Watcher::beforeLaunch, &watcher);
   }
-  Error launched = launch(launchOptions, call);
+  auto enqueue = [&](Handle stream) {
+    launchOptions.stream = stream;
+    return launch(launchOptions, call);
+  };
+  Error launched = options.replays ? run.replay(enqueue) : enqueue(nullptr);
   if (observe)
     observe(nullptr, nullptr);
   if (Error error = watcher.finish(std::move(launched)))

@@ -64,6 +64,9 @@ struct RunOptions {
   bool poison = true;
   /// Called with the workspace just before the launch, if there is one.
   std::function<void(DeviceAddress, size_t)> onWorkspace;
+  /// Captures the call in a graph while its arguments hold zeros, and replays
+  /// that before and after it gives them their values.
+  bool replays = false;
   /// Also returns each result as it lay in memory.
   bool keepRaw = false;
   /// Needs an `observable` bundle. To notice a place that is reused, it must
