@@ -76,8 +76,10 @@ LogicalResult kiln::verifyRowsApart(func::FuncOp function, Operation *experts) {
 
 void kiln::eraseUnmappedFunctions(ModuleOp program) {
   DenseSet<StringRef> mapped;
-  for (func::FuncOp entry : getEntries(program))
+  for (func::FuncOp entry : getEntries(program)) {
     entry.walk([&](ExpertsOp experts) { mapped.insert(experts.getCallee()); });
+    entry.walk([&](MapOp map) { mapped.insert(map.getCallee()); });
+  }
   for (auto function :
        llvm::make_early_inc_range(program.getOps<func::FuncOp>()))
     if (!function.isPublic() && !mapped.contains(function.getName()))

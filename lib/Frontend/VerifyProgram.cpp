@@ -315,6 +315,9 @@ static LogicalResult verifyFused(func::FuncOp function) {
   WalkResult walk = function.getBody().walk([](Operation *op) -> WalkResult {
     if (!isa_and_present<kernel::KernelDialect>(op->getDialect()))
       return verifyOp(op);
+    if (auto map = dyn_cast<kernel::MapOp>(op);
+        map && failed(verifyFused(map.getFunction())))
+      return failure();
     for (Type type : op->getResultTypes())
       if (failed(verifyType(op->getLoc(), type,
                             getElementTypeOrSelf(type).isInteger(1))))

@@ -1,6 +1,7 @@
 kiln_library(KilnSchedule
   Choice.cpp
   MainLoop.cpp
+  Mapped.cpp
   MmaSync.cpp
   Nearest.cpp
   Problem.cpp

@@ -1,6 +1,7 @@
 //===- Choice.cpp - Choosing schedules by their predicted times -----------===//
 
 #include "kiln/Schedule/Cost.h"
+#include "kiln/Schedule/Mapped.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/SmallVectorExtras.h"
 
@@ -9,6 +10,8 @@
 using namespace kiln;
 
 llvm::SmallVector<Sample> kiln::getSamples(const Problem &problem) {
+  if (problem.mapping)
+    return mapped::getSamples(problem);
   if (!problem.isDynamic())
     return {{1, 1}};
   llvm::SmallVector<Sample> samples;

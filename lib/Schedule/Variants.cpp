@@ -3,6 +3,7 @@
 #include "kiln/Schedule/Variants.h"
 
 #include "kiln/Schedule/Cost.h"
+#include "kiln/Schedule/Mapped.h"
 #include "llvm/ADT/STLExtras.h"
 
 using namespace kiln;
@@ -14,6 +15,8 @@ kiln::check(const Problem &problem, const Schedule &schedule, const Gpu &gpu) {
     return problem.products
                ? "a fusion with products takes a #kernel.pipeline"
                : "a fusion without products takes a #kernel.tiling";
+  if (problem.mapping)
+    return mapped::check(problem, schedule, gpu);
   if (const auto *tiling = std::get_if<Tiling>(&schedule))
     return check(problem, *tiling, gpu);
   return getMainLoopRules(gpu).check(problem, std::get<Pipeline>(schedule),
@@ -23,6 +26,8 @@ kiln::check(const Problem &problem, const Schedule &schedule, const Gpu &gpu) {
 Times kiln::estimate(const Problem &problem, const Schedule &schedule,
                      const Gpu &gpu, llvm::ArrayRef<int64_t> ms,
                      const CostConstants &k, bool aligned) {
+  if (problem.mapping)
+    return mapped::estimate(problem, schedule, gpu, ms, k, aligned);
   if (const auto *tiling = std::get_if<Tiling>(&schedule))
     return estimate(problem, *tiling, gpu, ms, k, aligned);
   return getMainLoopRules(gpu).estimate(problem, std::get<Pipeline>(schedule),
@@ -36,6 +41,8 @@ double kiln::estimate(const Problem &problem, const Schedule &schedule,
 
 std::vector<Schedule> kiln::listSchedules(const Problem &problem,
                                           const Gpu &gpu, bool aligned) {
+  if (problem.mapping)
+    return mapped::list(problem, gpu, aligned);
   auto widen = [](const auto &all) {
     return std::vector<Schedule>(all.begin(), all.end());
   };

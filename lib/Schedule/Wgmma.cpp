@@ -50,6 +50,14 @@ static bool canCopyScales(const Format &format, int side, bool aligned) {
              (aligned ? LineAlignment::InAlignedCalls : LineAlignment::Always);
 }
 
+/// Threads that gather rows also copy single f32, however those lie.
+static bool canGatherScales(const Format &format, int side, bool aligned) {
+  if (side == 1 && format.getScaling() == Scaling::ByLine)
+    return canCopyScales(format, side, aligned);
+  return format.getScaling() == (side ? Scaling::ByBlock : Scaling::ByLine) &&
+         format.scales->bits == 32 && format.scales->block[0] != kAll;
+}
+
 /// Every instruction of a feeding warp takes an issue slot from a warp that is
 /// adding, which costs a large tile 8% of its cycles. So scales are copied
 /// where they can be.
@@ -59,14 +67,18 @@ static ScaleRoute chooseRoute(const Products &products, const Pipeline &p,
   for (unsigned i = 0; i < products.getNumOperands(); ++i) {
     const Format &format = products.getOperand(i).format;
     any |= format.hasScalesAlongK();
-    allCanBeCopied &= canCopyScales(format, /*side=*/i > 0, aligned);
+    allCanBeCopied &= products.gathersRows
+                          ? canGatherScales(format, /*side=*/i > 0, aligned)
+                          : canCopyScales(format, /*side=*/i > 0, aligned);
   }
   if (!any)
     return ScaleRoute::Direct;
   bool boxesAreAligned = !products.hasColumnFactors() ||
                          getStrip(p) * sizeof(float) >= kCopyAlignment;
-  return allCanBeCopied && boxesAreAligned && !p.swapped ? ScaleRoute::Copied
-                                                         : ScaleRoute::Fed;
+  return allCanBeCopied && boxesAreAligned &&
+                 (!p.swapped || products.gathersRows)
+             ? ScaleRoute::Copied
+             : ScaleRoute::Fed;
 }
 
 static Stage getStage(const Products &products, const Pipeline &p,

@@ -96,6 +96,8 @@ struct Products {
   bool promotes = false;
   /// The left operand's rows may be read up to a multiple of this.
   int64_t rowMultiple = 1;
+  /// Whether threads must copy the left operand, since its rows are scattered.
+  bool gathersRows = false;
 
   /// The left operand is number 0, and the right ones follow.
   unsigned getNumOperands() const { return 1 + rhs.size(); }
@@ -111,6 +113,20 @@ struct Products {
     });
   }
   bool operator==(const Products &) const = default;
+};
+
+/// How a fusion runs for all experts. To the fusion, m is the number of tokens,
+/// or the rows of one slab.
+struct Mapping {
+  int64_t experts;
+  /// Of each token; 0 if the rows come in a slab for each expert.
+  int64_t slots;
+  /// The experts among which a token chooses, those of other GPUs included.
+  int64_t spread;
+  /// The fusion's m, in terms of the entry's.
+  Extent rows;
+
+  bool operator==(const Mapping &) const = default;
 };
 
 struct Problem {
@@ -131,6 +147,10 @@ struct Problem {
   llvm::SmallVector<Access> accesses;
   /// Instructions for each point, roughly.
   double work = 0;
+  std::optional<Mapping> mapping = {};
+
+  /// Whether the rows are those of slots.
+  bool gathersRows() const { return mapping && mapping->slots && isDynamic(); }
 
   /// The smallest patch that holds whole blocks of every reduction.
   Pair getGranule() const;

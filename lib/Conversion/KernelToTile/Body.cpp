@@ -172,7 +172,8 @@ void Body::store(const Port &port, Tile tile) {
 void Body::loadInputs(bool weightsToo) {
   for (bool large : {true, false})
     for (const Port &port : plan.getLoads())
-      if (plan.hasEveryPoint(port) == large && (large || weightsToo))
+      if (!port.placement.layers && plan.hasEveryPoint(port) == large &&
+          (large || weightsToo))
         placed[port.buffer].emplace_back(port.placement, load(port));
 }
 
@@ -194,7 +195,7 @@ void Body::prefetchInputs(bool weightsToo) {
   if (kernel.gpu.major < 9)
     return;
   for (const Port &port : plan.getLoads()) {
-    if (!weightsToo && !plan.hasEveryPoint(port))
+    if (port.placement.layers || (!weightsToo && !plan.hasEveryPoint(port)))
       continue;
     auto [own, inMemory, pointer, stride, part] = getAccess(port);
     tile::PrefetchOp::create(
@@ -242,6 +243,27 @@ Tile Body::lowerFree(OpResult result, Placement placement) {
   if (isa<kernel::ViewOpInterface>(op))
     return operands.front();
   return applyElementwise(b, op, operands)[result.getResultNumber()];
+}
+
+Tile Body::loadLayer(OpOperand &operand, int64_t layer, Tile taken) {
+  Port port = plan.getPort(plan.getBuffer(operand.get()),
+                           *getDomain().getPlacement(operand));
+  int64_t layers = port.placement.layers;
+  int64_t length = cast<ShapedType>(port.buffer.getType()).getShape().back();
+  Layout own = getLayout(port.placement.block);
+  // A row of all its layers is one line, so each layer is a run of columns.
+  auto load = tile::LoadOp::create(
+      b, tile::getTileType(own, port.getElementType()),
+      kernel.getPointer(port.buffer), Index::get(b, layers * length, 64),
+      window.origin[0], window.origin[1] + layer * length, window.size[0],
+      window.size[1], /*contiguous=*/1,
+      port.contiguous == 1 ? kernel.chooseWidth(port, own.getRun(1)) : 1,
+      /*streaming=*/true, IntegerAttr());
+  if (taken) {
+    load.getRowNumbersMutable().assign(Value(taken));
+    load.setSkips(true);
+  }
+  return {b, load};
 }
 
 Tile Body::getWhole(Value value) {

@@ -66,10 +66,14 @@ public:
 
   // For the formulas.
 
+  KernelBuilder &getKernel() { return kernel; }
   Builder &getBuilder() { return b; }
   const kernel::Domain &getDomain() const { return plan.getDomain(); }
   Tile get(mlir::OpOperand &operand);
   Tile get(mlir::Value value, kernel::Placement placement);
+  /// One of an operand's layers. Rows that are not `taken`, if that is given,
+  /// are zeros.
+  Tile loadLayer(mlir::OpOperand &operand, int64_t layer, Tile taken);
   /// Every element of a [1, P] operand, spread over each warp.
   Tile getWhole(mlir::Value value);
   Terms getTerms(tile::Combiner combiner, Tile source, Tile factor, Pair block);
@@ -99,6 +103,9 @@ private:
 /// The results of an op, each in its own element type. Null for a result that
 /// is partial.
 llvm::SmallVector<Tile> applyFormula(Body &body, mlir::Operation *op);
+
+/// In f32.
+Tile combineSlots(Body &body, kernel::CombineOp op);
 
 /// The same for an op of `arith` or `math`, given its operands.
 llvm::SmallVector<Tile> applyElementwise(Builder &b, mlir::Operation *op,

@@ -1,10 +1,14 @@
 kiln_library(KilnKernelToTile
   Activations.cpp
   Body.cpp
+  Combine.cpp
+  Experts.cpp
   Formulas.cpp
   Gemm/CodeSources.cpp
   Gemm/Epilogue.cpp
+  Gemm/ExpertWork.cpp
   Gemm/Formats.cpp
+  Gemm/GatheredSources.cpp
   Gemm/Gemm.cpp
   Gemm/MmaSyncLoop.cpp
   Gemm/Producers.cpp

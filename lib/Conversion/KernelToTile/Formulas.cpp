@@ -195,6 +195,8 @@ public:
     return {ids, weights};
   }
 
+  Results apply(CombineOp op) { return {combineSlots(body, op)}; }
+
   Results apply(CopyOp copy) {
     Tile x = raw(copy.getInputMutable());
     if (x.getElementType() == getElementTypeOrSelf(copy.getType()))
@@ -292,10 +294,10 @@ Results lowering::applyFormula(Body &body, Operation *op) {
       .Case<RmsNormOp, LayerNormOp, RmsNormBackwardOp, LayerNormBackwardOp,
             GatedActOp, GatedActBackwardOp, QuantizeOp, PartialAmaxOp,
             QuantizeByOp, QuantizeStaticOp, DequantizeOp, SumRowsOp,
-            PartialSumsOp, MatmulOp, ScaledMatmulOp, RouteOp, CopyOp>(
-          [&](auto known) {
-            return round(op, Formulas(body, op).apply(known));
-          })
+            PartialSumsOp, MatmulOp, ScaledMatmulOp, RouteOp, CombineOp,
+            CopyOp>([&](auto known) {
+        return round(op, Formulas(body, op).apply(known));
+      })
       .Default([&](Operation *) {
         Results operands;
         for (OpOperand &operand : op->getOpOperands())

@@ -77,6 +77,21 @@ public:
     }
   }
 
+  /// The same, with results.
+  Values choose(llvm::function_ref<Values()> then,
+                llvm::function_ref<Values()> otherwise) const {
+    if (std::optional<int64_t> known = getConstant())
+      return *known ? then() : otherwise();
+    auto yield = [this](llvm::function_ref<Values()> body) {
+      return [this, body](mlir::OpBuilder &, mlir::Location) {
+        mlir::scf::YieldOp::create(*b, body());
+      };
+    };
+    return mlir::scf::IfOp::create(*b, b->getLoc(), value, yield(then),
+                                   yield(otherwise))
+        .getResults();
+  }
+
   /// Counts from this index up to `end`. `body` returns the next `carried`.
   Values loop(Index end, Index step, const Values &carried,
               llvm::function_ref<Values(Index, const Values &)> body) const {
@@ -110,6 +125,21 @@ private:
   Builder *b = nullptr;
   mlir::Value value;
 };
+
+/// Runs `body` while `condition` holds of the values that it returns.
+inline void repeat(Builder &b, const Values &initial,
+                   llvm::function_ref<Index(const Values &)> condition,
+                   llvm::function_ref<Values(const Values &)> body) {
+  using namespace mlir;
+  scf::WhileOp::create(
+      b, b.getLoc(), ValueRange(initial).getTypes(), initial,
+      [&](OpBuilder &, Location, ValueRange values) {
+        scf::ConditionOp::create(b, condition(Values(values)), values);
+      },
+      [&](OpBuilder &, Location, ValueRange values) {
+        scf::YieldOp::create(b, body(Values(values)));
+      });
+}
 
 /// The row and column of the `number`th of `counts` tiles, if they go down a
 /// band of rows before they go across.

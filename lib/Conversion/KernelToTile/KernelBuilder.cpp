@@ -2,8 +2,10 @@
 
 #include "KernelBuilder.h"
 
+#include "Experts.h"
 #include "mlir/IR/Iterators.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 #include <numeric>
 
@@ -28,10 +30,20 @@ Value Host::getAddress(kernel::View view) {
   return launch::AddressOp::create(b, buffers.at(view.buffer), offset);
 }
 
+Index Host::getLayerBytes(Value buffer) {
+  auto type = cast<RankedTensorType>(buffer.getType());
+  Index elements = Index::get(b, 1, 64);
+  if (type.getRank() > 0)
+    elements = getLeadingDimension(buffer) *
+               getExtent(kernel::getMatrix(
+                   buffer)[kernel::getBufferLayout(buffer).columnMajor]);
+  return elements * type.getElementTypeBitWidth() / 8;
+}
+
 KernelBuilder::KernelBuilder(const kernel::Plan &plan, const Gpu &gpu,
                              Alignment alignment)
     : plan(plan), gpu(gpu), alignment(alignment),
-      b(plan.getFusion().getLoc(), plan.getFusion().getContext()) {
+      b(plan.getLoc(), plan.getLoc().getContext()) {
   kernel = tile::KernelOp::create(b, "kernel", kWarpSize);
   kernel.setTarget(gpu.name);
   b.createBlock(&kernel.getBodyRegion());
@@ -46,13 +58,17 @@ Value KernelBuilder::addTensorMap(kernel::View view,
                                   std::array<Extent, 2> sizes, Pair box,
                                   unsigned swizzle, unsigned l2Promotion) {
   Type element = getElementTypeOrSelf(view.buffer);
-  return addParameter(b.getType<tile::TensorMapType>(), [=](Host &host) {
+  int64_t layers =
+      isStacked(view.buffer) ? plan.getProblem().mapping->experts : 0;
+  Value map = addParameter(b.getType<tile::TensorMapType>(), [=](Host &host) {
     return launch::TensorMapOp::create(
         host.b, host.b.getType<launch::TensorMapType>(), host.getAddress(view),
         host.getExtent(sizes[0]), host.getExtent(sizes[1]),
         host.getLeadingDimension(view.buffer) * toBytes(element), element,
-        llvm::to_vector_of<int32_t>(box), swizzle, l2Promotion, Value());
+        llvm::to_vector_of<int32_t>(box), swizzle, l2Promotion,
+        layers ? host.getLayerBytes(view.buffer) : Value(), layers);
   });
+  return noteBuffer(map, view.buffer);
 }
 
 Value KernelBuilder::getPointer(kernel::View view) {
@@ -60,7 +76,34 @@ Value KernelBuilder::getPointer(kernel::View view) {
   if (!pointer)
     pointer = addParameter(b.getType<tile::PointerType>(),
                            [=](Host &host) { return host.getAddress(view); });
-  return pointer;
+  return noteBuffer(pointer, view.buffer);
+}
+
+Value KernelBuilder::noteBuffer(Value parameter, Value buffer) {
+  if (map && buffer.getParentBlock() != map->getBlock())
+    mappedBuffers[parameter] = buffer;
+  return parameter;
+}
+
+Index KernelBuilder::getLayerBytes(Value buffer) {
+  Value &parameter = layerBytes[buffer];
+  if (!parameter)
+    parameter = addParameter(
+        b.getI64Type(), [=](Host &host) { return host.getLayerBytes(buffer); });
+  return {b, parameter};
+}
+
+Index KernelBuilder::getId(tile::Id kind) {
+  if (kind == tile::Id::Block && ownBlock)
+    return *ownBlock;
+  return {b, tile::IdOp::create(b, kind)};
+}
+
+void KernelBuilder::narrow(Index block, std::optional<Index> m,
+                           function_ref<void()> build) {
+  llvm::SaveAndRestore<std::optional<Index>> first(ownBlock, block),
+      second(ownM, m);
+  build();
 }
 
 Index KernelBuilder::getLeadingDimension(Value buffer) {
@@ -79,6 +122,8 @@ Index KernelBuilder::getLeadingDimension(Value buffer) {
 Index KernelBuilder::getExtent(Extent extent) {
   if (!extent.isDynamic())
     return Index::get(b, extent.size, 64);
+  if (ownM)
+    return ownM->ceilDiv(extent.divisor) * extent.size;
   Value &parameter = extents[{extent.size, extent.divisor}];
   if (!parameter)
     parameter = addParameter(

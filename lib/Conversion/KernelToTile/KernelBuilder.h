@@ -19,14 +19,18 @@ struct Host {
   launch::RoutineOp routine;
   /// The number of each operand and result of the fusion among its buffers.
   llvm::DenseMap<mlir::Value, unsigned> buffers;
+  /// The fusion's m, which in a mapped function may not be the entry's.
+  mlir::Value m = {};
 
-  Index getM() { return {b, routine.getM()}; }
+  Index getM() { return {b, m}; }
   Index getSms() { return {b, routine.getSms()}; }
   Index getExtent(Extent extent);
   mlir::Value getAddress(kernel::View view);
   Index getLeadingDimension(mlir::Value buffer) {
     return {b, launch::LeadingDimensionOp::create(b, buffers.at(buffer))};
   }
+  /// From one expert's part of a stacked buffer to the next one's.
+  Index getLayerBytes(mlir::Value buffer);
 };
 
 /// What a kernel may take for granted about a call. Each allows narrower
@@ -57,6 +61,8 @@ public:
   tile::KernelOp kernel;
   /// Of the accesses that are built from here on.
   Eviction eviction;
+  /// The one that runs the fusion's function, if any does.
+  kernel::MapOp map = {};
 
   mlir::Value addParameter(mlir::Type type, HostValue value);
   /// The copy engine's map of `view`. The contiguous dimension comes first.
@@ -66,13 +72,22 @@ public:
   mlir::Value getPointer(kernel::View view);
   Index getLeadingDimension(mlir::Value buffer);
   Index getExtent(Extent extent);
-  Index getId(tile::Id kind) { return {b, tile::IdOp::create(b, kind)}; }
+  Index getId(tile::Id kind);
+  Index getLayerBytes(mlir::Value buffer);
+  /// The mapped function's buffer that a parameter points to, or null.
+  mlir::Value getMappedBuffer(mlir::Value parameter) const {
+    return mappedBuffers.lookup(parameter);
+  }
+  /// Has `build` see other values for the block's number, and perhaps for m.
+  void narrow(Index block, std::optional<Index> m,
+              llvm::function_ref<void()> build);
 
   /// The elements that one instruction moves of `port`, given the `run` of
   /// them that a thread holds. Notes what that takes of a call.
   int64_t chooseWidth(const kernel::Port &port, int64_t run);
   /// Notes what it takes of a call that TMA can read a buffer of scales.
   void requireAlignedLines(mlir::Value buffer);
+  HostValue getGrid() const { return grid; }
   void setGrid(HostValue blocks) { grid = std::move(blocks); }
 
   void awaitPredecessor();
@@ -88,15 +103,22 @@ public:
   void launch(Host &host);
 
 private:
+  mlir::Value noteBuffer(mlir::Value parameter, mlir::Value buffer);
+
   HostValue grid;
   llvm::SmallVector<HostValue> arguments;
   llvm::DenseMap<std::pair<mlir::Value, int64_t>, mlir::Value> pointers;
-  llvm::DenseMap<mlir::Value, mlir::Value> leadingDimensions;
+  llvm::DenseMap<mlir::Value, mlir::Value> leadingDimensions, layerBytes,
+      mappedBuffers;
+  std::optional<Index> ownBlock, ownM;
   std::map<std::pair<int64_t, int64_t>, mlir::Value> extents;
   /// Numbers of which something must be a multiple.
   llvm::MapVector<mlir::Value, int64_t> addressMultiples, strideMultiples;
   llvm::SmallVector<std::pair<Extent, int64_t>> extentMultiples;
 };
+
+/// Whether a map's ids or counts can be read before the previous kernel ends.
+enum class Readiness : uint8_t { Late, UnlessSorted, Early };
 
 /// What a product's kernel may assume about its place in the call.
 struct PipelineContext {
@@ -105,6 +127,7 @@ struct PipelineContext {
   bool weightsAreReady = false;
   /// The largest m that the kernel serves; 0 for any.
   int64_t maxM = 0;
+  Readiness choices = Readiness::Late;
 };
 
 // The skeletons. They decide where data lives; Body decides what is computed.

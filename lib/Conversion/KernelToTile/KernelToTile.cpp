@@ -2,6 +2,7 @@
 
 #include "kiln/Conversion/Passes.h"
 
+#include "Experts.h"
 #include "Routines.h"
 #include "kiln/Dialect/Kernel/IR/Signature.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -30,15 +31,12 @@ public:
       : function(function), routines(routines), gpu(gpu), b(function) {}
 
   LogicalResult build() {
-    for (Operation &op : function.front().without_terminator()) {
-      auto fusion = dyn_cast<FusionOp>(op);
-      if (!fusion || !fusion.getSchedules())
+    for (Operation &op : function.front().without_terminator())
+      if (!isa<FusionOp, kernel::MapOp>(op))
         return op.emitError("run --kernel-fuse and --kernel-schedule first");
-      FailureOr<Plan> plan = Plan::analyze(fusion);
-      if (failed(plan))
+    for (kernel::Launch launch : kernel::listLaunches(function))
+      if (failed(addStep(launch)))
         return failure();
-      plans.push_back(std::move(*plan));
-    }
     if (failed(declareBuffers()))
       return failure();
     for (unsigned i = 0; i < function.getNumResults(); ++i)
@@ -51,12 +49,29 @@ public:
                                     buffers);
     b.setInsertionPointToStart(entry.getBody());
     countFlops();
-    for (size_t i = 0; i < plans.size(); ++i)
+    for (size_t i = 0; i < steps.size(); ++i)
       buildCall(i);
     return success();
   }
 
 private:
+  LogicalResult addStep(kernel::Launch launch) {
+    if (!launch.fusion) {
+      steps.push_back(
+          {launch, llvm::cantFail(Plan::foresee({launch.sorts}, 1))});
+      return success();
+    }
+    if (!launch.fusion.getSchedules())
+      return launch.fusion.emitError(
+          "run --kernel-fuse and --kernel-schedule first");
+    FailureOr<Plan> plan = Plan::analyze(launch.fusion);
+    if (failed(plan))
+      return failure();
+    steps.push_back({launch, *plan});
+    plans.push_back(std::move(*plan));
+    return success();
+  }
+
   //===--------------------------------------------------------------------===//
   // Buffers
   //===--------------------------------------------------------------------===//
@@ -85,6 +100,67 @@ private:
     buffer.divisor *= kernel::kPaddedRows;
   }
 
+  void declareTemporary(Value value) {
+    while (!numbers.contains(value))
+      if (std::string name = "t" + std::to_string(temporaries++);
+          !names.contains(name))
+        declare(value, launch::Role::Workspace, name);
+  }
+
+  /// Declares a map's results, and then what its function writes for all
+  /// experts or slots. The function's arguments and result are the map's.
+  void declareMapped(kernel::Launch launch) {
+    kernel::MapOp map = launch.map ? launch.map : launch.sorts;
+    Mapping mapping = *kernel::getMapping(map.getFunction());
+    auto add = [&](Value value) -> launch::Buffer & {
+      declareTemporary(value);
+      launch::Buffer &buffer = buffers[numbers[value]];
+      if (mapping.rows.isDynamic() && !buffer.type.hasStaticShape())
+        buffer.divisor = mapping.rows.divisor;
+      return buffer;
+    };
+    llvm::for_each(map.getTables(), add);
+    if (!launch.map)
+      return;
+    for (Value value : getRoutineBuffers({launch.fusion})) {
+      if (Value outer = launch.resolve(value); outer != value) {
+        if (outer == map.getOutput())
+          add(outer);
+        numbers[value] = numbers.lookup(outer);
+      } else if (!numbers.contains(value)) {
+        RankedTensorType &type = add(value).type;
+        SmallVector<int64_t> shape(type.getShape());
+        if (!mapping.rows.isDynamic())
+          llvm::replace(shape, ShapedType::kDynamic, mapping.rows.size);
+        if (isStacked(value))
+          shape.insert(shape.begin(), mapping.experts);
+        else
+          shape.insert(shape.begin() + 1, mapping.slots);
+        type = type.clone(shape);
+      }
+    }
+  }
+
+  /// The numbers of the buffers that a launch reads or writes.
+  SmallVector<int32_t> getNumbers(const Step &step) const {
+    return llvm::map_to_vector(
+        getRoutineBuffers(step.launch),
+        [&](Value buffer) { return static_cast<int32_t>(numbers.at(buffer)); });
+  }
+
+  /// Those that it writes.
+  SmallVector<int32_t> getWritten(const Step &step) const {
+    kernel::Launch launch = step.launch;
+    Values written;
+    if (launch.fusion)
+      llvm::append_range(written, launch.fusion.getResults());
+    if (kernel::MapOp map = launch.map ? launch.map : launch.sorts)
+      llvm::append_range(written, map.getTables());
+    return llvm::map_to_vector(written, [&](Value buffer) {
+      return static_cast<int32_t>(numbers.at(buffer));
+    });
+  }
+
   LogicalResult declareBuffers() {
     for (BlockArgument argument : function.getArguments()) {
       unsigned i = argument.getArgNumber();
@@ -108,15 +184,15 @@ private:
       declare(value, launch::Role::Result, info.name).overwrites = overwritten;
     }
 
-    unsigned temporaries = 0;
-    for (const Plan &plan : plans) {
+    for (const auto &[launch, plan, weightsAreReady, choices] : steps) {
+      if (launch.map || launch.sorts)
+        declareMapped(launch);
+      if (launch.map || !launch.fusion)
+        continue;
       for (const Port &port : plan.getStores()) {
         if (port.placement.columns.first)
           continue;
-        while (!numbers.contains(port.buffer))
-          if (std::string name = "t" + std::to_string(temporaries++);
-              !names.contains(name))
-            declare(port.buffer, launch::Role::Workspace, name);
+        declareTemporary(port.buffer);
         for (auto [extent, side] :
              llvm::zip(plan.getProblem().extents, port.placement.block))
           if (extent.isDynamic() && side != kAll)
@@ -157,29 +233,29 @@ private:
   /// that the workspace does not grow with the layers. No kernel writes before
   /// its predecessor has ended.
   void reuseWorkspace() {
-    DenseMap<Value, Operation *> lastUser;
-    for (const Plan &plan : plans)
-      for (Value buffer : getRoutineBuffers(plan.getFusion()))
-        lastUser[buffer] = plan.getFusion();
+    DenseMap<int32_t, const Step *> lastUser;
+    for (const Step &step : steps)
+      for (int32_t number : getNumbers(step))
+        lastUser[number] = &step;
 
     SmallVector<const launch::Buffer *> free;
-    for (const Plan &plan : plans) {
-      for (Value result : plan.getFusion().getResults()) {
-        launch::Buffer &buffer = buffers[numbers[result]];
+    DenseSet<int32_t> placed;
+    for (const Step &step : steps) {
+      for (int32_t number : getWritten(step)) {
+        launch::Buffer &buffer = buffers[number];
         auto *place = llvm::find_if(free, [&](const launch::Buffer *other) {
           return buffer.canTakePlaceOf(*other);
         });
-        if (place == free.end())
+        if (!placed.insert(number).second || place == free.end())
           continue;
         const launch::Buffer &last = **place;
         buffer.overwrites = last.overwrites ? last.overwrites : last.name;
         free.erase(place);
       }
-      for (Value buffer : getRoutineBuffers(plan.getFusion()))
-        if (kernel::isWorkspace(buffer) &&
-            lastUser.lookup(buffer) == plan.getFusion() &&
-            lastUser.erase(buffer))
-          free.push_back(&buffers[numbers[buffer]]);
+      for (int32_t number : getNumbers(step))
+        if (buffers[number].role == launch::Role::Workspace &&
+            lastUser.lookup(number) == &step && lastUser.erase(number))
+          free.push_back(&buffers[number]);
     }
   }
 
@@ -197,24 +273,39 @@ private:
              << why << "; remove kernel.overwrites and give it a "
              << "buffer of its own";
     };
-    for (Operation *reader : argument.getUsers())
-      if (result.getOwner()->isBeforeInBlock(reader))
-        return refuse(reader->getLoc(), "a later launch still reads it here");
-
-    const Plan &plan = *llvm::find_if(plans, [&](const Plan &p) {
-      return p.getFusion() == result.getOwner();
+    auto writer = llvm::find_if(steps, [&](const Step &step) {
+      return llvm::is_contained(getWritten(step), numbers.at(result));
     });
-    if (std::optional<Plan::Hazard> hazard = plan.findHazard(argument, result))
-      return refuse(hazard->loc, hazard->why);
+    for (const Step &step : llvm::make_range(writer + 1, steps.end()))
+      if (llvm::is_contained(getNumbers(step), *info.overwrites))
+        return refuse(step.plan.getLoc(), "a later launch still reads it here");
+
+    // In a mapped function, other values stand for the two.
+    Values own = getRoutineBuffers({writer->launch.fusion});
+    Value written = *llvm::find_if(
+        own, [&](Value v) { return writer->launch.resolve(v) == result; });
+    for (Value read : own)
+      if (writer->launch.resolve(read) == argument)
+        if (std::optional<Plan::Hazard> hazard =
+                writer->plan.findHazard(read, written))
+          return refuse(hazard->loc, hazard->why);
     return success();
   }
 
   void countFlops() {
     double fixed = 0, perRow = 0;
     for (const Plan &plan : plans) {
-      fixed += kiln::countFlops(plan.getProblem(), 0);
-      perRow += kiln::countFlops(plan.getProblem(), 1) -
-                kiln::countFlops(plan.getProblem(), 0);
+      const Problem &problem = plan.getProblem();
+      double none = kiln::countFlops(problem, 0);
+      double each = kiln::countFlops(problem, 1) - none;
+      if (std::optional<Mapping> mapping = problem.mapping) {
+        none *= mapping->experts;
+        each *= mapping->slots ? mapping->slots : mapping->experts;
+        if (!mapping->rows.isDynamic())
+          none += std::exchange(each, 0) * mapping->rows.size;
+      }
+      fixed += none;
+      perRow += each;
     }
     if (fixed + perRow > 0 && fixed + perRow < 0x1p62) {
       entry.setFlops(static_cast<int64_t>(fixed));
@@ -229,29 +320,38 @@ private:
   /// Every kernel waits for its predecessor before it admits its successor. So
   /// when launch i starts, all that came before launch i − 1 is complete, if
   /// that launch was made: it is, whenever this one has rows to compute.
-  bool areWeightsReady(size_t i) const {
-    const Plan &plan = plans[i];
-    if (i == 0 || !plan.getProblem().products || !gpu.hasDependentLaunch ||
-        (plans[i - 1].getProblem().isDynamic() &&
-         !plan.getProblem().isDynamic()))
-      return false;
-    return llvm::none_of(
-        plan.getDomain().getProducts(), [&](Operation *product) {
-          Value weights =
-              plan.getBuffer(kernel::ProductOperands(product).values[1].value);
-          return weights.getDefiningOp() == plans[i - 1].getFusion();
+  void findWhatIsReady(size_t i) {
+    Step &step = steps[i];
+    if (i == 0 || !step.plan.getProblem().products || !gpu.hasDependentLaunch)
+      return;
+    const Step &previous = steps[i - 1];
+    auto hasRows = [](const Step &one) {
+      const Problem &problem = one.plan.getProblem();
+      return problem.isDynamic() &&
+             (!problem.mapping || problem.mapping->rows.isDynamic());
+    };
+    // A call with few slots does not make a launch that only sorts.
+    if (!previous.launch.fusion || (hasRows(previous) && !hasRows(step)))
+      return;
+    auto isFresh = [&](Value buffer) {
+      return llvm::is_contained(getWritten(previous), numbers.at(buffer));
+    };
+    step.weightsAreReady = llvm::none_of(
+        step.plan.getDomain().getProducts(), [&](Operation *product) {
+          return isFresh(step.plan.getBuffer(
+              kernel::ProductOperands(product).values[1].value));
         });
+    if (step.launch.map && !isFresh(step.launch.map.getChoices()))
+      step.choices =
+          previous.launch.sorts ? Readiness::UnlessSorted : Readiness::Early;
   }
 
   void buildCall(size_t i) {
-    FusionOp fusion = plans[i].getFusion();
-    launch::RoutineOp routine = routines.get(
-        plans[i], areWeightsReady(i), function.getName() + "_" + Twine(i));
-    auto passed =
-        llvm::map_to_vector(getRoutineBuffers(fusion), [&](Value buffer) {
-          return static_cast<int32_t>(numbers.at(buffer));
-        });
-    launch::CallOp::create(b, fusion.getLoc(), routine.getName(), passed);
+    findWhatIsReady(i);
+    launch::RoutineOp routine =
+        routines.get(steps[i], function.getName() + "_" + Twine(i));
+    launch::CallOp::create(b, steps[i].plan.getLoc(), routine.getName(),
+                           getNumbers(steps[i]));
   }
 
   func::FuncOp function;
@@ -259,7 +359,10 @@ private:
   const Gpu &gpu;
   OpBuilder b;
   launch::EntryOp entry;
+  std::vector<Step> steps;
+  /// Those of the steps that have a fusion.
   std::vector<Plan> plans;
+  unsigned temporaries = 0;
   SmallVector<launch::Buffer> buffers;
   /// Of each argument and each fusion's result, among the buffers.
   DenseMap<Value, unsigned> numbers;
@@ -286,7 +389,8 @@ struct ConvertKernelToTilePass
     SymbolTable(module).insert(device, module.getBody()->begin());
     Routines routines(device, *gpu);
     for (func::FuncOp function : functions)
-      if (failed(EntryBuilder(function, routines, *gpu).build()))
+      if (!kernel::getMappingAttr(function) &&
+          failed(EntryBuilder(function, routines, *gpu).build()))
         return signalPassFailure();
     for (func::FuncOp function : functions)
       function.erase();

@@ -2,6 +2,7 @@
 
 #include "Routines.h"
 
+#include "Experts.h"
 #include "kiln/Dialect/Kernel/Analysis/Choice.h"
 #include "mlir/IR/Iterators.h"
 
@@ -15,9 +16,16 @@ using kernel::FusionOp;
 using kernel::Plan;
 using launch::LaunchDialect;
 
-Values lowering::getRoutineBuffers(FusionOp fusion) {
-  Values buffers(fusion.getInputs());
-  llvm::append_range(buffers, fusion.getOutputs());
+Values lowering::getRoutineBuffers(kernel::Launch launch) {
+  Values buffers;
+  if (launch.fusion) {
+    llvm::append_range(buffers, launch.fusion.getInputs());
+    llvm::append_range(buffers, launch.fusion.getOutputs());
+  }
+  if (kernel::MapOp map = launch.map ? launch.map : launch.sorts) {
+    buffers.push_back(map.getChoices());
+    llvm::append_range(buffers, map.getTables());
+  }
   return buffers;
 }
 
@@ -54,18 +62,27 @@ static bool isSameCode(Operation *a, Operation *b,
 }
 
 /// Compares all that a skeleton can learn of a fusion and of its buffers.
-static bool lowerAlike(const Plan &a, const Plan &b) {
-  auto describeBuffers = [](const Plan &plan) {
-    Values all = getRoutineBuffers(plan.getFusion());
+static bool lowerAlike(const Step &a, const Step &b) {
+  auto describePlace = [](const Step &step) {
+    kernel::MapOp map = step.launch.map ? step.launch.map : step.launch.sorts;
+    return std::tuple(step.weightsAreReady, step.choices, !step.launch.fusion,
+                      !step.launch.sorts, map ? map.getFirst() : 0,
+                      map ? kernel::getMapping(map.getFunction())
+                          : std::nullopt);
+  };
+  auto describeBuffers = [](const Step &step) {
+    Values all = getRoutineBuffers(step.launch);
     return llvm::map_to_vector<4>(all, [&](Value buffer) {
       return std::tuple(buffer.getType(), kernel::getBufferLayout(buffer),
                         kernel::isWorkspace(buffer),
+                        step.launch.map && isa<BlockArgument>(buffer),
                         kernel::hasPaddedRows(buffer),
                         llvm::find(all, buffer) - all.begin());
     });
   };
-  return a.getProblem() == b.getProblem() &&
-         isSameCode(a.getFusion(), b.getFusion()) &&
+  return describePlace(a) == describePlace(b) &&
+         a.plan.getProblem() == b.plan.getProblem() &&
+         (!a.launch.fusion || isSameCode(a.launch.fusion, b.launch.fusion)) &&
          describeBuffers(a) == describeBuffers(b);
 }
 
@@ -80,16 +97,21 @@ class RoutineBuilder {
 public:
   RoutineBuilder(Routines &routines, const Routines::Known &known)
       : routines(routines), plan(known.plan), fusion(plan.getFusion()),
-        routine(known.routine), weightsAreReady(known.weightsAreReady),
-        variants(
-            llvm::map_to_vector(fusion.getSchedulesAttr(), kernel::getVariant)),
-        host{Builder::atBlockBegin(fusion.getLoc(), routine.getBody()), routine,
-             DenseMap<Value, unsigned>()} {
-    for (auto [number, buffer] : llvm::enumerate(getRoutineBuffers(fusion)))
+        routine(known.routine), step(known),
+        host{Builder::atBlockBegin(plan.getLoc(), routine.getBody()), routine,
+             DenseMap<Value, unsigned>(), routine.getM()} {
+    for (auto [number, buffer] :
+         llvm::enumerate(getRoutineBuffers(step.launch)))
       host.buffers.try_emplace(buffer, number);
+    if (std::optional<Mapping> mapping = plan.getProblem().mapping)
+      host.m = host.getExtent(mapping->rows);
   }
 
   void build() {
+    if (!fusion)
+      return buildKernel({}, Alignment::Full, "sort").launch(host);
+    variants =
+        llvm::map_to_vector(fusion.getSchedulesAttr(), kernel::getVariant);
     auto groups = groupBySchedule(variants);
     SmallVector<size_t> kernelOf(variants.size());
     SmallVector<KernelBuilder *> builders;
@@ -124,17 +146,31 @@ public:
   }
 
 private:
-  KernelBuilder &buildKernel(const Variant &variant, Alignment alignment,
-                             const Twine &suffix) {
-    KernelBuilder &builder = built.emplace_back(plan, routines.gpu, alignment);
+  void fill(KernelBuilder &builder, const Variant &variant) {
+    builder.map = step.launch.map;
     builder.eviction =
         std::visit([](const auto &schedule) { return schedule.eviction; },
                    variant.schedule);
-    if (const auto *tiling = std::get_if<Tiling>(&variant.schedule))
-      lowering::buildKernel(builder, *tiling);
-    else
+    const auto *tiling = std::get_if<Tiling>(&variant.schedule);
+    if (!tiling)
       lowering::buildKernel(builder, std::get<Pipeline>(variant.schedule),
-                            {weightsAreReady, variant.maxM});
+                            {step.weightsAreReady, variant.maxM, step.choices});
+    else if (builder.map)
+      buildForAll(builder, [&] { lowering::buildKernel(builder, *tiling); });
+    else
+      lowering::buildKernel(builder, *tiling);
+  }
+
+  KernelBuilder &buildKernel(const Variant &variant, Alignment alignment,
+                             const Twine &suffix) {
+    KernelBuilder &builder = built.emplace_back(plan, routines.gpu, alignment);
+    auto fillIn = [&] { fill(builder, variant); };
+    if (!fusion)
+      buildBesideSort(builder, step.launch.sorts, nullptr);
+    else if (step.launch.sorts)
+      buildBesideSort(builder, step.launch.sorts, fillIn);
+    else
+      fillIn();
     builder.removeDeadCode();
 
     bool isLastResort = alignment == Alignment::Elements;
@@ -143,6 +179,8 @@ private:
                               host.b.getUnitAttr());
     builder.kernel =
         routines.intern(builder.kernel, routine.getName() + "_" + suffix);
+    if (!fusion)
+      return builder;
     if (Attribute choice = kernel::getChoice(fusion, variant.schedule,
                                              alignment == Alignment::Full);
         choice && !isLastResort)
@@ -195,7 +233,7 @@ private:
   const Plan &plan;
   FusionOp fusion;
   launch::RoutineOp routine;
-  bool weightsAreReady;
+  const Step &step;
   SmallVector<Variant> variants;
   Host host;
   std::list<KernelBuilder> built;
@@ -220,19 +258,19 @@ tile::KernelOp Routines::intern(tile::KernelOp kernel, const Twine &name) {
   return kernel;
 }
 
-launch::RoutineOp Routines::get(const Plan &plan, bool weightsAreReady,
-                                const Twine &name) {
-  FusionOp fusion = plan.getFusion();
-  size_t hash = hashBody(fusion);
+launch::RoutineOp Routines::get(const Step &step, const Twine &name) {
+  kernel::Launch launch = step.launch;
+  size_t hash = launch.fusion ? hashBody(launch.fusion) : 0;
   for (auto &[_, known] : llvm::make_range(routines.equal_range(hash)))
-    if (known.weightsAreReady == weightsAreReady &&
-        lowerAlike(known.plan, plan))
+    if (lowerAlike(known, step))
       return known.routine;
 
-  OpBuilder builder(fusion->getParentOp());
-  auto routine = launch::RoutineOp::create(builder, fusion.getLoc(), name.str(),
-                                           getRoutineBuffers(fusion).size());
-  auto added = routines.emplace(hash, Known{plan, weightsAreReady, routine});
+  // Before the entry.
+  kernel::MapOp map = launch.map ? launch.map : launch.sorts;
+  OpBuilder builder(map ? map->getParentOp() : launch.fusion->getParentOp());
+  auto routine = launch::RoutineOp::create(builder, launch.getLoc(), name.str(),
+                                           getRoutineBuffers(launch).size());
+  auto added = routines.emplace(hash, Known{step, routine});
   RoutineBuilder(*this, added->second).build();
   // Only now may a clash with an entry change the name: the kernels have
   // theirs.

@@ -9,13 +9,23 @@
 #define KILN_CONVERSION_KERNELTOTILE_ROUTINES_H
 
 #include "KernelBuilder.h"
+#include "kiln/Dialect/Kernel/Analysis/Launches.h"
 
 #include <unordered_map>
 
 namespace kiln::lowering {
 
-/// The buffers of a fusion, in the order in which its routine takes them.
-Values getRoutineBuffers(kernel::FusionOp fusion);
+/// The buffers of a launch, in the order in which its routine takes them.
+Values getRoutineBuffers(kernel::Launch launch);
+
+/// A launch, and what it may assume about those before it.
+struct Step {
+  kernel::Launch launch;
+  /// The fusion's. For a launch that only sorts, that of its map.
+  kernel::Plan plan;
+  bool weightsAreReady = false;
+  Readiness choices = Readiness::Late;
+};
 
 /// The routines and kernels of one module. The fusions must outlive it.
 class Routines {
@@ -25,14 +35,11 @@ public:
       : gpu(gpu), hostSymbols(device->getParentOp()), deviceSymbols(device) {}
 
   /// Builds it under `name`, unless an equal fusion has one already.
-  launch::RoutineOp get(const kernel::Plan &plan, bool weightsAreReady,
-                        const llvm::Twine &name);
+  launch::RoutineOp get(const Step &step, const llvm::Twine &name);
 
 private:
   friend class RoutineBuilder;
-  struct Known {
-    kernel::Plan plan;
-    bool weightsAreReady;
+  struct Known : Step {
     launch::RoutineOp routine;
   };
 

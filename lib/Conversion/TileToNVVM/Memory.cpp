@@ -167,17 +167,21 @@ public:
   NumberedRows(ThreadBuilder &b, Adaptor operands)
       : b(b), numbers(operands.getRowNumbers()), skips(operands.getSkips()) {}
 
-  explicit operator bool() const { return !numbers.empty(); }
+  explicit operator bool() const { return !numbers.empty() && !isMask(); }
   Addresses::Place getPlace(int64_t index) const { return {numbers[index], 0}; }
   /// Whether the row is not skipped; null if none is.
   Value isTaken(int64_t index) const {
     if (!skips)
       return {};
+    if (isMask())
+      return numbers[index];
     return LLVM::ICmpOp::create(b, LLVM::ICmpPredicate::sge, numbers[index],
                                 b.i32(0));
   }
 
 private:
+  bool isMask() const { return numbers.front().getType().isInteger(1); }
+
   ThreadBuilder &b;
   ValueRange numbers;
   bool skips;

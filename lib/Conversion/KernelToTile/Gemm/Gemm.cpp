@@ -1,7 +1,9 @@
 //===- Gemm.cpp - Puts the parts of a GEMM kernel together ----------------===//
 
 #include "Epilogue.h"
+#include "ExpertWork.h"
 #include "MainLoop.h"
+#include "kiln/Schedule/Mapped.h"
 
 using namespace mlir;
 using namespace kiln;
@@ -12,9 +14,8 @@ Gemm::Gemm(KernelBuilder &kernel, const Pipeline &pipeline,
            PipelineContext context)
     : kernel(kernel), b(kernel.b), problem(kernel.plan.getProblem()),
       products(*problem.products), pipeline(pipeline), context(context),
-      plan(getMainLoopRules(kernel.gpu)
-               .plan(problem, pipeline, kernel.gpu,
-                     kernel.alignment == Alignment::Full)) {
+      plan((problem.mapping ? mapped::plan : getMainLoopRules(kernel.gpu).plan)(
+          problem, pipeline, kernel.gpu, kernel.alignment == Alignment::Full)) {
   SmallVector<Operation *> ops = kernel.plan.getDomain().getProducts();
   for (unsigned i = 0; i < products.getNumOperands(); ++i) {
     int side = i > 0;
@@ -33,7 +34,7 @@ static void compute(const Gemm &gemm, WorkSource &workSource, MainLoop &loop) {
   Epilogue epilogue(gemm);
   auto prefetch = [&] { epilogue.prefetch(); };
   auto load = [&] { epilogue.load(); };
-  workSource.forEach(loop.start(), [&](const Work &work, Values carried) {
+  auto take = [&](const Work &work, Values carried) {
     epilogue.begin(work, loop.getLayout(work, gemm.pipeline.tile[1] /
                                                   epilogue.countSlices(work)));
     Overlap overlap = {nullptr, load};
@@ -41,20 +42,38 @@ static void compute(const Gemm &gemm, WorkSource &workSource, MainLoop &loop) {
       overlap.prefetch = prefetch;
     epilogue.finish(loop.multiply(work, carried, overlap));
     return carried;
+  };
+  workSource.forEach(loop.start(), [&](const Work &work, Values carried) {
+    // Every expert ends in a tile that is partly empty.
+    std::optional<Index> isIdle =
+        gemm.problem.mapping ? loop.isIdle(work) : std::nullopt;
+    if (!isIdle)
+      return take(work, carried);
+    return isIdle->choose(
+        [&] {
+          Values next = carried;
+          loop.skip(work, next);
+          return next;
+        },
+        [&] { return take(work, carried); });
   });
   epilogue.drain();
 }
 
-/// Three roles walk the same tiles and meet in a ring:
+/// The roles walk the same tiles and meet in a ring:
 ///
 ///   compute   warpgroups multiply, and then run the epilogue
 ///   copy      one thread drives TMA
-///   feed      warps bring the scales that TMA cannot
+///   feed      warps bring what TMA cannot: some scales, and scattered rows
+///   post      with experts, one warp finds the tiles for the others
 static void buildWithRoles(const Gemm &gemm) {
   lowering::Builder &b = gemm.b;
   gemm.kernel.kernel.setEmptyMaps(gemm.products.k.isDynamic());
   Ring ring(gemm);
-  std::unique_ptr<WorkSource> work = createClusterWalk(gemm);
+  std::unique_ptr<ExpertWork> posted =
+      gemm.problem.mapping ? createPostedWork(gemm) : nullptr;
+  std::unique_ptr<WorkSource> walk = posted ? nullptr : createClusterWalk(gemm);
+  WorkSource *work = posted ? posted.get() : walk.get();
 
   Block *roles = b.createBlock(&tile::RolesOp::create(b).getRegion());
   auto enterRole = [&](Team team, int64_t warps) {
@@ -66,10 +85,24 @@ static void buildWithRoles(const Gemm &gemm) {
   Value warpgroup = enterRole(Team::Warpgroups, 4 * gemm.pipeline.warpgroups);
   compute(gemm, *work, *createWgmmaLoop(gemm, ring, warpgroup));
 
-  enterRole(Team::Thread, 1);
   ScaleRoute route = gemm.plan.stage.shape.route;
+  bool gathers = gemm.products.gathersRows;
+  if (posted && (gathers || route == ScaleRoute::Fed)) {
+    constexpr int64_t threads = mapped::kCrewWarps * kWarpSize;
+    Index warp(b, enterRole(Team::Crew, mapped::kCrewWarps));
+    Sources fed =
+        route == ScaleRoute::Fed ? createFedScaleSources(gemm) : Sources();
+    if (gathers)
+      fed.push_back(createGatheredCodeSource(gemm, threads));
+    if (gathers && route == ScaleRoute::Copied)
+      fed.push_back(createGatheredScaleSource(gemm, threads));
+    buildFeedRole(gemm, *work, ring, fed, warp.like(0), /*teams=*/1);
+    tile::GatherWaitOp::create(b);
+  }
+
+  enterRole(Team::Thread, 1);
   Sources sources;
-  for (const Operand &operand : gemm.operands)
+  for (const Operand &operand : llvm::drop_begin(gemm.operands, gathers))
     sources.push_back(createTmaSource(
         gemm, operand, operand.side == 1 && work->readsWeightsOnce()));
   if (route == ScaleRoute::Copied)
@@ -77,18 +110,27 @@ static void buildWithRoles(const Gemm &gemm) {
       sources.push_back(std::move(source));
   buildCopyRole(gemm, *work, ring, sources);
 
-  if (route == ScaleRoute::Fed) {
-    Index warp(b, enterRole(Team::Warps, kFeedWarps));
-    buildFeedRole(gemm, *work, ring, createFedScaleSources(gemm), warp);
+  if (posted) {
+    enterRole(Team::Warps, 1);
+    posted->post();
+  } else if (route == ScaleRoute::Fed) {
+    constexpr int64_t warps = 3;
+    Index warp(b, enterRole(Team::Warps, warps));
+    buildFeedRole(gemm, *work, ring, createFedScaleSources(gemm), warp, warps);
   }
 }
 
 /// All warps copy, multiply and run the epilogue.
 static void buildInLockstep(const Gemm &gemm) {
-  std::unique_ptr<WorkSource> work = createTilePerBlock(gemm);
   PlainStages stages(gemm);
+  std::unique_ptr<WorkSource> work = gemm.problem.mapping
+                                         ? createExpertTilePerBlock(gemm)
+                                         : createTilePerBlock(gemm);
+  bool gathers = gemm.products.gathersRows;
   Sources sources;
-  for (const Operand &operand : gemm.operands)
+  if (gathers)
+    sources.push_back(createGatheredCodeSource(gemm, gemm.plan.threads));
+  for (const Operand &operand : llvm::drop_begin(gemm.operands, gathers))
     sources.push_back(createAsyncCopySource(gemm, operand));
   compute(gemm, *work, *createMmaSyncLoop(gemm, stages, sources));
 }

@@ -28,6 +28,10 @@ public:
   /// of the tile.
   virtual Values multiply(const Work &work, Values &carried,
                           const Overlap &overlap) = 0;
+  /// Whether these warps have none of the rows of `work`, and the others do not
+  /// wait for them. They may then `skip` it, epilogue and all.
+  virtual std::optional<Index> isIdle(const Work &work) { return {}; }
+  virtual void skip(const Work &work, Values &carried) {}
 };
 
 /// For the warpgroups of a role, of which this is the `warpgroup`th.

@@ -39,13 +39,6 @@ private:
 
 } // namespace
 
-static void forEachWork(const Gemm &gemm, WorkSource &source, Values carried,
-                        WorkSource::Visitor visit) {
-  if (!source.isKnownEarly())
-    gemm.kernel.awaitPredecessor();
-  source.forEach(std::move(carried), visit);
-}
-
 /// Before a block's first tile, runs what may overlap the previous kernel, and
 /// then waits for that to end.
 static void startUp(const Gemm &gemm, const Work &work, const Sources &sources,
@@ -112,17 +105,20 @@ void lowering::buildCopyRole(const Gemm &gemm, WorkSource &workSource,
           return Values{ring.next(at[0])};
         });
   };
-  forEachWork(gemm, workSource, {ring.first()}, fill);
+  workSource.forEach({ring.first()}, fill);
+  // A block of experts may have had no tile.
+  if (gemm.problem.mapping)
+    gemm.kernel.awaitPredecessor();
   // Late, so that the next kernel's first loads fall into the gap between the
   // two.
   gemm.kernel.admitSuccessor();
 }
 
-/// To hide the latency of their loads, the warps take turns, and each loads for
+/// To hide the latency of their loads, the teams take turns, and each loads for
 /// a few of its turns at once.
 void lowering::buildFeedRole(const Gemm &gemm, WorkSource &workSource,
                              const Ring &ring, const Sources &sources,
-                             Index warp) {
+                             Index team, int64_t teams) {
   constexpr int64_t freeRegisters = 12;
   lowering::Builder &b = gemm.b;
   SmallVector<Source *> all;
@@ -132,42 +128,42 @@ void lowering::buildFeedRole(const Gemm &gemm, WorkSource &workSource,
     perStage += source->countRegisters() * gemm.pipeline.depth;
   }
   int64_t turns =
-      std::clamp<int64_t>(freeRegisters / std::max<int64_t>(perStage, 1), 1, 4);
+      perStage ? std::clamp<int64_t>(freeRegisters / perStage, 1, 4) : 1;
 
   auto takeTurns = [&](const Work &work, Index first, Values at) {
     SmallVector<Delivery> deliveries;
     for (int64_t turn = 0; turn < turns; ++turn)
       deliveries.emplace_back(
-          gemm, work, (first + turn * kFeedWarps).min(work.endStep - 1), all);
+          gemm, work, (first + turn * teams).min(work.endStep - 1), all);
     for (auto [turn, delivery] : llvm::enumerate(deliveries)) {
-      Index step = first + turn * kFeedWarps, exists = step < work.endStep;
+      Index step = first + turn * teams, exists = step < work.endStep;
       exists.branch([&] {
         ring.acquire(at[0]);
         delivery.deliver(ring, at[0]);
         ring.commit(at[0]);
       });
       Value later = at[0];
-      for (int64_t i = 0; i < kFeedWarps; ++i)
+      for (int64_t i = 0; i < teams; ++i)
         later = ring.next(later);
       at = {arith::SelectOp::create(b, exists, later, at[0]),
-            exists.select(step + kFeedWarps, {b, at[1]})};
+            exists.select(step + teams, {b, at[1]})};
     }
     return at;
   };
 
-  // A warp carries the place of its next turn, and the steps until then.
-  Value firstTurn = warp.like(0).loop(
-      warp, warp.like(1), {ring.first()},
+  // A team carries the place of its next turn, and the steps until then.
+  Value firstTurn = team.like(0).loop(
+      team, team.like(1), {ring.first()},
       [&](Index, const Values &at) { return Values{ring.next(at[0])}; })[0];
-  forEachWork(gemm, workSource, {firstTurn, warp},
-              [&](const Work &work, const Values &start) {
-                startUp(gemm, work, sources);
-                Index mine = work.firstStep + Index(b, start[1]);
-                Values end = mine.loop(
-                    work.endStep, mine.like(kFeedWarps * turns),
-                    {start[0], mine}, [&](Index first, const Values &at) {
-                      return takeTurns(work, first, at);
-                    });
-                return Values{end[0], Index(b, end[1]) - work.endStep};
-              });
+  workSource.forEach(
+      {firstTurn, team}, [&](const Work &work, const Values &start) {
+        startUp(gemm, work, sources);
+        Index mine = work.firstStep + Index(b, start[1]);
+        Values end =
+            mine.loop(work.endStep, mine.like(teams * turns), {start[0], mine},
+                      [&](Index first, const Values &at) {
+                        return takeTurns(work, first, at);
+                      });
+        return Values{end[0], Index(b, end[1]) - work.endStep};
+      });
 }

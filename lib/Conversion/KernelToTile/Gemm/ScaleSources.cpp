@@ -10,18 +10,9 @@
 
 #include "mlir/IR/TypeUtilities.h"
 
-#include <numeric>
-
 using namespace mlir;
 using namespace kiln;
 using namespace kiln::lowering;
-
-/// `count` elements along `dim`, spread over one warp.
-static Layout spreadOverWarp(int dim, int64_t count) {
-  int64_t lanes = std::gcd(count, kWarpSize);
-  Layout rows({{Owner::Register, count / lanes}, {Owner::Thread, lanes}}, {});
-  return dim == 0 ? rows : rows.transpose();
-}
 
 /// The scales of `count` of an operand's lines, from the tile's `offset`th.
 static Tile loadLines(const Gemm &gemm, const Operand &operand,
@@ -181,11 +172,13 @@ private:
 
 Sources lowering::createCopiedScaleSources(const Gemm &gemm) {
   Sources sources;
-  for (const Operand &operand : gemm.operands)
+  // Those who gather the rows bring all scales but the weights' lines.
+  bool gathers = gemm.products.gathersRows;
+  for (const Operand &operand : llvm::drop_begin(gemm.operands, gathers))
     if (operand.facts.format.getScaling() == Scaling::ByLine)
       sources.push_back(std::make_unique<CopiedLines>(gemm, operand));
   for (const Stage::Strip &strip : gemm.plan.stage.strips)
-    if (strip.byBlock)
+    if (strip.byBlock && !gathers)
       sources.push_back(std::make_unique<CopiedBlock>(gemm, strip));
   return sources;
 }

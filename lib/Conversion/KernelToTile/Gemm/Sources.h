@@ -41,6 +41,15 @@ std::unique_ptr<Source> createTmaSource(const Gemm &gemm,
 std::unique_ptr<Source> createAsyncCopySource(const Gemm &gemm,
                                               const Operand &operand);
 
+// GatheredSources.cpp: for `threads` together, by cp.async.
+
+/// The left operand's rows.
+std::unique_ptr<Source> createGatheredCodeSource(const Gemm &gemm,
+                                                 int64_t threads);
+/// Along ScaleRoute::Copied, what TMA cannot bring.
+std::unique_ptr<Source> createGatheredScaleSource(const Gemm &gemm,
+                                                  int64_t threads);
+
 // ScaleSources.cpp
 
 /// For one thread, along ScaleRoute::Copied.
@@ -53,10 +62,9 @@ Sources createFedScaleSources(const Gemm &gemm);
 /// One thread fills each stage.
 void buildCopyRole(const Gemm &gemm, WorkSource &work, const Ring &ring,
                    const Sources &sources);
-/// `warp` is one of kFeedWarps, which take turns.
-constexpr int64_t kFeedWarps = 3;
+/// `teams` of warps take turns, and this is the `team`th.
 void buildFeedRole(const Gemm &gemm, WorkSource &work, const Ring &ring,
-                   const Sources &sources, Index warp);
+                   const Sources &sources, Index team, int64_t teams);
 
 /// Has TMA fill `buffer`, which is part of a ring's stage.
 void copyBox(Builder &b, mlir::Value map, std::array<Index, 2> coordinates,

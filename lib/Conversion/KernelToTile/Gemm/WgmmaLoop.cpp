@@ -32,6 +32,23 @@ public:
     return work.isSplit() ? addParts(work, sums, cursor) : sums;
   }
 
+  std::optional<Index> isIdle(const Work &work) override {
+    if (pipeline.swapped || pipeline.warpgroups == 1 || work.isSplit() ||
+        countReductionBytes(gemm.problem, getLayout(work, pipeline.tile[1])))
+      return std::nullopt;
+    constexpr int64_t rowsOfSlab = 64;
+    return work.end[0] - work.origin[0] <= Index(b, warpgroup) * rowsOfSlab;
+  }
+
+  void skip(const Work &work, Values &carried) override {
+    carried = work.firstStep.loop(work.endStep, work.endStep.like(1), carried,
+                                  [&](Index, const Values &at) {
+                                    ring.wait(at[0]);
+                                    ring.release(at[0]);
+                                    return Values{ring.next(at[0])};
+                                  });
+  }
+
 protected:
   /// Moves `cursor` past the stages of `work`.
   virtual Values walkK(const Work &work, Value &cursor,

@@ -23,6 +23,24 @@ Window lowering::getWindow(const Work &work, Pair tile, int64_t slice,
   return window;
 }
 
+Work lowering::takeShareOfK(const Gemm &gemm, Work work) {
+  Index steps = work.endStep;
+  work.parts = gemm.pipeline.getParts();
+  Index share = steps.ceilDiv(work.parts);
+  work.firstStep = (gemm.kernel.getId(tile::Id::Rank) * share).min(steps);
+  work.endStep = (work.firstStep + share).min(steps);
+  return work;
+}
+
+Index lowering::getNarrowExtent(const Gemm &gemm, Extent extent) {
+  if (!extent.isDynamic())
+    return Index::get(gemm.b, extent.size);
+  return {gemm.b,
+          gemm.kernel.addParameter(gemm.b.getI32Type(), [=](Host &host) {
+            return host.getExtent(extent).to(32);
+          })};
+}
+
 namespace {
 
 /// The tiles follow from m alone. Rows vary fastest within a band, so that a
@@ -32,7 +50,6 @@ public:
   explicit StaticWork(const Gemm &gemm)
       : gemm(gemm), kernel(gemm.kernel), pipeline(gemm.pipeline) {}
 
-  bool isKnownEarly() const override { return true; }
   bool readsWeightsOnce() const override { return hasOneRowOfClusters(); }
 
 protected:
@@ -85,11 +102,11 @@ class ClusterWalk final : public StaticWork {
 public:
   explicit ClusterWalk(const Gemm &gemm) : StaticWork(gemm) {
     for (int dim : {0, 1}) {
-      extents[dim] = getNarrowExtent(gemm.problem.extents[dim]);
+      extents[dim] = getNarrowExtent(gemm, gemm.problem.extents[dim]);
       units[dim] =
           extents[dim].ceilDiv(pipeline.tile[dim] * pipeline.multicast[dim]);
     }
-    steps = countSteps(getNarrowExtent(gemm.products.k));
+    steps = countSteps(getNarrowExtent(gemm, gemm.products.k));
 
     kernel.setGrid([extents = gemm.problem.extents, p = pipeline](Host &host) {
       Index clusters = Index::get(host.b, p.splitTail ? 2 : 1, 64);
@@ -135,15 +152,6 @@ public:
   }
 
 private:
-  /// The stub refuses sizes beyond TMA's coordinates.
-  Index getNarrowExtent(Extent extent) {
-    if (!extent.isDynamic())
-      return Index::get(gemm.b, extent.size);
-    return {gemm.b, kernel.addParameter(gemm.b.getI32Type(), [=](Host &host) {
-              return host.getExtent(extent).to(32);
-            })};
-  }
-
   /// The origin of one `member`'s tile in the `unit`th group of tiles.
   std::array<Index, 2> locate(Index unit, Index member) const {
     std::array<Index, 2> place = {unit.like(0), unit};
@@ -158,11 +166,13 @@ private:
   }
 
   Work split(std::array<Index, 2> origin, Index isFirst) {
-    int64_t parts = pipeline.getParts();
-    Index share = steps.ceilDiv(parts);
-    Index first = (kernel.getId(tile::Id::Rank) * share).min(steps);
-    Index end = (first + share).min(steps);
-    return {origin, extents, pipeline.multicast, first, end, parts, isFirst};
+    return takeShareOfK(gemm, {origin,
+                               extents,
+                               pipeline.multicast,
+                               {},
+                               steps,
+                               /*parts=*/1,
+                               isFirst});
   }
 
   /// The domain's rows and columns, the groups of tiles along each, and K's

@@ -23,6 +23,8 @@ struct Work {
   Index isFirst;
   /// What getWindow(0, 1) gives, if that is worth having from the start.
   std::optional<Window> whole = {};
+  /// If the rows are gathered: a column in shared memory with each one's slot.
+  mlir::Value slots = {};
 
   bool isSplit() const { return parts > 1; }
 };
@@ -31,6 +33,12 @@ struct Work {
 /// moved to the edge, so that loads stay in bounds.
 Window getWindow(const Work &work, Pair tile, int64_t slice = 0,
                  int64_t slices = 1);
+
+/// This block's part of `work`, whose K all blocks of the cluster share.
+Work takeShareOfK(const Gemm &gemm, Work work);
+
+/// In i32. The stub refuses sizes beyond TMA's coordinates.
+Index getNarrowExtent(const Gemm &gemm, Extent extent);
 
 /// Sets the kernel's grid, and hands each block its tiles. Every role of a
 /// block asks for itself, and gets the same ones.
@@ -41,9 +49,6 @@ public:
 
   virtual ~WorkSource() = default;
   virtual void forEach(Values carried, Visitor visit) = 0;
-  /// Whether a block may ask before the previous kernel has ended. Otherwise
-  /// not even weights can be loaded until then.
-  virtual bool isKnownEarly() const = 0;
   /// Whether no two clusters read the same weights.
   virtual bool readsWeightsOnce() const = 0;
 };

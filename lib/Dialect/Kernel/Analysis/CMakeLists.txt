@@ -3,6 +3,7 @@ kiln_library(KilnKernelAnalysis
   Domain.cpp
   Footprint.cpp
   Forecast.cpp
+  Launches.cpp
   Plan.cpp
   HEADERS core
   LINK KilnKernelDialect KilnSchedule)

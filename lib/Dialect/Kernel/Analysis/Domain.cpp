@@ -95,6 +95,7 @@ Placement Domain::normalize(Placement placement) const {
 }
 
 Placement Domain::compose(Placement frame, Placement local) const {
+  frame.layers = local.layers;
   if (local.isFull())
     return frame;
   return normalize(frame.transposed ? local.flip() : local);
@@ -367,7 +368,11 @@ private:
     Domain::Member &member = domain.members[op];
     member.frame = frame;
     std::optional<SmallVector<Source>> sources = trace(op);
-    if (!sources || !fits(member.footprint.points, frame))
+    auto isTurnedStack = [](const Source &source) {
+      return source.placement.layers && source.placement.transposed;
+    };
+    if (!sources || llvm::any_of(*sources, isTurnedStack) ||
+        !fits(member.footprint.points, frame))
       return std::nullopt;
     // Any tensor of as many elements fits a single row or column, but the op's
     // blocks do not.
@@ -430,6 +435,9 @@ private:
       return llvm::Error::success();
     Value lhs = cast<ProductOpInterface>(products[0]).getSide(0).matrix->get();
     domain.k = getMatrix(lhs, divisorOf(lhs))[1];
+    if (llvm::any_of(domain.getOps(), llvm::IsaPred<CombineOp>))
+      return createStringError("a product's sums leave no registers for the "
+                               "results of experts");
     if (products.size() > 2)
       return createStringError("a tile's registers hold at most two products");
 

@@ -3,15 +3,20 @@
 #include "kiln/Dialect/Kernel/Analysis/Forecast.h"
 
 #include "kiln/Schedule/Cost.h"
+#include "kiln/Schedule/Mapped.h"
 #include "llvm/ADT/STLExtras.h"
 
 using namespace kiln;
 
 double kernel::countTraffic(const Problem &problem, int64_t m) {
+  if (problem.mapping)
+    return countTraffic(mapped::getExpected(problem, m), m);
   return countBytes(problem, m) + countOperandBytes(problem, m);
 }
 
 double kernel::getFloor(const Problem &problem, const Gpu &gpu, int64_t m) {
+  if (problem.mapping)
+    return getFloor(mapped::getExpected(problem, m), gpu, m);
   double memory = countTraffic(problem, m) / gpu.memoryBytesPerMicrosecond;
   if (!problem.products)
     return memory;

@@ -3,6 +3,7 @@
 #include "kiln/Dialect/Kernel/Analysis/Plan.h"
 
 #include "kiln/Dialect/ElementTypes.h"
+#include "kiln/Dialect/Kernel/Analysis/Launches.h"
 #include "kiln/Dialect/Kernel/IR/Signature.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -28,6 +29,8 @@ BufferLayout kernel::getBufferLayout(Value buffer) {
   }
   auto result = cast<OpResult>(buffer);
   Operation *op = result.getOwner();
+  if (auto map = dyn_cast<MapOp>(op))
+    return result == map.getOutput() ? map.getLayout() : BufferLayout();
   auto fusion = dyn_cast<FusionOp>(op);
   ArrayAttr layouts =
       fusion ? fusion.getLayouts()
@@ -50,15 +53,18 @@ std::optional<int64_t> kernel::getLeadingDimension(RankedTensorType type,
 
 bool kernel::isWorkspace(Value buffer) {
   return buffer.getDefiningOp() &&
-         llvm::all_of(buffer.getUsers(), llvm::IsaPred<FusionOp>);
+         llvm::all_of(buffer.getUsers(), llvm::IsaPred<FusionOp, MapOp>);
 }
 
 bool kernel::hasPaddedRows(Value buffer) {
   auto type = cast<RankedTensorType>(buffer.getType());
   if (!isWorkspace(buffer) || type.getRank() != 2 || !type.isDynamicDim(0) ||
-      getBufferLayout(buffer).columnMajor || getBufferLayout(buffer).strided)
+      getBufferLayout(buffer).columnMajor || getBufferLayout(buffer).strided ||
+      getMapping(buffer.getDefiningOp()))
     return false;
   return llvm::any_of(buffer.getUses(), [](OpOperand &use) {
+    if (isa<MapOp>(use.getOwner()))
+      return false;
     Value inside = cast<FusionOp>(use.getOwner())
                        .getBody()
                        ->getArgument(use.getOperandNumber());
@@ -173,6 +179,11 @@ Port Plan::getPort(Value buffer, Placement placement) const {
         std::max<int64_t>(problem.getSegment(port.contiguous), 0),
         extent.isDynamic() ? 0 : extent.size})
     width = std::gcd(width, length);
+  // An expert's rows start and end anywhere, and its vector follows another's.
+  if (problem.mapping)
+    width = extent.isDynamic()    ? 1
+            : type.getRank() == 1 ? std::gcd(width, type.getDimSize(0))
+                                  : width;
   if (placement.isScale) {
     port.widths.lucky = port.stride && !extent.isDynamic() ? width : 1;
     return port;
@@ -192,6 +203,10 @@ std::optional<Plan::Hazard> Plan::findHazard(Value input, Value result) const {
     for (Value operand : product->getOperands())
       if (getBuffer(skipTransposes(operand).value) == input)
         return Hazard{product->getLoc(), "every tile of this product reads it"};
+  for (Operation *op : domain.getOps())
+    if (auto combine = dyn_cast<CombineOp>(op);
+        combine && getBuffer(combine.getWeights()) == input)
+      return Hazard{op->getLoc(), "all of a row's threads read its weights"};
   const Port &written = *llvm::find_if(
       stores, [&](const Port &port) { return port.buffer == result; });
   for (const Port &load : loads)
@@ -215,6 +230,7 @@ static bool mayOverwrite(Value result, Value input) {
 
 void Plan::findPorts() {
   problem = domain.getProblem();
+  problem.mapping = getMapping(*domain.getOps().begin());
   loads.clear();
   stores.clear();
   for (Operation *op : domain.getOps()) {
@@ -257,11 +273,13 @@ void Plan::findPorts() {
   }
 
   for (const Port &port : loads)
-    problem.accesses.push_back(port.getAccess(/*isStore=*/false));
+    problem.accesses.append(std::max<int64_t>(port.placement.layers, 1),
+                            port.getAccess(/*isStore=*/false));
   for (const Port &port : stores)
     problem.accesses.push_back(port.getAccess(/*isStore=*/true));
   for (auto [i, product] : llvm::enumerate(domain.getProducts())) {
     ProductOperands operands(product);
+    problem.products->gathersRows = problem.gathersRows();
     if (i == 0)
       describe(problem.products->lhs, operands, 0);
     if (!operands.values[0].transposed &&
@@ -302,8 +320,10 @@ llvm::Expected<Plan> Plan::build(FusionOp fusion, ArrayRef<Operation *> ops,
       ports, [&](const Port &port) { return plan.hasEveryPoint(port); });
   // A ranking needs its points along the columns, however they lie in memory.
   auto [ranksDown, ranksAcross] = plan.problem.ranksAlong;
-  if (ranksDown ||
-      (!ranksAcross && main != ports.end() && (*main).contiguous == 0)) {
+  bool hasLayers = llvm::any_of(
+      plan.loads, [](const Port &port) { return port.placement.layers; });
+  if (ranksDown || (!ranksAcross && !hasLayers && main != ports.end() &&
+                    (*main).contiguous == 0)) {
     plan.domain.transpose();
     plan.findPorts();
   }
@@ -331,7 +351,8 @@ FailureOr<Plan> Plan::analyze(FusionOp fusion) {
   if (ops.empty())
     return fusion.emitOpError("computes nothing");
   for (Value input : fusion.getInputs())
-    if (!isa<BlockArgument>(input) && !input.getDefiningOp<FusionOp>())
+    if (!isa<BlockArgument>(input) &&
+        !isa<FusionOp, MapOp>(input.getDefiningOp()))
       return fusion.emitOpError("can only read arguments and other fusions");
   for (Value value : fusion.getBody()->getTerminator()->getOperands())
     if (!value.getDefiningOp() || isFree(value.getDefiningOp()))

@@ -19,6 +19,7 @@ kiln_library(KilnKernelDialect
   KernelAttrs.cpp
   KernelDialect.cpp
   KernelOps.cpp
+  MapOps.cpp
   OpSyntax.cpp
   OptionSyntax.cpp
   SizeTies.cpp

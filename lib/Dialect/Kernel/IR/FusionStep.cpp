@@ -28,8 +28,9 @@ static std::optional<FusionStep> parseStep(Attribute attribute) {
 FusionStep kernel::getLastStep(func::FuncOp function) {
   if (auto step = parseStep(function->getAttr(KernelDialect::kStepAttrName)))
     return *step;
-  return function.getOps<FusionOp>().empty() ? FusionStep::None
-                                             : FusionStep::Split;
+  return llvm::any_of(function.getOps(), llvm::IsaPred<FusionOp, MapOp>)
+             ? FusionStep::Split
+             : FusionStep::None;
 }
 
 void kernel::setLastStep(func::FuncOp function, FusionStep step) {

@@ -46,6 +46,13 @@ LogicalResult KernelDialect::verifyOperationAttribute(Operation *op,
           {kStepAttrName, kDivisorAttrName, kLayoutsAttrName, kLaunchAttrName},
           name))
     return verifyStepAttribute(op, attr);
+  if (name == kMappingAttrName) {
+    auto function = dyn_cast<func::FuncOp>(op);
+    if (function && function.isPrivate() && getMappingAttr(function))
+      return success();
+    return emitError(op->getLoc())
+           << "'" << name << "' is internal to the compiler; remove it";
+  }
   if (name != kMaxLaunchesAttrName && name != kVersionAttrName)
     return emitError(op->getLoc())
            << "unknown attribute '" << name << "'; "
@@ -153,6 +160,10 @@ BufferInfo kernel::getResultInfo(func::FuncOp function, unsigned index) {
       if (getArgumentInfo(function, argument).name == name.getValue())
         info.overwrites = argument;
   return info;
+}
+
+MappingAttr kernel::getMappingAttr(func::FuncOp function) {
+  return function->getAttrOfType<MappingAttr>(KernelDialect::kMappingAttrName);
 }
 
 SmallVector<func::FuncOp> kernel::getEntries(ModuleOp program) {

@@ -7,6 +7,7 @@ kiln_library(KilnKernelTransforms
   Fuse.cpp
   Grouping.cpp
   Layouts.cpp
+  MapExperts.cpp
   Outline.cpp
   Schedule.cpp
   Split.cpp

@@ -3,6 +3,7 @@
 #include "Fusion.h"
 
 #include "kiln/Dialect/Kernel/Analysis/Forecast.h"
+#include "kiln/Dialect/Kernel/Analysis/Launches.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Unicode.h"
@@ -24,6 +25,7 @@ static StringRef nameForUser(Operation *op) {
       .Case([](PartialAmaxOp) { return "amax for quantize"; })
       .Case([](QuantizeByOp) { return "quantize"; })
       .Case([](PartialSumsOp) { return "partial sums of rows"; })
+      .Case([](CombineOp) { return "sum over experts"; })
       .Default([](Operation *op) { return op->getName().stripDialect(); });
 }
 
@@ -104,6 +106,10 @@ struct Cost {
 } // namespace
 
 static Cost getCost(const Plan &plan, const Gpu &gpu, int64_t m) {
+  if (!plan.getFusion())
+    return {};
+  if (std::optional<Mapping> mapping = plan.getProblem().mapping)
+    m = mapping->rows.at(m);
   Attribute variant =
       *llvm::find_if(plan.getFusion().getSchedulesAttr(),
                      [&](Attribute one) { return getVariant(one).serves(m); });
@@ -113,7 +119,13 @@ static Cost getCost(const Plan &plan, const Gpu &gpu, int64_t m) {
 
 static LogicalResult explain(func::FuncOp function, const Gpu &gpu) {
   std::vector<Plan> plans;
-  for (FusionOp fusion : function.getOps<FusionOp>()) {
+  SmallVector<Launch> launches = listLaunches(function);
+  for (Launch launch : launches) {
+    FusionOp fusion = launch.fusion;
+    if (!fusion) {
+      plans.push_back(llvm::cantFail(Plan::foresee({launch.sorts}, 1)));
+      continue;
+    }
     if (!fusion.getSchedules() ||
         getVariant(fusion.getSchedulesAttr().getValue().back()).maxM)
       return fusion.emitError("run --kernel-schedule first");
@@ -136,13 +148,18 @@ static LogicalResult explain(func::FuncOp function, const Gpu &gpu) {
   std::string notes;
   for (auto [i, plan] : llvm::enumerate(plans)) {
     row = {std::to_string(i + 1), listLines(plan.getDomain()),
-           listOps(plan.getDomain())};
+           (launches[i].map ? "experts' " : "") + listOps(plan.getDomain())};
+    if (launches[i].sorts)
+      row.back() =
+          (plan.getFusion() ? row.back() + ", " : "") + "sort by expert";
     for (auto [m, total] : llvm::zip(ms, totals)) {
       Cost cost = getCost(plan, gpu, m);
       total = {total.time + cost.time, total.floor + cost.floor};
       row.push_back(cost.str());
     }
     table.add(row);
+    if (!plan.getFusion())
+      continue;
     if (auto file = plan.getFusion()->getAttrOfType<StringAttr>(kTunedAttrName))
       notes += llvm::formatv("\n  launch {0}: the schedules come from {1}",
                              i + 1, file.getValue());
@@ -173,7 +190,8 @@ struct ExplainPass : kernel::impl::KernelExplainBase<ExplainPass> {
 
   void runOnOperation() override {
     const Gpu *gpu = getTarget(getOperation(), target);
-    if (!gpu || failed(explain(getOperation(), *gpu)))
+    if (!gpu ||
+        (getOperation().isPublic() && failed(explain(getOperation(), *gpu))))
       signalPassFailure();
     markAllAnalysesPreserved();
   }

@@ -23,12 +23,14 @@ void kernel::buildFusePipeline(OpPassManager &pm, const FuseOptions &options,
   add(createKernelCheckTarget({options.target}));
   add(createKernelRecordSizes());
   add(createKernelDecompose({options.target}));
+  pm.addPass(createKernelMapExperts());
   add(createKernelAssignLayouts());
   add(createKernelGroup({options.target, options.explain, options.merge}));
   add(createKernelOutline());
   if (beforeSplit)
     pm.addPass(std::move(beforeSplit));
   add(createKernelSplit({options.target, options.explain}));
+  pm.addPass(createKernelCountLaunches({options.merge}));
 }
 
 const Gpu *kernel::getTarget(Operation *op, StringRef name) {
@@ -51,7 +53,7 @@ SmallVector<Overwrite> kernel::getOverwrites(func::FuncOp function) {
 /// What the passes up to `last` leave, and an edit may have undone.
 static LogicalResult checkResumable(func::FuncOp function, FusionStep last) {
   for (Operation &op : function.front().without_terminator()) {
-    if (isa<FusionOp>(op) != (last >= FusionStep::Outline))
+    if (!isa<MapOp>(op) && isa<FusionOp>(op) != (last >= FusionStep::Outline))
       return op.emitError(
           "a function that holds fusions can hold nothing else");
     if (last < FusionStep::Decompose || last >= FusionStep::Outline)

@@ -36,6 +36,12 @@ struct Overwrite {
 };
 llvm::SmallVector<Overwrite> getOverwrites(mlir::func::FuncOp function);
 
+/// Holds a function whose launches start at `starts` to the limit of a call,
+/// and perhaps to its own.
+mlir::LogicalResult checkLaunches(mlir::func::FuncOp function,
+                                  llvm::ArrayRef<mlir::Location> starts,
+                                  bool hasOwnLimit);
+
 /// The schedule that the user wrote on `op`, as a list; null if there is none.
 mlir::ArrayAttr getWrittenSchedules(mlir::Operation *op);
 

@@ -11,6 +11,7 @@
 
 #include "Fusion.h"
 
+#include "kiln/Dialect/Kernel/Analysis/Launches.h"
 #include "kiln/Dialect/Kernel/IR/Signature.h"
 #include "kiln/Support/PlanLimits.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -52,6 +53,8 @@ llvm::Expected<Domain> kernel::analyzeMerged(const Group &group,
   if (group.size() > kMaxFusedOps)
     return llvm::createStringError("a kernel holds at most " +
                                    Twine(kMaxFusedOps) + " ops");
+  if (llvm::any_of(group, llvm::IsaPred<MapOp>))
+    return llvm::createStringError("experts run in launches of their own");
   llvm::Expected<Domain> domain = analyze(group, sizes);
   if (!domain)
     return domain;
@@ -76,7 +79,7 @@ llvm::Expected<Domain> kernel::analyzeMerged(const Group &group,
           cast<ShapedType>(result.getType()).hasStaticShape() &&
           (problem.extents[0].isDynamic() || problem.extents[1].isDynamic());
       if (domain->getPlacement(result).period ||
-          (ignoresM && (problem.parts || problem.products)))
+          (ignoresM && (problem.parts || problem.products || getMapping(op))))
         return llvm::createStringError(
             "a small tensor that is also needed elsewhere would have no "
             "thread block to write it");
@@ -113,6 +116,8 @@ struct Graph {
 
   /// The demand that `group` cannot meet as one launch, if there is any.
   std::optional<std::string> findBreach(const Group &group) const {
+    if (isa<MapOp>(group.front()))
+      return std::nullopt;
     llvm::Expected<Domain> domain = analyze(group, sizes);
     if (!domain)
       return llvm::toString(domain.takeError());
@@ -407,28 +412,23 @@ static LogicalResult checkWrittenSchedules(ArrayRef<Operation *> ops) {
 
 /// A call's plan is measured after the lowering, but what is sure to be too
 /// large need not wait for that.
-static LogicalResult checkLimits(func::FuncOp function,
-                                 ArrayRef<Group> groups) {
-  if (std::ssize(groups) > limits::kPlanLaunches)
+LogicalResult kernel::checkLaunches(func::FuncOp function,
+                                    ArrayRef<Location> starts,
+                                    bool hasOwnLimit) {
+  if (std::ssize(starts) > limits::kPlanLaunches)
     return emitError(function.getLoc())
-           << "'" << function.getName() << "' needs " << groups.size()
+           << "'" << function.getName() << "' needs " << starts.size()
            << " launches in one call, but the limit is "
            << limits::kPlanLaunches << "; split the function";
-  return success();
-}
-
-static LogicalResult checkMaxLaunches(func::FuncOp function,
-                                      ArrayRef<Group> groups) {
   std::optional<int64_t> most = getMaxLaunches(function);
-  if (!most || std::ssize(groups) <= *most)
+  if (!hasOwnLimit || !most || std::ssize(starts) <= *most)
     return success();
   InFlightDiagnostic error = emitError(function.getLoc());
-  error << "'" << function.getName() << "' needs " << groups.size()
+  error << "'" << function.getName() << "' needs " << starts.size()
         << " launches, but its kernel.max_launches is " << *most
         << "; --explain-all says why each pair of ops does not fuse";
-  for (auto [i, group] : llvm::enumerate(groups))
-    error.attachNote(group.front()->getLoc())
-        << "launch " << i + 1 << " starts here";
+  for (auto [i, start] : llvm::enumerate(starts))
+    error.attachNote(start) << "launch " << i + 1 << " starts here";
   return error;
 }
 
@@ -441,8 +441,11 @@ struct GroupPass : kernel::impl::KernelGroupBase<GroupPass> {
     if (failed(checkWrittenSchedules(graph.ops)))
       return failure();
     SmallVector<Group> groups = group(graph, merge, explain);
-    if (failed(checkLimits(function, groups)) ||
-        (merge && failed(checkMaxLaunches(function, groups))))
+    auto starts = llvm::map_to_vector(
+        groups, [](const Group &group) { return group.front()->getLoc(); });
+    // A map's launches are counted once its function has them.
+    if (failed(checkLaunches(function, starts,
+                             merge && function.getOps<MapOp>().empty())))
       return failure();
     for (auto [i, members] : llvm::enumerate(groups))
       for (Operation *op : members)

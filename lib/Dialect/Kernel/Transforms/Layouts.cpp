@@ -3,6 +3,7 @@
 #include "Fusion.h"
 
 #include "kiln/Dialect/ElementTypes.h"
+#include "kiln/Dialect/Kernel/Analysis/Launches.h"
 #include "kiln/Dialect/Kernel/IR/Signature.h"
 
 #include <map>
@@ -40,7 +41,10 @@ namespace {
 
 class LayoutAssigner {
 public:
-  explicit LayoutAssigner(func::FuncOp function) : function(function) {}
+  explicit LayoutAssigner(func::FuncOp function) : function(function) {
+    std::optional<Mapping> mapping = getMapping(function);
+    gathers = mapping && mapping->slots;
+  }
 
   LogicalResult run() {
     for (OpOperand &result :
@@ -50,6 +54,8 @@ public:
       layouts[result.get()] =
           getResultInfo(function, result.getOperandNumber()).layout;
     }
+    for (auto map : function.getOps<MapOp>())
+      layouts[map.getOutput()] = map.getLayout();
     for (auto product : function.getOps<ProductOpInterface>()) {
       for (int side : {0, 1}) {
         ProductSide operands = product.getSide(side);
@@ -59,6 +65,11 @@ public:
           placeScales(*operands.scales, side);
       }
     }
+    for (auto map : function.getOps<MapOp>())
+      placeInputs(map);
+    for (auto combine : function.getOps<CombineOp>())
+      for (OpOperand &operand : combine->getOpOperands())
+        placeInMemory(operand);
     for (Operation &op : function.front().without_terminator())
       if (!isFree(&op))
         packStatistics(&op);
@@ -100,6 +111,13 @@ private:
     int64_t line = type.getShape().back();
     if (type.getRank() != 2 && ShapedType::isStatic(line) && line % pad == 0)
       pad = 1;
+
+    // Only rows whose elements are adjacent can be gathered.
+    if (side == 0 && isGathered(source) &&
+        getBufferLayout(source).columnMajor) {
+      redirect(operand, {.pad = pad});
+      return success();
+    }
 
     // TMA cannot start inside 16 bytes of a line.
     bool startsAligned = columns.first % wanted.pad == 0;
@@ -154,11 +172,41 @@ private:
     bool isMatrix = cast<ShapedType>(source.getType()).getRank() == 2;
     if (!isComputed(source))
       redirect(operand, {});
-    else if (isMatrix)
+    else if (isMatrix && !isGathered(source))
       layouts.try_emplace(
           source,
           BufferLayout{.columnMajor = (isKMajor == (side == 1)) != transposed,
                        .pad = 4});
+  }
+
+  bool isGathered(Value value) const {
+    return gathers && !cast<ShapedType>(value.getType()).hasStaticShape();
+  }
+
+  void placeInMemory(OpOperand &operand) {
+    if (!isa<BlockArgument>(operand.get()) && !isComputed(operand.get()))
+      operand.set(copy(operand.get()));
+  }
+
+  /// The function of `map` has been told how its inputs lie.
+  void placeInputs(MapOp map) {
+    for (OpOperand &operand : map->getOpOperands())
+      placeInMemory(operand);
+    for (auto [operand, attribute] :
+         llvm::zip(map.getInputsMutable(),
+                   map.getInputLayouts().getAsRange<LayoutAttr>())) {
+      if (isa<BlockArgument>(operand.get()))
+        continue;
+      auto type = cast<RankedTensorType>(operand.get().getType());
+      BufferLayout wanted = attribute.getValue();
+      BufferLayout own =
+          layouts.try_emplace(operand.get(), wanted).first->second;
+      if (!own.columnMajor && !own.swizzled &&
+          getLeadingDimension(type, own) == getLeadingDimension(type, wanted))
+        continue;
+      operand.set(copy(operand.get()));
+      layouts[operand.get()] = wanted;
+    }
   }
 
   bool isPacked(Value value) const {
@@ -209,6 +257,8 @@ private:
   }
 
   func::FuncOp function;
+  /// Whether a map runs the function on the rows of slots.
+  bool gathers;
   /// Of the values on which some reader has settled.
   DenseMap<Value, BufferLayout> layouts;
   std::map<std::pair<void *, bool>, Value> copies;

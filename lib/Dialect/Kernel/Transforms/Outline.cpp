@@ -30,6 +30,11 @@ static FailureOr<ArrayAttr> findSchedules(const Group &group) {
 
 LogicalResult kernel::outline(OpBuilder &b, const Group &group,
                               const Sizes &sizes, IRMapping &buffers) {
+  if (isa<MapOp>(group.front())) {
+    b.clone(*group.front(), buffers)
+        ->setDiscardableAttrs(ArrayRef<NamedAttribute>());
+    return success();
+  }
   Location loc = group.front()->getLoc();
   FailureOr<ArrayAttr> schedules = findSchedules(group);
   if (failed(schedules))

@@ -42,7 +42,7 @@ LogicalResult FillOp::verify() {
 }
 
 LogicalResult FreeStagesOp::verify() {
-  if (!(*this)->getBlock()->getOps<RingOp>().empty())
+  if (!(*this)->getParentOfType<KernelOp>().getOps<RingOp>().empty())
     return emitOpError("requires a kernel without rings");
   return success();
 }

@@ -86,6 +86,8 @@ static LogicalResult verifyAccess(Op op) {
   if (Value numbers = op.getRowNumbers()) {
     const Layout &layout = getLayout(op.getTile());
     if (layout.reduce({1, layout.getShape()[1]}) != getLayout(numbers) ||
+        !(getElementTypeOrSelf(numbers).isInteger(32) ||
+          (getElementTypeOrSelf(numbers).isInteger(1) && op.getSkips())) ||
         (op.getContiguous() == 0 && op.getVector() > 1))
       return op.emitOpError("requires a number for each row, in the rows' "
                             "layout, and no vectors across rows");

@@ -74,6 +74,9 @@ public:
 
   /// Null if the plan is foreseen.
   FusionOp getFusion() const { return fusion; }
+  mlir::Location getLoc() const {
+    return (fusion ? fusion : *domain.getOps().begin())->getLoc();
+  }
   const Domain &getDomain() const { return domain; }
   const Problem &getProblem() const { return problem; }
 

@@ -50,6 +50,8 @@ def Kernel_Dialect : Dialect {
     static constexpr ::llvm::StringLiteral kDivisorAttrName = "kernel.divisor";
     /// On an op: the layout of each result, should it reach memory.
     static constexpr ::llvm::StringLiteral kLayoutsAttrName = "kernel.layouts";
+    /// On a function that a `kernel.map` runs: its #kernel.mapping.
+    static constexpr ::llvm::StringLiteral kMappingAttrName = "kernel.mapping";
     /// On an op: the number of its launch.
     static constexpr ::llvm::StringLiteral kLaunchAttrName = "kernel.launch";
 

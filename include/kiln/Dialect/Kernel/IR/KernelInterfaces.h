@@ -34,6 +34,9 @@ struct Placement {
   /// Where not 0, the block spans that dimension, and has this many elements
   /// along it in place of one: what a ranking chooses from it.
   std::array<int64_t, 2> slots = {0, 0};
+  /// If not 0, the tensor has this many rows for each row of points, and its op
+  /// loads them one by one.
+  int64_t layers = 0;
 
   bool isFull() const { return block[0] == 1 && block[1] == 1; }
   bool isVector() const {

@@ -657,5 +657,6 @@ def Kernel_GatedActBackwardOp
 
 include "kiln/Dialect/Kernel/IR/KernelExpertOps.td"
 include "kiln/Dialect/Kernel/IR/KernelFusionOps.td"
+include "kiln/Dialect/Kernel/IR/KernelMapOps.td"
 
 #endif // KILN_DIALECT_KERNEL_IR_KERNELOPS_TD

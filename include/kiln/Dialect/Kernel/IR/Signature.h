@@ -3,7 +3,7 @@
 #ifndef KILN_DIALECT_KERNEL_IR_SIGNATURE_H
 #define KILN_DIALECT_KERNEL_IR_SIGNATURE_H
 
-#include "kiln/Dialect/Kernel/IR/KernelOptions.h"
+#include "kiln/Dialect/Kernel/IR/KernelAttrs.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
 
@@ -26,6 +26,9 @@ BufferInfo getArgumentInfo(mlir::func::FuncOp function, unsigned index);
 BufferInfo getResultInfo(mlir::func::FuncOp function, unsigned index);
 
 std::optional<int64_t> getMaxLaunches(mlir::func::FuncOp function);
+
+/// Null unless a `kernel.map` runs `function`.
+MappingAttr getMappingAttr(mlir::func::FuncOp function);
 
 /// The public functions. The others are those that `experts` maps.
 llvm::SmallVector<mlir::func::FuncOp> getEntries(mlir::ModuleOp program);

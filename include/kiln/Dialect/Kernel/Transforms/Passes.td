@@ -37,6 +37,13 @@ def KernelDecompose : Kernel_FunctionPass<"decompose"> {
   let options = [targetOption];
 }
 
+def KernelMapExperts : Pass<"kernel-map-experts", "::mlir::ModuleOp"> {
+  let summary = "Internal: give each kernel.experts a dense function of its own";
+  let description = [{
+    The op becomes a `kernel.map` of that function, and a `kernel.combine`.
+  }];
+}
+
 def KernelAssignLayouts : Kernel_FunctionPass<"assign-layouts"> {
   let summary = "Internal: lay out the results, and the operands of products";
   let description = [{
@@ -67,6 +74,12 @@ def KernelSplit : Kernel_FunctionPass<"split"> {
     it has written or tuned schedules, or `kernel.max_launches` leaves no room.
   }];
   let options = [targetOption, explainOption];
+}
+
+def KernelCountLaunches : Pass<"kernel-count-launches", "::mlir::ModuleOp"> {
+  let summary = "Internal: hold entries with maps to their limits on launches";
+  let options = [Option<"merge", "merge", "bool", "true",
+                        "If false, kernel.max_launches does not apply">];
 }
 
 def KernelSchedule : Pass<"kernel-schedule", "::mlir::ModuleOp"> {

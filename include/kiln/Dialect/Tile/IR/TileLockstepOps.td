@@ -29,7 +29,7 @@ def Tile_PickStageOp
   let hasVerifier = 1;
 }
 
-def Tile_FreeStagesOp : Tile_Op<"free_stages", [HasParent<"KernelOp">]> {
+def Tile_FreeStagesOp : Tile_Op<"free_stages"> {
   let summary = "Waits until no thread reads any stage";
   let description = [{
     The reductions that follow use the same memory.

@@ -74,7 +74,8 @@ class Tile_AccessOp<string mnemonic, list<Trait> traits = []>
   // With `row_numbers`, a tile of one column, each row lies that many rows past
   // `row`. A load needs a valid number even for rows that do not exist. With
   // `skips`, a row whose number is negative is read as zeros, and not written.
-  dag numbers = (ins Optional<Tile_I32Tile>:$row_numbers, UnitAttr:$skips,
+  // A mask in place of the numbers moves no row, and skips those it lacks.
+  dag numbers = (ins Optional<Tile_Tile>:$row_numbers, UnitAttr:$skips,
                      UnitAttr:$swizzled);
   dag window = (ins Tile_PointerType:$pointer, I64:$stride, I64:$row,
                     I64:$column, I32:$rows, I32:$columns,

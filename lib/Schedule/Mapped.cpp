@@ -1,0 +1,230 @@
+//===- Mapped.cpp - Schedules of fusions that run for all experts ---------===//
+
+#include "kiln/Schedule/Mapped.h"
+
+#include "llvm/ADT/SmallVectorExtras.h"
+
+#include <cmath>
+
+using namespace kiln;
+using namespace kiln::mapped;
+
+/// A gathering thread keeps the numbers of its rows in registers.
+static constexpr int64_t kMostGatheredRows = 128;
+
+//===----------------------------------------------------------------------===//
+// Legality
+//===----------------------------------------------------------------------===//
+
+static const MainLoopRules &getRules(const Problem &problem, const Gpu &gpu) {
+  return getMainLoopRules(gpu);
+}
+
+static int getRowDim(const Problem &problem) {
+  return problem.extents[1].isDynamic();
+}
+
+/// Two tables, and the notices of tiles: four numbers, and the rows' slots.
+static int64_t countReservedBytes(const Problem &problem, const Pipeline &p) {
+  int64_t notice = 4 + (problem.gathersRows() ? p.tile[0] : 0);
+  return sizeof(int32_t) *
+             (2 * getTableRows(*problem.mapping) + kMostNotices * notice) +
+         2 * kMostNotices * kBarrierBytes + 4 * kCopyAlignment;
+}
+
+static Gpu reserve(const Problem &problem, const Pipeline &p, Gpu gpu) {
+  gpu.maxSharedBytesPerBlock -= countReservedBytes(problem, p);
+  return gpu;
+}
+
+std::optional<std::string> mapped::check(const Problem &problem,
+                                         const Schedule &schedule,
+                                         const Gpu &gpu) {
+  if (const auto *tiling = std::get_if<Tiling>(&schedule))
+    return kiln::check(problem, *tiling, gpu);
+  const auto &p = std::get<Pipeline>(schedule);
+  if (p.multicast != Pair{1, 1} || p.splitTail)
+    return "the tiles of experts take neither multicast nor split_tail";
+  if (problem.gathersRows() && (p.staged || p.tile[0] > kMostGatheredRows))
+    return "a tile of gathered rows has at most 128 of them, and is not staged";
+  return getRules(problem, gpu).check(problem, p, reserve(problem, p, gpu));
+}
+
+GemmPlan mapped::plan(const Problem &problem, const Pipeline &p, const Gpu &gpu,
+                      bool aligned) {
+  GemmPlan plan = getRules(problem, gpu)
+                      .plan(problem, p, reserve(problem, p, gpu), aligned);
+  plan.sharedBytes += countReservedBytes(problem, p);
+  return plan;
+}
+
+//===----------------------------------------------------------------------===//
+// Candidates
+//===----------------------------------------------------------------------===//
+
+/// Neighbouring slots have different experts, so a block takes a single one,
+/// and any further rows of its tile stay empty.
+static std::vector<Schedule> listTilingsOfSlots(const Problem &problem,
+                                                const Gpu &gpu, bool aligned) {
+  std::vector<Tiling> tilings = listTilings(problem, gpu, aligned);
+  if (problem.gathersRows()) {
+    int dim = getRowDim(problem);
+    Problem row = problem;
+    row.extents[dim] = {1};
+    for (const Tiling &tiling : listTilings(row, gpu, aligned))
+      if (!llvm::is_contained(tilings, tiling) &&
+          !kiln::check(problem, tiling, gpu))
+        tilings.push_back(tiling);
+  }
+  return {tilings.begin(), tilings.end()};
+}
+
+std::vector<Schedule> mapped::list(const Problem &problem, const Gpu &gpu,
+                                   bool aligned) {
+  if (!problem.products)
+    return listTilingsOfSlots(problem, gpu, aligned);
+  std::vector<Schedule> all;
+  auto add = [&](const Pipeline &p) {
+    if (!llvm::is_contained(all, Schedule(p)) &&
+        !mapped::check(problem, p, gpu))
+      all.emplace_back(p);
+  };
+  for (Pipeline p : getRules(problem, gpu).list(problem, gpu)) {
+    if (p.multicast != Pair{1, 1})
+      continue;
+    p.staged &= !problem.gathersRows();
+    // Weights that several tiles read should stay in L2.
+    if (p.tile[0] >= 64 && p.split == 1)
+      add(p);
+    p.eviction.streamLoads = true;
+    add(p);
+    // A single token's few experts have too few tiles for all SMs.
+    if (p.split == 4) {
+      p.split = 8;
+      add(p);
+    }
+  }
+  return all;
+}
+
+llvm::SmallVector<Sample> mapped::getSamples(const Problem &problem) {
+  if (Extent rows = problem.mapping->rows;
+      !rows.isDynamic() || !problem.isDynamic())
+    return {{rows.size, 1}};
+  llvm::SmallVector<Sample> samples = {{1, 2}};
+  for (int64_t m = 2; m <= 8192; m *= 2)
+    samples.append({{m, 1}, {m * 3 / 2, 0.5}});
+  return samples;
+}
+
+//===----------------------------------------------------------------------===//
+// Cost
+//===----------------------------------------------------------------------===//
+
+namespace {
+
+/// How many rows an expert has. Real routers favour some experts, so the counts
+/// vary more than those of even choices would.
+class Counts {
+public:
+  Counts(const Problem &problem, int64_t m) : most(problem.extents[0].at(m)) {
+    const Mapping &mapping = *problem.mapping;
+    // A slab has room for the worst case, and is seldom full.
+    constexpr double unevenness = 0.25, fullness = 0.5;
+    double share = problem.isDynamic() ? fullness : 1;
+    if (problem.gathersRows())
+      share = static_cast<double>(mapping.slots) /
+              std::max(mapping.spread, mapping.slots);
+    mean = share * most;
+    deviation =
+        std::sqrt((1 - share) * (mean + std::pow(unevenness * mean, 2)));
+    anyShare = 1 - std::pow(1 - share, most);
+  }
+
+  /// The share of the experts that have any rows, and how many those have.
+  double getActiveShare() const { return anyShare; }
+  double getRows() const { return anyShare > 0 ? mean / anyShare : 0; }
+
+  /// Of an expert that has rows.
+  double countTiles(int64_t side) const {
+    constexpr double manyTiles = 16;
+    if (deviation == 0 || mean > manyTiles * side)
+      return deviation == 0 ? std::ceil(mean / side) : mean / side + 0.5;
+    double tiles = anyShare;
+    for (int64_t rows = side; rows < std::min(most, mean + 4 * deviation);
+         rows += side)
+      tiles += std::erfc((rows + 0.5 - mean) / deviation / std::sqrt(2.0)) / 2;
+    return tiles / anyShare;
+  }
+
+private:
+  double most, mean, deviation, anyShare;
+};
+
+} // namespace
+
+/// The experts that have rows stand side by side, each with `columns`.
+static Problem join(Problem problem, const Counts &counts, double rows,
+                    int64_t columns) {
+  int64_t active = std::lround(
+      std::max(problem.mapping->experts * counts.getActiveShare(), 1.0));
+  problem.extents = {Extent{std::max<int64_t>(std::lround(rows), 1)},
+                     Extent{active * columns}};
+  problem.mapping.reset();
+  return problem;
+}
+
+/// The rows of all experts, one below another.
+static Problem stack(Problem problem, int64_t m) {
+  Mapping mapping = *std::exchange(problem.mapping, std::nullopt);
+  Extent &rows = problem.extents[getRowDim(problem)];
+  rows = {rows.at(m) * (rows.isDynamic() && mapping.slots ? mapping.slots
+                                                          : mapping.experts)};
+  return problem;
+}
+
+Problem mapped::getExpected(const Problem &problem, int64_t m) {
+  if (!problem.products)
+    return stack(problem, m);
+  Counts counts(problem, m);
+  return join(problem, counts, counts.getRows(), problem.extents[1].size);
+}
+
+static double estimateProducts(const Problem &problem, const Pipeline &p,
+                               const Gpu &gpu, int64_t m,
+                               const CostConstants &k) {
+  Counts counts(problem, std::max<int64_t>(m, 1));
+  double tiles = counts.countTiles(p.tile[0]), fewer = std::floor(tiles);
+  auto estimateWith = [&](double count) {
+    double rows = std::clamp(counts.getRows(), (count - 1) * p.tile[0] + 1,
+                             count * p.tile[0]);
+    Problem dense = join(problem, counts, rows,
+                         llvm::alignTo(problem.extents[1].size, p.tile[1]));
+    return getRules(problem, gpu)
+        .estimate(dense, p, reserve(problem, p, gpu), 1, k)
+        .front();
+  };
+  double time = estimateWith(fewer);
+  if (tiles > fewer)
+    time = std::lerp(time, estimateWith(fewer + 1), tiles - fewer);
+  // Weights that leave L2 first make room for rows, unless they are read again.
+  constexpr double streamingGain = 0.02, rereadTiles = 1.6;
+  if (p.eviction.streamLoads)
+    time *= tiles < rereadTiles ? 1 - streamingGain : 1 + streamingGain;
+  return time;
+}
+
+Times mapped::estimate(const Problem &problem, const Schedule &schedule,
+                       const Gpu &gpu, llvm::ArrayRef<int64_t> ms,
+                       const CostConstants &k, bool aligned) {
+  return llvm::map_to_vector(ms, [&](int64_t m) {
+    if (const auto *p = std::get_if<Pipeline>(&schedule))
+      return estimateProducts(problem, *p, gpu, m, k);
+    int64_t side = problem.gathersRows()
+                       ? std::get<Tiling>(schedule).getSide(getRowDim(problem))
+                       : 1;
+    return kiln::estimate(stack(problem, m * side), schedule, gpu, 1, k,
+                          aligned)
+        .front();
+  });
+}
