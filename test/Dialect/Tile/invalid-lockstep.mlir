@@ -29,7 +29,7 @@ tile.kernel @k attributes {threads = 256} {
   tile.roles {
     tile.role warpgroups 4 {
     ^bb0(%id: i32):
-      // expected-error @below {{expects parent op 'tile.kernel'}}
+      // expected-error @below {{requires all the threads of a kernel}}
       tile.free_stages
     }
     tile.role thread 1 {

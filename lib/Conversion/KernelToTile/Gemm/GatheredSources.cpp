@@ -54,8 +54,8 @@ public:
         gemm.b, slot.get(gemm.plan.stage.operands.front().buffer),
         kernel.getPointer(codes), kernel.getLeadingDimension(codes.buffer),
         first.to(64),
-        getRowNumbers(gemm, work, codes.buffer, threads, threadsOfLine),
-        rows, countWithin(k, first, elements));
+        getRowNumbers(gemm, work, codes.buffer, threads, threadsOfLine), rows,
+        countWithin(k, first, elements));
   }
 
 private:

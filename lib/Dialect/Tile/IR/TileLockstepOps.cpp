@@ -44,6 +44,8 @@ LogicalResult FillOp::verify() {
 LogicalResult FreeStagesOp::verify() {
   if (!(*this)->getParentOfType<KernelOp>().getOps<RingOp>().empty())
     return emitOpError("requires a kernel without rings");
+  if ((*this)->getParentOfType<RolesOp>())
+    return emitOpError("requires all the threads of a kernel");
   return success();
 }
 
