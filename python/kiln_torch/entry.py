@@ -182,7 +182,7 @@ class Entry:
             if tensors[index].dim() != len(buffers[index].shape):
                 # Without m, the others would seem wrong too.
                 check(index, m)
-            m = tensors[index].shape[axis] * buffers[index].divisor
+            m = tensors[index].shape[axis] // buffers[index].unit * buffers[index].divisor
         for index in range(len(tensors)):
             check(index, m)
         return m, device

@@ -40,8 +40,8 @@ struct Launch {
 struct Buffer {
   const char *place;
   const int64_t *shape;
-  int64_t rank, divisor, pad, elementBytes;
-  int32_t dtype;
+  int64_t rank, divisor, unit, pad, packing, elementBytes;
+  int32_t dtype, otherDtype;
   bool columnMajor, strided;
 
   int64_t getLeadingAxis() const {
@@ -111,7 +111,7 @@ struct Form {
   void assign(const Buffer &buffer, int64_t m) {
     shape.assign(buffer.shape, buffer.shape + buffer.rank);
     std::replace(shape.begin(), shape.end(), dynamicSize,
-                 ceilDiv(m, buffer.divisor));
+                 ceilDiv(m, buffer.divisor) * buffer.unit);
     strides.resize(buffer.rank);
     for (int64_t i = 0, step = 1, pad = buffer.pad; i < buffer.rank; ++i) {
       int64_t axis =
@@ -144,7 +144,8 @@ void check(const Tensor &tensor, const Buffer &buffer, Device device,
   require(read(shim::get_device_type, tensor, buffer) == device.type &&
               read(shim::get_device_index, tensor, buffer) == device.index,
           buffer, "is on the wrong device");
-  require(read(shim::get_dtype, tensor, buffer) == buffer.dtype, buffer,
+  int32_t dtype = read(shim::get_dtype, tensor, buffer);
+  require(dtype == buffer.dtype || dtype == buffer.otherDtype, buffer,
           "has the wrong type");
   require(read(shim::get_dim, tensor, buffer) == buffer.rank &&
               std::equal(form.shape.begin(), form.shape.end(),
@@ -185,7 +186,8 @@ int64_t inferRows(const Entry &entry, const std::vector<Tensor> &tensors) {
   const Tensor &tensor = tensors[entry.rowsBuffer];
   require(read(shim::get_dim, tensor, buffer) == buffer.rank, buffer,
           "has the wrong shape");
-  return read(shim::get_sizes, tensor, buffer)[entry.rowsAxis] * buffer.divisor;
+  return read(shim::get_sizes, tensor, buffer)[entry.rowsAxis] / buffer.unit *
+         buffer.divisor;
 }
 
 /// PyTorch gives a thread, such as autograd's, its context only at the thread's
@@ -281,7 +283,7 @@ void run(uint64_t *stack, uint64_t numArguments, uint64_t numResults) {
       check(tensors[i], buffer, device, form);
     pointers[i] = read(shim::get_data_ptr, tensors[i], buffer);
     if (buffer.strided)
-      sizes.push_back(form.strides[buffer.getLeadingAxis()]);
+      sizes.push_back(form.strides[buffer.getLeadingAxis()] * buffer.packing);
     if (entry.simulator)
       staged.push_back(form.getLines(buffer, pointers[i]));
   }

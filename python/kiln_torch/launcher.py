@@ -35,9 +35,12 @@ class NativeBuffer(ctypes.Structure):
         ("shape", POINTER(c_int64)),
         ("rank", c_int64),
         ("divisor", c_int64),
+        ("unit", c_int64),
         ("pad", c_int64),
+        ("packing", c_int64),
         ("element_bytes", c_int64),
         ("dtype", c_int32),
+        ("other_dtype", c_int32),
         ("column_major", c_bool),
         ("strided", c_bool),
     )
@@ -67,6 +70,8 @@ class NativeEntry(ctypes.Structure):
 # A symbol is also looked for in the libraries that this one needs.
 _pytorch = ctypes.CDLL(torch._C.__file__)
 _entries: list[NativeEntry] = []
+# From c10::ScalarType, whose numbers are saved in files and so never change.
+_NEWEST_DTYPES = {torch.float8_e8m0fnu: 44, torch.float4_e2m1fn_x2: 45}
 
 
 def find_symbol(library: ctypes.CDLL, name: str) -> int | None:
@@ -99,15 +104,25 @@ def get_library() -> ctypes.CDLL:
     return library
 
 
+def find_dtype(dtype: torch.dtype) -> int:
+    """Its number in PyTorch's C interface, which has no function for the newest types."""
+    if dtype in _NEWEST_DTYPES:
+        return _NEWEST_DTYPES[dtype]
+    return int(_pytorch[str(dtype).replace("torch.", "aoti_torch_dtype_")]())
+
+
 def describe(place: str, buffer: Buffer) -> NativeBuffer:
     return NativeBuffer(
         place=place.encode(),
         shape=(c_int64 * len(buffer.shape))(*buffer.shape),
         rank=len(buffer.shape),
         divisor=buffer.divisor,
+        unit=buffer.unit,
         pad=buffer.leading_multiple,
+        packing=buffer.packing,
         element_bytes=buffer.dtype.itemsize,
-        dtype=_pytorch[str(buffer.dtype).replace("torch.", "aoti_torch_dtype_")](),
+        dtype=find_dtype(buffer.dtype),
+        other_dtype=find_dtype(buffer.other_dtype or buffer.dtype),
         column_major=buffer.column_major,
         strided=buffer.strided,
     )

@@ -4,6 +4,7 @@ These rules serve tracing, and say in full why a call was refused. launcher.cpp 
 real calls, and a test holds the two together.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,9 +18,16 @@ DTYPES = {
     "bf16": torch.bfloat16,
     "f8E4M3FN": torch.float8_e4m3fn,
     "f8E5M2": torch.float8_e5m2,
+    "f8E8M0FNU": torch.float8_e8m0fnu,
+    "f4E2M1FN": torch.uint8,
+    "ui4": torch.uint8,
+    "i8": torch.int8,
     "i32": torch.int32,
     "i64": torch.int64,
 }
+# Libraries differ in how they type these bytes, so either is taken.
+OTHER_DTYPES = {"f8E8M0FNU": torch.uint8, "f4E2M1FN": torch.float4_e2m1fn_x2}
+PACKED = ("f4E2M1FN", "ui4")
 DYNAMIC = -1
 
 # Under torch.compile these hold symbolic integers, so nothing here may hash or convert them.
@@ -36,7 +44,10 @@ def ceil_div(size: int, divisor: int) -> int:
 
 @dataclass(frozen=True)
 class Buffer:
-    """An argument or a result. Where `shape` has -1, the size is ceil(m / divisor)."""
+    """An argument or a result. Where `shape` has -1, the size is ceil(m / divisor) * unit.
+
+    Elements of 4 bits are counted in bytes, and swizzled scales with their padding.
+    """
 
     name: str
     dtype: torch.dtype
@@ -46,22 +57,41 @@ class Buffer:
     pad: int
     strided: bool
     leading_alignment: int
+    unit: int = 1
+    # The program's elements in one of the tensor's.
+    packing: int = 1
+    other_dtype: torch.dtype | None = None
 
     @staticmethod
     def parse(fields: dict[str, Any]) -> "Buffer":
+        shape, divisor, unit = list(fields["shape"]), fields["divisor"], 1
+        column_major = fields["layout"] == "col_major"
+        packing = 2 if fields["type"] in PACKED else 1
+        along, across = (-2, -1) if column_major else (-1, -2)
+        # Along each axis, so many elements take so many places.
+        groups = [(along, 4, 4), (across, 128, 128)] if fields.get("swizzled") else []
+        for axis, elements, places in groups or [(along, packing, 1)]:
+            if shape[axis] == DYNAMIC:
+                divisor, unit = divisor * elements, places
+            else:
+                shape[axis] = ceil_div(shape[axis], elements) * places
         return Buffer(
             name=fields["name"],
             dtype=DTYPES[fields["type"]],
-            shape=tuple(fields["shape"]),
-            divisor=fields["divisor"],
-            column_major=fields["layout"] == "col_major",
-            pad=fields["pad"],
+            shape=tuple(shape),
+            divisor=divisor,
+            column_major=column_major,
+            pad=math.lcm(fields["pad"], packing) // packing,
             strided=fields["strided"],
             leading_alignment=fields["leading_alignment"],
+            unit=unit,
+            packing=packing,
+            other_dtype=OTHER_DTYPES.get(fields["type"]),
         )
 
     def shape_at(self, m: int) -> Sizes:
-        return tuple(ceil_div(m, self.divisor) if size == DYNAMIC else size for size in self.shape)
+        dynamic = ceil_div(m, self.divisor) * self.unit
+        return tuple(dynamic if size == DYNAMIC else size for size in self.shape)
 
     def strides_at(self, m: int) -> Sizes:
         """The tightest that the layout allows."""
@@ -92,7 +122,7 @@ class Buffer:
     def find_fault(self, tensor: Tensor, m: int) -> str | None:
         if tensor.layout != torch.strided:
             return f"has layout {tensor.layout}, but must be dense"
-        if tensor.dtype != self.dtype:
+        if tensor.dtype not in (self.dtype, self.other_dtype):
             return f"has type {tensor.dtype}, but must have {self.dtype}"
         shape, strides = self.shape_at(m), self.strides_at(m)
         if tuple(tensor.shape) != shape:

@@ -24,3 +24,11 @@ func.func @whole(%x: !x) -> (!q, tensor<1x1xf32>) {
   %q, %s = kernel.quantize %x block(all, all) : (!x) -> (!q, tensor<1x1xf32>)
   return %q, %s : !q, tensor<1x1xf32>
 }
+
+!fp4 = tensor<?x256xf4E2M1FN>
+!mx = tensor<?x8xf8E8M0FNU>
+func.func @from_mxfp4(%s: !mx {kernel.layout = #kernel.layout<row_major, swizzled>}, %q: !fp4 {kernel.layout = #view})
+    -> !x {
+  %x = kernel.dequantize %q, %s block(1, 32) : (!fp4, !mx) -> !x
+  return %x : !x
+}

@@ -15,7 +15,7 @@ import unittest
 from pathlib import Path
 
 import torch
-from common import MANIFEST, SIMULATED, CallsCase, kernels, make, make_weight, needs_gpu
+from common import DEVICE, MANIFEST, SIMULATED, CallsCase, kernels, make, make_weight, needs_gpu
 from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 
@@ -133,6 +133,19 @@ class OnFakeTensors(Forms, unittest.TestCase):
 
 
 class Calls(Forms, CallsCase):
+    def test_narrow_types_are_bytes(self):
+        # Each row's codes are 1.0 and -6.0 in turn, in the first half of a wider buffer.
+        q = torch.full((33, 256), 0xF2, dtype=torch.uint8, device=DEVICE)[:, :128]
+        s = torch.full((128, 8), 127, dtype=torch.uint8, device=DEVICE)
+        s.view(-1)[512 + 4 + 1] = 130  # Scale 5 of row 32.
+        expected = torch.tensor([1.0, -6.0], device=DEVICE).repeat(33, 128).bfloat16()
+        expected[32, 160:192] *= 8
+        typed = s.view(torch.float8_e8m0fnu), q.view(torch.float4_e2m1fn_x2)
+        for arguments in ((s, q), typed):
+            self.assertTrue(torch.equal(kernels.from_mxfp4(*arguments), expected))
+        with self.assertRaisesRegex(KilnError, r"'s' has shape \(33, 8\), but must have \(128, 8"):
+            kernels.from_mxfp4(s[:33], q)
+
     def test_a_view_is_normed_in_place(self):
         joined, w = make(37, 512), make_weight()
         before, half = joined.clone(), joined[:, 256:]
