@@ -78,6 +78,11 @@ static std::string chooseLayout(const Variable &variable, Dice &dice) {
   if (variable.isAligned && leading != ", strided" &&
       (!leading.empty() || ShapedType::isDynamic(length) || length % 16))
     leading = ", pad = 16";
+  if (variable.isAligned && leading == ", pad = 16" &&
+      findElementInfo(variable.type.element)->bits < 8)
+    leading = ", pad = 32";
+  if (variable.type.element == "f8E8M0FNU" && dice.chance(30))
+    leading = ", swizzled";
   if (!columnMajor && leading.empty())
     return "";
   return formatv("kernel.layout = #kernel.layout<{0}{1}>",
@@ -90,8 +95,10 @@ static std::string declare(const Variable &variable, StringRef attributes) {
 }
 
 static bool haveSameSize(const ValueType &a, const ValueType &b) {
-  return a.hasShapeOf(b) && a.isCodes() == b.isCodes() &&
-         (a.element == "f32") == (b.element == "f32");
+  // Only E8M0 is ever swizzled here, and a result takes its argument's layout.
+  return a.hasShapeOf(b) &&
+         (a.element == "f8E8M0FNU") == (b.element == "f8E8M0FNU") &&
+         findElementInfo(a.element)->bits == findElementInfo(b.element)->bits;
 }
 
 std::string FunctionWriter::finish(StringRef name, Dice &dice) {

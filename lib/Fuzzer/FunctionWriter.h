@@ -4,6 +4,7 @@
 #define KILN_LIB_TESTING_FUNCTIONWRITER_H
 
 #include "Dice.h"
+#include "kiln/Support/ElementType.h"
 #include "llvm/ADT/SmallVector.h"
 #include "llvm/ADT/StringRef.h"
 
@@ -26,7 +27,11 @@ struct ValueType {
   int64_t columns() const { return shape.back(); }
   std::string str() const;
   bool isStatic() const;
-  bool isCodes() const { return element.starts_with("f8"); }
+  /// Codes, or narrow scales.
+  bool isCodes() const {
+    const ElementInfo *info = findElementInfo(element);
+    return info && info->isNarrow();
+  }
   /// Whether it is a tensor that ops can compute on.
   bool isFloats() const {
     return !shape.empty() && !isCodes() && element != "i1";

@@ -277,6 +277,72 @@ private:
     return {codes, operand(scalesOf(type, block).with(scaleType()), 60)};
   }
 
+  /// The element types and the block of a format of any kind.
+  struct Format {
+    StringRef code, scale, zero;
+    bool hasGlobal;
+    Block block;
+  };
+
+  /// Of a tensor of `type`, with groups mostly along `dim`.
+  Format chooseFormat(const ValueType &type, int dim) {
+    Format format = {
+        dice.pick<StringRef>(
+            {"ui4", "ui4", "f4E2M1FN", "f4E2M1FN", "i8", "f8E4M3FN", "f8E5M2"}),
+        dice.pick<StringRef>({"bf16", "f16", "f32", "f8E4M3FN", "f8E8M0FNU"}),
+        dice.pick<StringRef>({"", "", "ui4", "i8"}), dice.chance(30),
+        Block{dice.pick<int64_t>({1, 1, 1, 1, 1, 16, 128, kAll}),
+              dice.pick<int64_t>({16, 32, 32, 64, 128, 96, 256, 1, kAll})}};
+    if (format.code.starts_with("f"))
+      format.zero = "";
+    bool isMatrix = type.shape.size() == 2;
+    dim = isMatrix && dice.chance(15) ? 1 - dim : dim;
+    Block &block = format.block;
+    if (!isMatrix || !Block::mayBeRagged(block.columns))
+      block.rows = 1;
+    if (int64_t extent = type.shape.end()[dim - 2];
+        !Block::mayBeRagged(block.columns) &&
+        (extent == kDynamic || extent % block.columns != 0))
+      block.columns = 32;
+    block = dim == 0 ? block.transposed() : block;
+    return format;
+  }
+
+  /// `parts` are the codes, the scales and any zero points.
+  Variable *dequantize(const Format &kind, FunctionWriter::Variables parts,
+                       StringRef element) {
+    std::string syntax = "kernel.dequantize $0, $1 ";
+    syntax += parts.size() > 2 ? "zero($2) " : "";
+    if (kind.hasGlobal) {
+      syntax += "global($" + std::to_string(parts.size()) + ") ";
+      parts.push_back(operand({{1, 1}, scaleType()}));
+    }
+    return writer.addOp(syntax + format(kind.block), parts,
+                        parts[0]->type.with(element))[0];
+  }
+
+  /// A tensor of `type` from arguments in some format. A weight's codes mostly
+  /// suit the tensor cores.
+  Variable *decodedOperand(const ValueType &type, bool isWeight) {
+    Format kind = chooseFormat(type, isWeight ? 0 : 1);
+    ValueType scales = scalesOf(type, kind.block);
+    FunctionWriter::Variables parts{writer.addArgument(type.with(kind.code))};
+    if (isWeight && dice.chance(85))
+      align(parts[0], false);
+    parts.push_back(kind.scale.starts_with("f8")
+                        ? writer.addArgument(scales.with(kind.scale))
+                        : operand(scales.with(kind.scale)));
+    if (!kind.zero.empty())
+      parts.push_back(writer.addArgument(scales.with(kind.zero)));
+    return dequantize(kind, parts, type.element);
+  }
+
+  /// The right operand of a product in 16 bits.
+  Variable *halfWeight(const ValueType &type) {
+    return dice.chance(25) ? decodedOperand(type, /*isWeight=*/true)
+                           : align(operand(type), false);
+  }
+
   Variable *quantizeStatic(Variable *x, StringRef element) {
     std::string syntax = "kernel.quantize_static $0, $1";
     maybe(syntax, 50, {"formula(reciprocal)"});
@@ -345,7 +411,7 @@ private:
     if (roll < 20)
       return staticColumns && addNorm(x, /*backward=*/false);
     if (roll < 45)
-      return options.fp8 && addQuantizer(x);
+      return addQuantizer(x);
     if (roll < 58) {
       Variable *up = partner(vary(x->type));
       std::string syntax = "kernel.gated_act $0, $1" + activation();
@@ -472,7 +538,52 @@ private:
     return keep(writer.addOp(name + clauses, operands, results)[0]);
   }
 
+  bool addNarrowQuantizer(Variable *x) {
+    if (x->type.divisor == 1 && dice.chance(20))
+      return keep(
+          elementwise("arith.addf $0, $1",
+                      {x, decodedOperand(x->type, /*isWeight=*/false)}));
+    Format kind = chooseFormat(x->type, 1);
+    bool isInteger = !kind.code.starts_with("f");
+    bool isWhole = kind.block == Block{kAll, kAll};
+    if (isInteger && kind.scale == "f8E8M0FNU")
+      kind.scale = "bf16";
+    bool isPower = kind.scale == "f8E8M0FNU" ||
+                   (!isInteger && kind.scale == "f32" && dice.chance(40));
+    bool isRounded = !isPower && kind.scale != "f32";
+
+    std::string syntax = "kernel.quantize $0 " + format(kind.block);
+    maybe(syntax, isPower ? 100 : 0,
+          {"pow2", "pow2 inverse_max", "pow2(floor)", "pow2(floor)",
+           "pow2(even)", "pow2(even_e2m1)"});
+    maybe(syntax, isPower ? 0 : 70,
+          {"formula(divide)", "formula(reciprocal) inverse_max",
+           "formula(divide) scale_rounding(bf16)"});
+    maybe(syntax, 15, {"floor(1.0e-12)", "floor(0.5)", "cap(2.0)"});
+    maybe(syntax, isRounded ? 20 : 0, {"min_scale(0.015625)"});
+    maybe(syntax, isInteger ? 40 : 0, {"round_steps"});
+    FunctionWriter::Variables operands{x};
+    if (kind.hasGlobal && isRounded && !isWhole) {
+      maybe(syntax, 100, {"global($1)", "global($1) inverse_global"});
+      operands.push_back(operand({{1, 1}, scaleType()}));
+    }
+    ValueType scales = scalesOf(x->type, kind.block);
+    SmallVector<ValueType> types{x->type.with(kind.code),
+                                 scales.with(kind.scale)};
+    if (!kind.zero.empty() && !isWhole)
+      types.push_back(scales.with(kind.code == "i8" ? kind.code : kind.zero));
+    FunctionWriter::Variables parts = writer.addOp(syntax, operands, types);
+    if (x->type.shape.size() == 2 && dice.chance(15)) {
+      for (Variable *&part : parts)
+        part = transpose(part);
+      kind.block = kind.block.transposed();
+    }
+    return dice.chance(70) || keep(dequantize(kind, parts, floatType()));
+  }
+
   bool addQuantizer(Variable *x) {
+    if (dice.chance(40))
+      return addNarrowQuantizer(x);
     if (dice.chance(15)) {
       Variable *q = quantizeStatic(x, codeType());
       return dice.chance(70) || keep(cast(q, floatType()));
@@ -573,8 +684,8 @@ private:
       return scaledProduct(a, left, quantize(w, right), right);
     }
     x = half(x);
-    Variable *w = operand({{depth, width}, x->type.element});
-    return keep(writer.addOp("kernel.matmul $0, $1", {x, align(w, false)},
+    Variable *w = halfWeight({{depth, width}, x->type.element});
+    return keep(writer.addOp("kernel.matmul $0, $1", {x, w},
                              vary(x->type.withColumns(width)))[0]) &&
            (!dice.chance(25) || addGradient(x));
   }
@@ -607,7 +718,7 @@ private:
     for (const ValueType &type : weights) {
       syntax += ", $" + std::to_string(operands.size());
       if (!dice.chance(percentQuantized)) {
-        operands.push_back(align(operand(type), false));
+        operands.push_back(halfWeight(type));
         continue;
       }
       quantized = true;

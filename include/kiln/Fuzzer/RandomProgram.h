@@ -12,6 +12,7 @@ namespace kiln::fuzzer {
 struct GeneratorOptions {
   bool products = true;
   bool training = true;
+  /// Whether products may be in FP8.
   bool fp8 = true;
   /// The share of programs that have a run-time size.
   int percentDynamic = 80;
