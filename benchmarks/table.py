@@ -26,6 +26,7 @@ SECTIONS = {
     "norm": ("RMSNorm", "shape"),
     "quant": ("The blockwise quantizers on M x 4096", "quantizer / M"),
     "fused": ("Quantization fused into its producer", "entry / shape"),
+    "narrow": ("The narrow formats' quantizers on 32768 x 4096", "entry"),
     "training": ("Training", "work"),
     "unseen-block": ("The FP8 block at further models' sizes", "model / M"),
     "unseen-swiglu": ("SwiGLU in bf16 at further models' sizes", "model / M"),
@@ -130,6 +131,13 @@ def fused_rows() -> Iterator[Row]:
         targets = memory_targets(element_bytes * m * n)
         targets += (Target(COMPILE, speedup),) if speedup else ()
         yield Row("fused", f"{entry}/{m}x{n}", entry, program, entry, m, (STREAM, COMPILE), targets)
+
+
+def narrow_rows() -> Iterator[Row]:
+    program, targets = Program("benchmarks/programs/quantizers.mlir"), (Target(STREAM, 0.95),)
+    for name in ("mxfp8", "mxfp4", "nvfp4", "int4"):
+        for entry in (name, f"norm_{name}"):
+            yield Row("narrow", entry, "narrow", program, entry, 32768, (STREAM,), targets)
 
 
 def block_rows() -> Iterator[Row]:
@@ -261,6 +269,7 @@ ROWS = (
     *norm_rows(),
     *quantizer_rows(),
     *fused_rows(),
+    *narrow_rows(),
     *block_rows(),
     *model_rows(),
     *swiglu_rows(),

@@ -1,6 +1,7 @@
 """For each kind of row: its inputs, how each contender is called, and the right result."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+import formats
 import peers
 import recipes
 from kiln_torch import Bundle
@@ -151,6 +153,25 @@ def norm_quant(row: Row, bundle: Bundle) -> Workload:
         tolerance=REQUANTIZED,
         traffic=3 * m * n + 4 * m * n // BLOCK,
         decode=by_groups,
+    ).with_floor()
+
+
+def narrow(row: Row, bundle: Bundle) -> Workload:
+    entry, m, name = bundle[row.entry], row.m, row.entry.removeprefix("norm_")
+    n, has_norm = entry.arguments[0].shape[1], name != row.entry
+    g = torch.full((1, 1), 2.0**-7, device="cuda")
+    inverse = [1 / g] if name == "nvfp4" else []
+
+    def reference(x: Tensor, *w: Tensor) -> Tensor:
+        return formats.round_trip(name, recipes.rms_norm(x, w[0], 1e-6) if w else x, g)
+
+    return Workload(
+        make=lambda: (normal(m, n), normal(n)) if has_norm else (normal(m, n),),
+        contenders={KILN: lambda *inputs: entry(*inputs, *inverse)},
+        reference=reference,
+        tolerance=REQUANTIZED if has_norm else ROUNDING,
+        traffic=2 * m * n + sum(math.prod(r.shape_at(m)) * r.dtype.itemsize for r in entry.results),
+        decode=lambda results: formats.widen(name, results[0], results[1], g),
     ).with_floor()
 
 

@@ -105,3 +105,9 @@ program gradients test/Run/gradients.mlir
 for entry in no_weight frozen_weight shared_bias; do
   check "$entry" 67
 done
+
+program formats test/gpu/Inputs/formats.mlir
+for entry in mxfp8 norm_mxfp4 gate_nvfp4 linear_nvfp4 int4 int4_zeros int4_down_columns \
+  widen_int4 widen_nvfp4 widen_mxfp8; do
+  check "$entry" 133
+done
