@@ -2,10 +2,13 @@
 
 #include "kiln/Runner/Trace.h"
 
+#include "kiln/Dialect/Kernel/Analysis/Launches.h"
 #include "kiln/Dialect/Kernel/Analysis/Plan.h"
 #include "kiln/Dialect/Kernel/IR/Signature.h"
 #include "kiln/Dialect/Kernel/Transforms/Passes.h"
+#include "kiln/Frontend/Passes.h"
 #include "mlir/IR/AttrTypeSubElements.h"
+#include "mlir/IR/IRMapping.h"
 #include "mlir/Pass/PassManager.h"
 
 using namespace mlir;
@@ -25,8 +28,17 @@ static Operation *getOrigin(Operation *op) {
             : nullptr;
 }
 
-/// Looks through fusions and copies, to an op's result or the entry's argument.
-static Value findSource(Value value) {
+/// The program's `experts` that maps that op, if one does.
+static Operation *getWithin(Operation *op) {
+  auto loc = dyn_cast<OpaqueLoc>(op->getLoc());
+  return loc ? OpaqueLoc::getUnderlyingLocationOrNull<Operation *>(
+                   loc.getFallbackLocation())
+             : nullptr;
+}
+
+/// Looks through fusions and copies, to an op's result or a function's
+/// argument.
+static Value findLocalSource(Value value) {
   while (true) {
     Operation *op = value.getDefiningOp();
     if (auto fusion = dyn_cast_if_present<FusionOp>(op))
@@ -46,14 +58,52 @@ namespace {
 class Matcher {
 public:
   Matcher(func::FuncOp entry, func::FuncOp fused) : entry(entry) {
-    fused.walk([&](GatedActOp op) { activations[getOrigin(op)] = op; });
+    auto note = [&](GatedActOp op) {
+      activations[{getOrigin(op), getWithin(op)}] = op;
+    };
+    fused.walk(note);
+    for (auto map : fused.getOps<MapOp>()) {
+      map.getFunction().walk(note);
+      inputs.map(map.getFunction().getArguments(), map.getInputs());
+    }
   }
 
-  std::optional<Point> match(Value stored) {
-    Value source = findSource(stored);
-    if (auto argument = dyn_cast<BlockArgument>(source))
-      return Point{entry.getArgument(argument.getArgNumber())};
-    auto result = cast<OpResult>(source);
+  /// `stored` is a result of the launch's fusion.
+  std::optional<Point> match(Launch launch, Value stored) {
+    if (launch.map && launch.map.getCounts() &&
+        launch.resolve(stored) != stored)
+      return Point{getOrigin(launch.map)->getResult(0)};
+    Value source = findLocalSource(stored);
+    if (auto argument = dyn_cast<BlockArgument>(source)) {
+      if (launch.map)
+        return std::nullopt;
+      // The reference never holds all experts' tensors at once.
+      Value own = entry.getArgument(argument.getArgNumber());
+      bool isStacked = llvm::any_of(own.getUses(), [](OpOperand &use) {
+        auto experts = dyn_cast<ExpertsOp>(use.getOwner());
+        return experts && llvm::is_contained(experts.getExpertOperands(), &use);
+      });
+      return isStacked ? std::nullopt : std::optional(Point{own});
+    }
+    std::optional<Point> point =
+        matchResult(cast<OpResult>(source), getElementTypeOrSelf(stored));
+    Operation *within = getWithin(source.getDefiningOp());
+    if (!point || !within)
+      return point;
+    point->within = within;
+    point->isShared = !launch.map;
+    auto type = cast<ShapedType>(point->value.getType());
+    return ExpertsOp::isRows(type) && type.getRank() == 2 ? point
+                                                          : std::nullopt;
+  }
+
+private:
+  /// Also looks from a mapped function to its caller.
+  Value findSource(Value value) const {
+    return findLocalSource(inputs.lookupOrDefault(findLocalSource(value)));
+  }
+
+  std::optional<Point> matchResult(OpResult result, Type storedType) const {
     Operation *op = result.getOwner(), *origin = getOrigin(op);
     if (!origin)
       return std::nullopt;
@@ -64,21 +114,19 @@ public:
     if (op->getName() == origin->getName() || isa<QuantizeByOp>(op)) {
       // Zero points of ui4 pass through a buffer of i8.
       Value own = origin->getResult(result.getResultNumber());
-      return getElementTypeOrSelf(own) == getElementTypeOrSelf(stored)
-                 ? std::optional(Point{own})
-                 : std::nullopt;
+      return getElementTypeOrSelf(own) == storedType ? std::optional(Point{own})
+                                                     : std::nullopt;
     }
-    // The last step of a weight's gradient.
-    if (isa<SumRowsOp>(op))
+    // The last step of a weight's gradient, or of a mixture.
+    if (isa<SumRowsOp, CombineOp>(op))
       return Point{origin->getResults().back()};
     return std::nullopt;
   }
 
-private:
   /// The parts of a gated MLP are told apart by how they meet its activation.
   std::optional<Step> matchStep(GatedMlpOp mlp, OpResult result) const {
-    GatedActOp activation = activations.lookup(mlp);
     Operation *op = result.getOwner();
+    GatedActOp activation = activations.lookup({mlp, getWithin(op)});
     if (!activation)
       return std::nullopt;
     if (op == activation)
@@ -96,7 +144,8 @@ private:
   }
 
   func::FuncOp entry;
-  DenseMap<Operation *, GatedActOp> activations;
+  DenseMap<std::pair<Operation *, Operation *>, GatedActOp> activations;
+  IRMapping inputs;
 };
 } // namespace
 
@@ -123,20 +172,29 @@ Trace::Trace(func::FuncOp entry, func::FuncOp fused)
       firstWorkspaceBuffer(entry.getNumArguments() + entry.getNumResults()) {
   Matcher matcher(entry, fused);
   int64_t nextWorkspaceBuffer = firstWorkspaceBuffer;
-  for (auto [launch, fusion] : llvm::enumerate(fused.getOps<FusionOp>())) {
-    for (auto [buffer, yielded] :
-         llvm::zip(fusion.getResults(),
-                   fusion.getBody()->getTerminator()->getOperands())) {
+  DenseSet<Value> tables;
+  for (auto [number, launch] : llvm::enumerate(listLaunches(fused))) {
+    if (MapOp map = launch.map ? launch.map : launch.sorts)
+      for (Value table : map.getTables())
+        if (tables.insert(table).second)
+          stores.push_back({int64_t(number), nextWorkspaceBuffer++,
+                            cast<RankedTensorType>(table.getType())});
+    if (!launch.fusion)
+      continue;
+    for (auto [own, yielded] :
+         llvm::zip(launch.fusion.getResults(),
+                   launch.fusion.getBody()->getTerminator()->getOperands())) {
+      Value buffer = launch.resolve(own);
       auto returned = llvm::find_if(buffer.getUses(), [](OpOperand &use) {
         return isa<func::ReturnOp>(use.getOwner());
       });
       stores.push_back(
-          {int64_t(launch),
+          {int64_t(number),
            returned == buffer.use_end()
                ? nextWorkspaceBuffer++
                : entry.getNumArguments() + returned->getOperandNumber(),
            cast<RankedTensorType>(buffer.getType()),
-           getBufferLayout(buffer).columnMajor, matcher.match(buffer),
+           getBufferLayout(buffer).columnMajor, matcher.match(launch, own),
            isReadInItsLaunch(yielded), getBufferLayout(buffer).swizzled});
     }
   }
@@ -146,7 +204,8 @@ std::vector<runtime::Watch> Trace::getWatches(int64_t m) const {
   std::vector<runtime::Watch> watches;
   for (const Store &store : stores) {
     runtime::Shape shape(store.type.getShape());
-    llvm::replace(shape, ShapedType::kDynamic, int64_t(0));
+    // Of a buffer that is not judged, its start shows whose place it takes.
+    llvm::replace(shape, ShapedType::kDynamic, std::min<int64_t>(m, 1));
     watches.push_back({store.launch, store.buffer,
                        reference::getElementType(store.type),
                        store.point ? store.point->getShape(sizes, m) : shape,
@@ -175,6 +234,23 @@ Trace::check(const reference::Call &call, const runtime::RunResult &run) const {
   return comparisons;
 }
 
+/// Gives each `experts` a copy of its function, whose ops have both their own
+/// origin and that of the `experts`.
+static void traceMappedFunctions(ModuleOp module) {
+  SymbolTable symbols(module);
+  for (func::FuncOp entry : getEntries(module)) {
+    for (auto experts : entry.getOps<ExpertsOp>()) {
+      Operation *within = getOrigin(experts);
+      func::FuncOp function = cast<ExpertsOp>(within).getFunction();
+      func::FuncOp copy = function.clone();
+      for (auto [op, same] : llvm::zip_equal(function.front(), copy.front()))
+        same.setLoc(OpaqueLoc::get(&op, OpaqueLoc::get(within, op.getLoc())));
+      experts.setCallee(symbols.insert(copy));
+    }
+  }
+  eraseUnmappedFunctions(module);
+}
+
 FailureOr<FusedProgram> FusedProgram::get(ModuleOp program,
                                           const LoweringOptions &options) {
   FusedProgram fused{program.clone(), {}};
@@ -183,6 +259,7 @@ FailureOr<FusedProgram> FusedProgram::get(ModuleOp program,
   for (auto [entry, copy] : llvm::zip_equal(entries, copies))
     for (auto [op, same] : llvm::zip_equal(entry.front(), copy.front()))
       same.setLoc(OpaqueLoc::get(&op, op.getLoc()));
+  traceMappedFunctions(*fused.module);
 
   PassManager passes(program.getContext());
   buildFusePipeline(passes, {.target = options.target, .merge = options.fuse});
@@ -193,7 +270,8 @@ FailureOr<FusedProgram> FusedProgram::get(ModuleOp program,
 
   AttrTypeReplacer restorer;
   restorer.addReplacement([](OpaqueLoc loc) -> Attribute {
-    return LocationAttr(loc.getFallbackLocation());
+    auto inner = dyn_cast<OpaqueLoc>(loc.getFallbackLocation());
+    return LocationAttr((inner ? inner : loc).getFallbackLocation());
   });
   restorer.recursivelyReplaceElementsIn(*fused.module, /*replaceAttrs=*/false,
                                         /*replaceLocs=*/true);

@@ -27,7 +27,7 @@ public:
     mlir::RankedTensorType type;
     bool columnMajor = false;
     /// What it holds. The program has no name for a partial sum.
-    std::optional<reference::Point> point;
+    std::optional<reference::Point> point = {};
     bool isReadInItsLaunch = false;
     bool swizzled = false;
   };
