@@ -19,6 +19,9 @@
 !share = tensor<1x2048xf32, #tile.layout<[], [block(2 by 1), thread(128 by 1), reg(8)]>>
 !pairs = tensor<1x32xf32, #tile.layout<[], [reg(4), thread(4 by 1), reg(2)]>>
 !runs = tensor<1x32xf32, #tile.layout<[], [thread(4 by 1), reg(8)]>>
+!scores = tensor<4x64xf32, #tile.layout<[thread(4 by 32)], [thread(32 by 1), reg(2)]>>
+!chosen = tensor<4x4xi32, #tile.layout<[thread(4 by 32)], [thread(4 by 1)]>>
+!slots = tensor<4x4xf32, #tile.layout<[thread(4 by 32)], [thread(4 by 1)]>>
 !sums = tensor<64x64xf32, #tile.layout<[thread(4 by 32), reg(2), thread(8 by 4)], [reg(8), thread(4 by 1), reg(2)]>>
 !rounded = tensor<64x64xbf16, #tile.layout<[thread(4 by 32), reg(2), thread(8 by 4)], [reg(8), thread(4 by 1), reg(2)]>>
 !lhs = tensor<64x8xi32, #tile.layout<[thread(4 by 32), reg(2), thread(8 by 4)], [reg(2), thread(4 by 1)]>>
@@ -69,6 +72,11 @@ tile.kernel @registers attributes {cluster = 2 : i64, empty_maps, planned_bytes 
   %pairs = tile.undefined : !pairs
   // CHECK: tile.convert_layout %{{.+}}
   %runs = tile.convert_layout %pairs : !pairs to !runs
+  %scores = tile.undefined : !scores
+  // CHECK: tile.top_k %{{.+}} {columns = 60 : i64, count = 3 : i64, groups = 6 : i64, keep = 2 : i64}
+  %chosen, %largest = tile.top_k %scores {columns = 60 : i64, count = 3 : i64, groups = 6 : i64, keep = 2 : i64} : !scores to !chosen, !slots
+  // CHECK: tile.take %{{.+}}[%{{.+}}]
+  %taken = tile.take %scores[%chosen] : !scores, !chosen to !slots
   // CHECK: tile.saturate %{{.+}}
   %codes = tile.saturate %second : !row to !codes
   %halves = arith.truncf %second : !row to !bf16
