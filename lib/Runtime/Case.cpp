@@ -138,7 +138,7 @@ Error Case::checkSteps(const Device &device, const Entry &called,
     watch.swizzled = order.consume_back(".swizzled");
     watch.type = tensor.getElementType();
     watch.shape = Shape(tensor.getShape());
-    watch.columnMajor = order == "col_major" && watch.shape.size() == 2;
+    watch.columnMajor = order == "col_major" && watch.shape.size() >= 2;
     watch.replacement = &tensor;
     if (!to_integer(launch, watch.launch) ||
         !to_integer(buffer, watch.buffer) || nameStep(watch) != name)

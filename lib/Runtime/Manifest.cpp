@@ -35,13 +35,6 @@ Placement BufferInfo::getPlacement(int64_t m, int64_t extraStride) const {
   return Placement::get(type, getShape(m), aligned, extraStride);
 }
 
-int64_t EntryInfo::getTraffic(int64_t m) const {
-  int64_t bytes = 0;
-  for (const BufferInfo &buffer : buffers)
-    bytes += product_of(buffer.getShape(m)) * getInfo(buffer.type).bits / 8;
-  return bytes;
-}
-
 static bool reject(json::Path path, StringLiteral reason) {
   path.report(reason);
   return false;
@@ -119,7 +112,71 @@ bool fromJSON(Json value, ListedBuffer &result, json::Path path) {
   return true;
 }
 
+/// `experts`, before it is checked against the buffers.
+struct ListedExperts {
+  ExpertsInfo info;
+};
+
+bool fromJSON(Json value, ListedExperts &result, json::Path path) {
+  constexpr int64_t kMostExperts = 1 << 24, kMostSlots = 1024;
+  constexpr StringLiteral kSources[] = {"", "ids", "counts", "logits", "rows"};
+  Integer count, first, choices, slots, tokens, divisor, argument{0};
+  std::vector<Integer> tensors, slabs;
+  std::string source;
+  double flops = 0;
+  JsonMapper object(value, path);
+  if (!object || !object.map("count", count) || !object.map("first", first) ||
+      !object.map("choices", choices) || !object.map("slots", slots) ||
+      !object.map("tokens", tokens) || !object.map("divisor", divisor) ||
+      !object.mapOptional("source", source) ||
+      !object.mapOptional("argument", argument) ||
+      !object.map("tensors", tensors) || !object.map("slabs", slabs) ||
+      !object.map("flops_per_slot", flops))
+    return false;
+  if (std::min({count.value, choices.value, divisor.value}) < 1 ||
+      std::min({first.value, slots.value, tokens.value + 1}) < 0 ||
+      std::max({count.value, choices.value, first.value}) > kMostExperts ||
+      slots.value > kMostSlots || !is_contained(kSources, source))
+    return reject(path, "expected the sizes and the source of kernel.experts");
+  auto getIndices = [](ArrayRef<Integer> list) {
+    std::vector<size_t> indices;
+    for (Integer index : list)
+      indices.push_back(index.value);
+    return indices;
+  };
+  result.info = {count.value,
+                 first.value,
+                 choices.value,
+                 slots.value,
+                 tokens.value == -1 ? Dimension{0, divisor.value}
+                                    : Dimension{tokens.value, 0},
+                 ExpertsInfo::Source(find(kSources, source) - kSources),
+                 static_cast<size_t>(argument.value),
+                 getIndices(tensors),
+                 getIndices(slabs),
+                 flops};
+  return true;
+}
+
 } // namespace
+
+/// Whether its buffers exist, and its source has the shape of one.
+static bool fitsEntry(const ExpertsInfo &info, const EntryInfo &entry) {
+  using Source = ExpertsInfo::Source;
+  if (info.argument >= entry.numArguments ||
+      any_of(concat<const size_t>(info.tensors, info.slabs),
+             [&](size_t index) { return index >= entry.buffers.size(); }))
+    return false;
+  ArrayRef<Dimension> shape = entry.buffers[info.argument].dimensions;
+  if (info.source == Source::Counts)
+    return shape == ArrayRef(Dimension{info.choices, 0});
+  return info.source == Source::None ||
+         (shape.size() == 2 && shape[0] == info.tokens &&
+          (info.source == Source::Rows ||
+           shape[1] ==
+               Dimension{info.source == Source::Ids ? info.slots : info.choices,
+                         0}));
+}
 
 /// In place, two buffers have one stride, which must suit them both.
 static void shareLeadingAlignment(BufferInfo &a, BufferInfo &b) {
@@ -131,6 +188,7 @@ static void shareLeadingAlignment(BufferInfo &a, BufferInfo &b) {
 
 static bool fromJSON(Json value, EntryInfo &entry, json::Path path) {
   std::vector<ListedBuffer> arguments, results;
+  std::vector<ListedExperts> experts;
   Integer launches;
   JsonMapper object(value, path);
   if (!object || !object.map("name", entry.name) ||
@@ -140,6 +198,7 @@ static bool fromJSON(Json value, EntryInfo &entry, json::Path path) {
       !object.map("dynamic", entry.dynamic) ||
       !object.mapOptional("flops", entry.fixedFlops) ||
       !object.mapOptional("flops_per_row", entry.flopsPerRow) ||
+      !object.mapOptional("experts", experts) ||
       !object.map("arguments", arguments) || !object.map("results", results))
     return false;
   entry.launches = launches.value;
@@ -160,6 +219,12 @@ static bool fromJSON(Json value, EntryInfo &entry, json::Path path) {
                             entry.buffers[*result.info.overwrites]);
     }
     entry.buffers.push_back(result.info);
+  }
+  for (const ListedExperts &listed : experts) {
+    if (!fitsEntry(listed.info, entry))
+      return reject(path.field("experts"),
+                    "expected to fit the entry's buffers");
+    entry.experts.push_back(listed.info);
   }
   return true;
 }

@@ -3,6 +3,7 @@
 #include "kiln/Runtime/Timing.h"
 
 #include "kiln/Runtime/Case.h"
+#include "kiln/Runtime/Routing.h"
 #include "kiln/Runtime/Support.h"
 
 #include "llvm/ADT/STLExtras.h"
@@ -185,10 +186,14 @@ Timer::compare(ArrayRef<const Entry *> entries, int64_t m,
   for (const BufferInfo &buffer : info.buffers)
     if (Error error = getByteSize(buffer.getShape(m), buffer.type).takeError())
       return error;
-  int64_t traffic = info.getTraffic(m);
-  Workload::Options sizes{.m = m, .halfZeros = options.halfZeros};
-  sizes.sets = std::clamp<int64_t>(
-      divideCeil(sweep.size, std::max<int64_t>(traffic, 1)), 2, kMaxSets);
+  int64_t traffic = getWork(info, m, options.skewed).bytes;
+  // With few tokens, the experts that they touch vary much from call to call.
+  int64_t leastSets = !info.experts.empty() && m <= 512 ? 8 : 2;
+  Workload::Options sizes{
+      .m = m, .halfZeros = options.halfZeros, .skewed = options.skewed};
+  sizes.sets =
+      std::clamp<int64_t>(divideCeil(sweep.size, std::max<int64_t>(traffic, 1)),
+                          leastSets, kMaxSets);
   for (const Entry *entry : entries)
     sizes.workspaceSize =
         std::max(sizes.workspaceSize, entry->getWorkspaceSize(m));
@@ -242,7 +247,9 @@ Timer::compare(ArrayRef<const Entry *> entries, int64_t m,
   onStep(std::nullopt);
   // On an H100, a copy that is not of whole pages takes a quarter longer.
   size_t half = alignTo(std::max<int64_t>(traffic / 2, 1), 8192);
-  Expected<DeviceMemory> copies = device.allocate(2 * half * sizes.sets);
+  int64_t pairs =
+      std::clamp<int64_t>(divideCeil(sweep.size, half), 2, sizes.sets);
+  Expected<DeviceMemory> copies = device.allocate(2 * half * pairs);
   if (!copies)
     return copies.takeError();
   if (Error error = filler.fill(*copies, ElementType::BF16, {}))
@@ -250,7 +257,7 @@ Timer::compare(ArrayRef<const Entry *> entries, int64_t m,
   if (Error error = device.synchronize())
     return error;
   auto enqueueCopy = [&](int64_t set) {
-    DeviceAddress from = copies->getAddress() + set % sizes.sets * 2 * half;
+    DeviceAddress from = copies->getAddress() + set % pairs * 2 * half;
     return device.copy(from + half, from, half, stream.get());
   };
   if (Error error =

@@ -2,6 +2,7 @@
 
 #include "kiln/Runtime/Workload.h"
 
+#include "kiln/Runtime/Routing.h"
 #include "kiln/Runtime/Support.h"
 
 #include "llvm/ADT/STLExtras.h"
@@ -12,6 +13,12 @@ using namespace llvm;
 namespace kiln::runtime {
 
 static constexpr size_t kAlignment = 256;
+
+static bool isStacked(const EntryInfo &info, size_t buffer) {
+  return any_of(info.experts, [&](const ExpertsInfo &experts) {
+    return is_contained(experts.tensors, buffer);
+  });
+}
 
 RandomOptions getTypicalData(const EntryInfo &info, size_t argument) {
   auto getElement = [&](size_t index) -> const ElementInfo & {
@@ -35,7 +42,8 @@ RandomOptions getTypicalData(const EntryInfo &info, size_t argument) {
   } else if (all_of(dimensions, [](Dimension d) { return d.size == 1; })) {
     options.positive = true;
     options.magnitude = 1.0f / 64;
-  } else if (isStatic && dimensions.size() == 2) {
+  } else if (isStatic &&
+             (dimensions.size() == 2 || isStacked(info, argument))) {
     options.magnitude = 1.0f / 64;
   }
   return options;
@@ -87,7 +95,8 @@ Expected<Workload> Workload::create(const Device &device, RandomFiller &filler,
                                     const Options &options) {
   Workload workload(device, info, options);
   auto add = [&](size_t size) {
-    return device.allocate(options.sets * alignTo(size, kAlignment))
+    int64_t copies = workload.countCopies(workload.buffers.size());
+    return device.allocate(copies * alignTo(size, kAlignment))
         .moveInto(workload.buffers.emplace_back());
   };
   for (auto [index, buffer] : enumerate(info.buffers)) {
@@ -103,6 +112,9 @@ Expected<Workload> Workload::create(const Device &device, RandomFiller &filler,
     if (Error error = filler.fill(workload.buffers.back(), buffer.type, data))
       return error;
   }
+  for (const ExpertsInfo &experts : info.experts)
+    if (Error error = workload.route(experts))
+      return error;
   if (Error error = add(options.workspaceSize))
     return error;
   if (Error error = workload.poison())
@@ -110,15 +122,49 @@ Expected<Workload> Workload::create(const Device &device, RandomFiller &filler,
   return workload;
 }
 
+/// A call reads only some experts, and another routing makes it read others. So
+/// two copies do, where one is gigabytes.
+int64_t Workload::countCopies(size_t buffer) const {
+  constexpr int64_t kLargeBytes = 32 << 20;
+  bool isLarge =
+      isStacked(info, buffer) &&
+      info.buffers[buffer].getPlacement(options.m).getByteSize() > kLargeBytes;
+  return isLarge ? std::min<int64_t>(options.sets, 2) : options.sets;
+}
+
+DeviceAddress Workload::getAddress(size_t buffer, int64_t set) const {
+  const DeviceMemory &memory = buffers[buffer];
+  int64_t copies = countCopies(buffer);
+  return memory.getAddress() + set % copies * (memory.size / copies);
+}
+
+Error Workload::route(const ExpertsInfo &experts) const {
+  using Source = ExpertsInfo::Source;
+  // Random rows and logits route evenly as they are.
+  if (experts.source == Source::None ||
+      (!options.skewed && experts.source >= Source::Logits))
+    return Error::success();
+  RandomRouting routing(experts, options.skewed);
+  Placement placement = info.buffers[experts.argument].getPlacement(options.m);
+  for (int64_t set = 0; set < options.sets; ++set) {
+    Tensor source = routing.makeSource(placement.type, placement.shape,
+                                       experts.tokens.at(options.m), set);
+    if (Error error = device.upload(getAddress(experts.argument, set),
+                                    pack(source, placement)))
+      return error;
+  }
+  return Error::success();
+}
+
 Call Workload::getCall(int64_t set) const {
   Call call = Call::get(info, options.m);
-  for (const DeviceMemory &memory : ArrayRef(buffers).drop_back())
-    call.buffers.push_back(getAddress(memory, set));
+  for (size_t buffer = 0; buffer < info.buffers.size(); ++buffer)
+    call.buffers.push_back(getAddress(buffer, set));
   return call;
 }
 
 LaunchOptions Workload::getLaunchOptions(int64_t set) const {
-  return {.workspace = getAddress(buffers.back(), set),
+  return {.workspace = getAddress(info.buffers.size(), set),
           .workspaceSize = options.workspaceSize};
 }
 

@@ -116,6 +116,7 @@ static LogicalResult addBody(launch::EntryOp op, Body body, Entry &entry) {
     entry.buffers = buffers;
     entry.flops = op.getFlops();
     entry.flopsPerRow = op.getFlopsPerRow();
+    entry.experts = op->getAttrOfType<ArrayAttr>(launch::kExpertsAttrName);
   }
   if (entry.name != op.getName() ||
       !llvm::equal(entry.buffers, buffers, isSameToCaller))

@@ -77,6 +77,8 @@ struct Entry {
   /// The products' floating-point operations are flops + m * flopsPerRow.
   int64_t flops = 0;
   int64_t flopsPerRow = 0;
+  /// What the manifest says of each `kernel.experts`; may be null.
+  mlir::ArrayAttr experts;
 
   bool hasM() const {
     return llvm::any_of(buffers, [](const launch::Buffer &buffer) {

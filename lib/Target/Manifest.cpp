@@ -55,6 +55,21 @@ static void writeBuffer(json::OStream &out, const launch::Buffer &buffer) {
     out.attribute("overwrites", getText(buffer.overwrites));
 }
 
+/// Lists and dictionaries of integers and strings.
+static json::Value convert(mlir::Attribute attribute) {
+  if (auto list = llvm::dyn_cast<mlir::ArrayAttr>(attribute))
+    return json::Array(llvm::map_range(list, convert));
+  if (auto integer = llvm::dyn_cast<mlir::IntegerAttr>(attribute))
+    return integer.getValue().getSExtValue();
+  if (auto text = llvm::dyn_cast<mlir::StringAttr>(attribute))
+    return getText(text);
+  json::Object object;
+  if (auto fields = llvm::dyn_cast<mlir::DictionaryAttr>(attribute))
+    for (mlir::NamedAttribute field : fields)
+      object[getText(field.getName())] = convert(field.getValue());
+  return object;
+}
+
 static void writeEntry(json::OStream &out, const Entry &entry) {
   out.attribute("name", getText(entry.name));
   out.attribute("symbol", entry.symbol);
@@ -65,6 +80,8 @@ static void writeEntry(json::OStream &out, const Entry &entry) {
   out.attribute("dynamic", entry.hasM());
   out.attribute("flops", entry.flops);
   out.attribute("flops_per_row", entry.flopsPerRow);
+  if (entry.experts)
+    out.attribute("experts", convert(entry.experts));
   auto writeBuffers = [&](StringRef key, launch::Role role) {
     out.attributeArray(key, [&] {
       for (const launch::Buffer &buffer : entry.buffers)

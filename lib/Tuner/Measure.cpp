@@ -162,7 +162,9 @@ Error Session::check(Contest &contest, Point &point, const Device &device,
   const Entry &baseline = entries.at(contest.baseline);
   Expected<Workload> workload =
       Workload::create(device, filler, baseline.getInfo(),
-                       {.m = m, .workspaceSize = baseline.getWorkspaceSize(m)});
+                       {.m = m,
+                        .workspaceSize = baseline.getWorkspaceSize(m),
+                        .skewed = options.skewed});
   if (!workload)
     return workload.takeError();
   auto call = [&](const Entry &entry,
@@ -240,7 +242,8 @@ Error Session::work(Send send) {
                      search.device, name);
   Expected<Timer> timer =
       Timer::create(*device, {.milliseconds = options.milliseconds,
-                              .comparesResults = false});
+                              .comparesResults = false,
+                              .skewed = options.skewed});
   if (!timer)
     return timer.takeError();
   RandomFiller filler(*device);

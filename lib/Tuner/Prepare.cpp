@@ -13,6 +13,8 @@
 
 #include "kiln/Conversion/LaunchToEmitC.h"
 #include "kiln/Dialect/Kernel/Analysis/Choice.h"
+#include "kiln/Dialect/Kernel/Analysis/Launches.h"
+#include "kiln/Dialect/Kernel/IR/Signature.h"
 #include "kiln/Dialect/Kernel/Transforms/Passes.h"
 #include "kiln/Dialect/Launch/IR/LaunchDialect.h"
 #include "kiln/Runtime/Support.h"
@@ -41,6 +43,8 @@ using Column = std::map<int64_t, Schedule>;
 
 struct Launch {
   FusionOp fusion;
+  /// Its place among the entry's calls, of which some have no fusion.
+  size_t number;
   Problem problem;
   Variants model;
   std::vector<Column> columns = {};
@@ -66,7 +70,8 @@ struct Function {
     return llvm::formatv("{0}_copy{1}", name, column);
   }
   std::string getEntryName(size_t launch, size_t column) const {
-    return llvm::formatv("{0}_launch{1}_{2}", name, launch + 1, column);
+    return llvm::formatv("{0}_launch{1}_{2}", name, launches[launch].number + 1,
+                         column);
   }
 };
 } // namespace
@@ -218,12 +223,15 @@ static std::vector<Schedule> addCandidates(Function &function, size_t index,
 }
 
 static LogicalResult analyze(func::FuncOp op, Function &function) {
-  for (FusionOp fusion : op.getOps<FusionOp>()) {
+  for (auto [number, step] : llvm::enumerate(kernel::listLaunches(op))) {
+    FusionOp fusion = step.fusion;
+    if (!fusion)
+      continue;
     FailureOr<kernel::Plan> plan = kernel::Plan::analyze(fusion);
     if (failed(plan))
       return failure();
-    Launch &launch =
-        function.launches.emplace_back(Launch{fusion, plan->getProblem(), {}});
+    Launch &launch = function.launches.emplace_back(
+        Launch{fusion, number, plan->getProblem(), {}});
     // The pipeline has checked the written schedules, and chosen the others.
     launch.model.list =
         llvm::map_to_vector(fusion.getSchedulesAttr(), kernel::getVariant);
@@ -265,8 +273,14 @@ static void addCopies(func::FuncOp op, const Function &function) {
   for (size_t column = 0; column < function.countColumns(); ++column) {
     auto copy = cast<func::FuncOp>(builder.clone(*op));
     copy.setName(function.getCopyName(column));
-    for (auto [fusion, launch] :
-         llvm::zip_equal(copy.getOps<FusionOp>(), function.launches)) {
+    for (auto map : copy.getOps<kernel::MapOp>()) {
+      auto mapped = cast<func::FuncOp>(builder.clone(*map.getFunction()));
+      mapped.setName((copy.getName() + "." + map.getCallee()).str());
+      map.setCallee(mapped.getName());
+    }
+    SmallVector<kernel::Launch> steps = kernel::listLaunches(copy);
+    for (const Launch &launch : function.launches) {
+      FusionOp fusion = steps[launch.number].fusion;
       fusion.setSchedulesAttr(getVariants(launch, column));
       fusion.removeFallbackAttr();
     }
@@ -281,14 +295,16 @@ static LogicalResult splice(SymbolTable &symbols, const Function &function) {
     if (copy.getBuffers() != baseline.getBuffers())
       return emitError(copy.getLoc(), "this entry's buffers depend on its "
                                       "schedules, so it cannot be tuned");
-    for (auto [index, launch, call] :
-         llvm::enumerate(function.launches, copy.getOps<launch::CallOp>())) {
+    for (auto [index, launch] : llvm::enumerate(function.launches)) {
       if (column >= launch.columns.size())
         continue;
       auto entry = cast<launch::EntryOp>(OpBuilder(baseline).clone(*baseline));
       entry.setName(function.getEntryName(index, column));
-      cast<launch::CallOp>(*std::next(entry.getBody()->begin(), index))
-          .setCallee(call.getCallee());
+      auto getCall = [&](launch::EntryOp of) {
+        return cast<launch::CallOp>(
+            *std::next(of.getBody()->begin(), launch.number));
+      };
+      getCall(entry).setCallee(getCall(copy).getCallee());
     }
     symbols.erase(copy);
   }
@@ -386,7 +402,7 @@ static void addContests(Function &function, StringRef entry, const Gpu &gpu,
   for (auto [index, launch] : llvm::enumerate(function.launches)) {
     Contest contest = {.fusion = getFingerprint(launch.fusion),
                        .entry = llvm::json::fixUTF8(entry),
-                       .launch = static_cast<int64_t>(index + 1),
+                       .launch = static_cast<int64_t>(launch.number + 1),
                        .baseline = function.name,
                        .ordersDiffer =
                            launch.problem.products || launch.problem.parts};
@@ -418,12 +434,14 @@ LogicalResult tuning::prepare(ModuleOp program, const PrepareOptions &options,
   llvm::raw_string_ostream(search.program) << *module;
   std::vector<Function> functions;
   llvm::StringSet<> seen;
-  for (auto op : llvm::to_vector(module->getOps<func::FuncOp>())) {
+  for (auto op : kernel::getEntries(*module)) {
     Function function = {"entry" + std::to_string(functions.size())};
     if (failed(analyze(op, function)))
       return failure();
     addContests(function, op.getName(), *gpu, options, *written, seen, search);
     if (function.countColumns() == 0) {
+      for (auto map : op.getOps<kernel::MapOp>())
+        map.getFunction().erase();
       op.erase();
       continue;
     }

@@ -2,6 +2,7 @@
 
 #include "kiln/TuningFile/ApplyTuning.h"
 
+#include "kiln/Dialect/Kernel/IR/Signature.h"
 #include "kiln/TuningFile/TuningFile.h"
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -28,6 +29,9 @@ std::string tuning::getFingerprint(FusionOp fusion) {
   llvm::for_each(fusion.getInputs(), describeBuffer);
   llvm::for_each(fusion.getOutputs(), describeBuffer);
   os << fusion.getDivisor() << "\n";
+  if (Attribute mapping =
+          kernel::getMappingAttr(fusion->getParentOfType<func::FuncOp>()))
+    os << mapping << "\n";
 
   DenseMap<Value, size_t> numbers;
   auto number = [&](ValueRange values) {

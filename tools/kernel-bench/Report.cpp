@@ -50,11 +50,6 @@ static const EntryInfo &getSignature(const Point &point) {
   return point.group->entries.front().getInfo();
 }
 
-static double getFlops(const Point &point) {
-  const EntryInfo &info = getSignature(point);
-  return info.fixedFlops + info.flopsPerRow * point.m;
-}
-
 static std::string formatSize(const Point &point) {
   return getSignature(point).dynamic ? std::to_string(point.m) : "-";
 }
@@ -77,12 +72,12 @@ void printRow(raw_ostream &out, const Point &point, size_t nameWidth) {
     out << "  failed: " << timing.error << '\n';
     return;
   }
-  double flops = getFlops(point);
+  double flops = point.work.flops;
   out << formatv(
       "{0,10}{1,8:p1}{2,10}{3,10:f2}{4,8:f0}{5,9}", formatTime(timing.median),
       timing.spread, formatTime(point.times.floor.median),
       point.times.floor.median / timing.median,
-      getSignature(point).getTraffic(point.m) / timing.median / 1e3,
+      point.work.bytes / timing.median / 1e3,
       flops ? formatv("{0:f0}", flops / timing.median / 1e6).str() : "-");
   if (timing.host)
     out << formatv("{0,9:f2}{1,9:f2}", timing.host, timing.bareHost);
@@ -131,8 +126,8 @@ void writeJson(raw_ostream &out, StringRef device, const TimingOptions &options,
       row["group"] = point.group->name;
       row["m"] = point.m;
       if (timing.error.empty()) {
-        row["bytes"] = getSignature(point).getTraffic(point.m);
-        row["flops"] = getFlops(point);
+        row["bytes"] = point.work.bytes;
+        row["flops"] = point.work.flops;
         row["floor_us"] = point.times.floor.median;
       }
       rows.push_back(std::move(row));
@@ -140,6 +135,7 @@ void writeJson(raw_ostream &out, StringRef device, const TimingOptions &options,
   out << json::Value(json::Object{{"version", kReportVersion},
                                   {"device", json::fixUTF8(device)},
                                   {"half_zeros", options.halfZeros},
+                                  {"skewed", options.skewed},
                                   {"dependent_launch", options.flags != 0},
                                   {"points", std::move(rows)}})
       << '\n';

@@ -3,6 +3,7 @@
 #ifndef KILN_TOOLS_KERNEL_BENCH_REPORT_H
 #define KILN_TOOLS_KERNEL_BENCH_REPORT_H
 
+#include "kiln/Runtime/Routing.h"
 #include "kiln/Runtime/Timing.h"
 
 #include "llvm/Support/JSON.h"
@@ -20,6 +21,7 @@ struct Group {
 struct Point {
   const Group *group;
   int64_t m;
+  runtime::Work work;
   runtime::Comparison times;
 };
 

@@ -38,6 +38,9 @@ cl::opt<unsigned> top("top", cl::init(~0u), cl::cat(category),
                       cl::desc("Print only so many variants of a group"));
 cl::opt<bool> halfZeros("half-zeros", cl::cat(category),
                         cl::desc("Make half of the inputs zero"));
+cl::opt<bool>
+    skewed("skewed", cl::cat(category),
+           cl::desc("Route about 70% of the tokens to the busiest expert"));
 cl::opt<bool> dependentLaunch("dependent-launch", cl::cat(category),
                               cl::desc("Pass KILN_DEPENDENT_LAUNCH"));
 cl::opt<unsigned> maxSms("max-sms", cl::desc("Pass this as max_sms"),
@@ -126,9 +129,13 @@ private:
   void receive(const json::Object &message);
   void finishPoint();
 
-  TimingOptions options{double(milliseconds), halfZeros,
+  TimingOptions options{double(milliseconds),
+                        halfZeros,
                         dependentLaunch ? LaunchOptions::kDependentLaunch : 0,
-                        maxSms, hostTime};
+                        maxSms,
+                        hostTime,
+                        /*comparesResults=*/true,
+                        skewed};
   std::list<Group> groups;
   std::vector<Point> points;
   size_t nameWidth = 5;
@@ -194,8 +201,10 @@ Error Session::plan() {
     if (!rows)
       return rows.takeError();
     for (int64_t m : *rows)
-      points.push_back(
-          {&group, m, {{}, std::vector<Timing>(group.entries.size())}});
+      points.push_back({&group,
+                        m,
+                        getWork(group.entries.front().getInfo(), m, skewed),
+                        {{}, std::vector<Timing>(group.entries.size())}});
   }
   return Error::success();
 }

@@ -27,10 +27,13 @@ struct MeasureFlags {
                "0 for never)"),
       cl::cat(category)};
   cl::opt<int> device{"device", cl::desc("Which GPU"), cl::cat(category)};
+  cl::opt<bool> skewed{
+      "skewed", cl::desc("Route about 70% of the tokens to the busiest expert"),
+      cl::cat(category)};
 
   MeasureOptions getOptions(llvm::StringRef directory) const {
-    return {directory.str(),      output,  double(seconds),
-            double(milliseconds), timeout, device};
+    return {directory.str(), output, double(seconds), double(milliseconds),
+            timeout,         device, skewed};
   }
 };
 

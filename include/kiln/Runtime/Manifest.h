@@ -40,6 +40,27 @@ struct BufferInfo {
   bool operator==(const BufferInfo &) const = default;
 };
 
+/// One `kernel.experts` of an entry. Buffers go by their indices.
+struct ExpertsInfo {
+  /// What the argument that decides the routing holds. `Rows` are those that
+  /// the router's weight multiplies.
+  enum class Source : uint8_t { None, Ids, Counts, Logits, Rows };
+
+  /// The experts at hand are `count` from `first` on, of the `choices` that a
+  /// token has.
+  int64_t count = 1, first = 0, choices = 1;
+  /// Of a token; 0 with counts.
+  int64_t slots = 0;
+  /// With counts, the rows of a slab.
+  Dimension tokens;
+  Source source = Source::None;
+  size_t argument = 0;
+  /// The buffers that have a tensor for each expert, and those that have a
+  /// slab.
+  std::vector<size_t> tensors, slabs;
+  double flopsPerSlot = 0;
+};
+
 struct EntryInfo {
   /// The function's name in the program.
   std::string name;
@@ -52,9 +73,11 @@ struct EntryInfo {
   size_t numArguments = 0;
   /// Whether it takes m.
   bool dynamic = false;
-  /// The products take `fixedFlops + m * flopsPerRow` operations.
+  /// The products take `fixedFlops + m * flopsPerRow` operations, if every slot
+  /// or row of a slab is computed.
   double fixedFlops = 0;
   double flopsPerRow = 0;
+  std::vector<ExpertsInfo> experts;
 
   llvm::ArrayRef<BufferInfo> getArguments() const {
     return llvm::ArrayRef(buffers).take_front(numArguments);
@@ -62,8 +85,6 @@ struct EntryInfo {
   llvm::ArrayRef<BufferInfo> getResults() const {
     return llvm::ArrayRef(buffers).drop_front(numArguments);
   }
-  /// The fewest bytes that a call moves: each element once.
-  int64_t getTraffic(int64_t m) const;
 };
 
 struct Manifest {

@@ -21,6 +21,8 @@ struct TimingOptions {
   bool hostTime = false;
   /// Fills in `differing` and `largestError`.
   bool comparesResults = true;
+  /// Sends about 70% of the tokens to the busiest of any experts.
+  bool skewed = false;
 };
 
 /// Times are microseconds a call.

@@ -12,7 +12,7 @@ namespace kiln::runtime {
 
 /// Data for an argument that keeps a model's values in their usual range. An
 /// argument that follows an FP8 one, or has one element, is taken for a scale,
-/// and any other static matrix for a weight.
+/// and any other static matrix, or stack of them, for a weight.
 RandomOptions getTypicalData(const EntryInfo &info, size_t argument);
 
 /// Fills device memory at the speed of a copy, by repeating a random block.
@@ -38,6 +38,8 @@ public:
     size_t workspaceSize = 0;
     /// Of the arguments that are neither scales nor weights.
     bool halfZeros = false;
+    /// Of the routing of any experts, which each set has its own of.
+    bool skewed = false;
   };
 
   static llvm::Expected<Workload> create(const Device &device,
@@ -61,10 +63,10 @@ private:
   Workload(Device device, EntryInfo info, const Options &options)
       : device(std::move(device)), info(std::move(info)), options(options) {}
 
-  DeviceAddress getAddress(const DeviceMemory &memory, int64_t set) const {
-    return memory.getAddress() +
-           set % options.sets * (memory.size / options.sets);
-  }
+  /// How many of a buffer there are. The sets take turns at them.
+  int64_t countCopies(size_t buffer) const;
+  DeviceAddress getAddress(size_t buffer, int64_t set) const;
+  llvm::Error route(const ExpertsInfo &experts) const;
 
   Device device;
   EntryInfo info;

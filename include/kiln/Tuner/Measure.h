@@ -21,6 +21,8 @@ struct MeasureOptions {
   /// After which a candidate counts as hung; 0 for never.
   unsigned timeout = 5;
   int device = 0;
+  /// Of the routing of any experts.
+  bool skewed = false;
 };
 
 /// Measures the points that the search still lacks, and brings the tuning file

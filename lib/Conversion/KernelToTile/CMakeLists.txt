@@ -2,6 +2,7 @@ kiln_library(KilnKernelToTile
   Activations.cpp
   Body.cpp
   Combine.cpp
+  ExpertFacts.cpp
   Experts.cpp
   Formulas.cpp
   Gemm/CodeSources.cpp

@@ -2,6 +2,7 @@
 
 #include "kiln/Conversion/Passes.h"
 
+#include "ExpertFacts.h"
 #include "Experts.h"
 #include "Routines.h"
 #include "kiln/Dialect/Kernel/IR/Signature.h"
@@ -49,6 +50,8 @@ public:
                                     buffers);
     b.setInsertionPointToStart(entry.getBody());
     countFlops();
+    if (ArrayAttr experts = describeExperts(function, plans); !experts.empty())
+      entry->setAttr(launch::kExpertsAttrName, experts);
     for (size_t i = 0; i < steps.size(); ++i)
       buildCall(i);
     return success();

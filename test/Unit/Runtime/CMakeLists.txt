@@ -3,7 +3,7 @@ add_custom_command(OUTPUT doubling.json
   COMMAND kernel-compile ${doubling} --target=sm_90a --simulate --emit=shared -o .
   DEPENDS kernel-compile ${doubling})
 
-kiln_unit_test(RuntimeTests BundleTest.cpp FilesTest.cpp TensorTest.cpp doubling.json
+kiln_unit_test(RuntimeTests BundleTest.cpp FilesTest.cpp RoutingTest.cpp TensorTest.cpp doubling.json
   ${PROJECT_SOURCE_DIR}/test/gpu/RepeatedRows.cpp
   LINK KilnRuntime KilnSimulatorLoader)
 target_include_directories(RuntimeTests PRIVATE ${PROJECT_SOURCE_DIR}/test/gpu)

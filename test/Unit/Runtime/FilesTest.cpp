@@ -3,6 +3,7 @@
 #include "Expect.h"
 
 #include "kiln/Runtime/Case.h"
+#include "kiln/Runtime/Routing.h"
 #include "kiln/Runtime/Safetensors.h"
 #include "kiln/Runtime/Support.h"
 #include "kiln/Support/Spelling.h"
@@ -291,7 +292,7 @@ TEST(Manifest, GivesShapesAndStrides) {
   const EntryInfo &entry = must(manifest.findEntry("f"));
   EXPECT_EQ(entry.buffers[0].getShape(513), (Shape{5, 3}));
   EXPECT_EQ(entry.buffers[0].getPlacement(513).stride, 8);
-  EXPECT_EQ(entry.getTraffic(513), 60);
+  EXPECT_EQ(getWork(entry, 513, false).bytes, 60);
   EXPECT_TRUE(failsWith(manifest.findEntry("g"), "did you mean 'f'?"));
 }
 

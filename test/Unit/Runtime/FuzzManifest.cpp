@@ -1,6 +1,6 @@
 //===- FuzzManifest.cpp - libFuzzer on the manifest's reader --------------===//
 
-#include "kiln/Runtime/Manifest.h"
+#include "kiln/Runtime/Routing.h"
 
 using namespace kiln::runtime;
 
@@ -13,7 +13,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char *data, size_t size) {
   }
   // What was accepted must be safe to compute with.
   for (const EntryInfo &entry : manifest->entries) {
-    entry.getTraffic(1);
+    getWork(entry, 1, /*skewed=*/false);
     for (const BufferInfo &buffer : entry.buffers)
       if (buffer.getPlacement(1).getByteSize() < 0 ||
           buffer.overwrites >= entry.numArguments)

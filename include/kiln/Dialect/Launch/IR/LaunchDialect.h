@@ -25,6 +25,9 @@ namespace kiln::launch {
 /// The workspace and every buffer in it are aligned to this many bytes.
 constexpr int64_t kWorkspaceAlignment = 256;
 
+/// On an entry: a dictionary for each `kernel.experts`, as the manifest has it.
+constexpr llvm::StringLiteral kExpertsAttrName = "launch.experts";
+
 /// The contents of `#launch.buffer`, whose description says what each means.
 struct Buffer {
   Role role = Role::Argument;
