@@ -286,6 +286,7 @@ public:
       Index rows = awaitRows();
       (rows >= 1).branch(
           [&] { take(notice, rows, Index::always(b), carried, visit); });
+      tile::ReleaseOp::create(b, ring, at);
       return;
     }
 

@@ -76,7 +76,8 @@ void fenceWaits(RingOp ring) {
     Operation *last = wait;
     while (last->getNextNode() &&
            !last->getNextNode()->hasTrait<OpTrait::IsTerminator>() &&
-           (isa<ReadOp>(last->getNextNode()) || isPure(last->getNextNode())))
+           (isa<ReadOp, PinOp>(last->getNextNode()) ||
+            isPure(last->getNextNode())))
       last = last->getNextNode();
     if (isa_and_nonnull<FenceReadsOp>(last->getNextNode()))
       continue;
