@@ -29,7 +29,7 @@ static int64_t countReservedBytes(const Problem &problem, const Pipeline &p) {
   int64_t notice = 4 + (problem.gathersRows() ? p.tile[0] : 0);
   return sizeof(int32_t) *
              (2 * getTableRows(*problem.mapping) + kMostNotices * notice) +
-         2 * kMostNotices * kBarrierBytes + 4 * kCopyAlignment;
+         4 * kMostNotices * kBarrierBytes + 5 * kCopyAlignment;
 }
 
 static Gpu reserve(const Problem &problem, const Pipeline &p, Gpu gpu) {

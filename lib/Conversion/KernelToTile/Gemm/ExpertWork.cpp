@@ -219,15 +219,23 @@ public:
   explicit PostedWork(const Gemm &gemm)
       : NoticedWork(gemm), types(getFieldTypes(gemm)),
         split(gemm.pipeline.split) {
-    // The tile at hand, and those that the stages can hold. A tile that is
-    // claimed sooner than it must be only makes the blocks end less evenly.
+    // The tile at hand, those that the stages can hold, and one to be found.
     int64_t steps = countSteps(gemm), stages = gemm.plan.stages;
     int64_t notices =
-        std::min(1 + ceilDiv(stages, steps) + (steps < stages + 2),
-                 mapped::kMostNotices);
-    ring = tile::RingOp::create(b, split > 1 ? 1 : notices,
-                                b.getTypeArrayAttr(types), DenseI64ArrayAttr(),
-                                IntegerAttr(), IntegerAttr());
+        split > 1 ? 1
+                  : std::min(1 + ceilDiv(stages, steps) + (steps < stages + 2),
+                             mapped::kMostNotices);
+    auto declare = [&](ArrayRef<Type> buffers) {
+      return tile::RingOp::create(b, notices, b.getTypeArrayAttr(buffers),
+                                  DenseI64ArrayAttr(), IntegerAttr(),
+                                  IntegerAttr());
+    };
+    ring = declare(types);
+    // Finding a tile takes about as long as three blocks of K.
+    lastCall = steps - ceilDiv(getenv("KLEAD") ? atoi(getenv("KLEAD")) : 3,
+                               gemm.pipeline.depth);
+    if (split == 1 && lastCall > 0 && finder.isSorted.getConstant() != 0)
+      requests = declare(types.front());
     kernel.setGrid([most = finder.getMostTiles(), split = split](Host &host) {
       Index tiles(host.b, most(host));
       return split > 1 ? tiles * split : tiles.min(host.getSms());
@@ -248,9 +256,9 @@ public:
       break;
     }
     Index count = finder.count(), first = kernel.getId(tile::Id::Block) / split;
-    auto announce = [&](Index number, Value at) {
-      describe(number, count, [&](Field field) { return get(at, field); });
-      tile::CommitOp::create(b, ring, at);
+    auto announce = [&](Index number, Value cursor) {
+      describe(number, count, [&](Field field) { return get(cursor, field); });
+      tile::CommitOp::create(b, ring, cursor);
     };
     Value start = tile::FirstOp::create(b);
     announce(first, start);
@@ -264,19 +272,25 @@ public:
         b, {first, start},
         [&](const Values &last) { return Index(b, last[0]) < count; },
         [&](const Values &last) {
-          Value at = tile::NextOp::create(b, ring, last[1]);
-          tile::AcquireOp::create(b, ring, at);
-          Values before =
-              finder.isSorted.choose([&] { return Values{claim(count)}; },
-                                     [&] { return Values{last[0]}; });
+          Value cursor = tile::NextOp::create(b, ring, last[1]);
+          tile::AcquireOp::create(b, ring, cursor);
+          Values before = finder.isSorted.choose(
+              [&] { return Values{claim(count, last[1])}; },
+              [&] { return Values{last[0]}; });
           Index number = blocks + Index(b, before[0]);
-          announce(number, at);
-          return Values{number, at};
+          announce(number, cursor);
+          return Values{number, cursor};
         });
   }
 
+  void reach(const Work &, Index step) override {
+    if (requests)
+      step.equals(lastCall).branch(
+          [&] { tile::CommitOp::create(b, requests, at); });
+  }
+
   void forEach(Values carried, Visitor visit) override {
-    Value at = tile::FirstOp::create(b);
+    at = tile::FirstOp::create(b);
     auto notice = [&](Field field) { return get(at, field); };
     auto awaitRows = [&] {
       tile::WaitOp::create(b, ring, at);
@@ -307,11 +321,17 @@ public:
   }
 
 private:
-  Value get(Value at, Field field) {
-    return tile::BufferOp::create(b, types[field], ring, at, field, 0);
+  Value get(Value cursor, Field field) {
+    return tile::BufferOp::create(b, types[field], ring, cursor, field, 0);
   }
 
-  Value claim(Index count) {
+  /// As late as the tile of the `last` notice allows. Tiles that share weights
+  /// then start together and meet in L2, and the blocks end together.
+  Value claim(Index count, Value last) {
+    if (requests) {
+      tile::WaitOp::create(b, requests, last);
+      tile::ReleaseOp::create(b, requests, last);
+    }
     Value counter = tile::AdvanceOp::create(
         b, kernel.getPointer(kernel.map.getTally()),
         Index::get(b, sizeof(int32_t) * gemm.problem.mapping->experts, 64));
@@ -321,6 +341,12 @@ private:
   SmallVector<Type> types;
   int64_t split;
   Value ring;
+  /// If there is one, a block asks for its next tile in this ring, at that
+  /// step.
+  Value requests;
+  int64_t lastCall;
+  /// The notice of the role that is being built.
+  Value at;
 };
 
 class ExpertTilePerBlock final : public NoticedWork {

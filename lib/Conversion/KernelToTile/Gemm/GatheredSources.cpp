@@ -69,6 +69,8 @@ public:
   GatheredScales(const Gemm &gemm, int64_t threads)
       : gemm(gemm), threads(threads) {}
 
+  void warmUp(const Work &work) override { prefetchBlockScales(gemm, work); }
+
   void deliver(const Work &work, Index block, const Slot &slot,
                const Values &) override {
     ArrayRef<Stage::Strip> strips = gemm.plan.stage.strips;

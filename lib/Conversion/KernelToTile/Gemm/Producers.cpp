@@ -96,6 +96,7 @@ void lowering::buildCopyRole(const Gemm &gemm, WorkSource &workSource,
         [&](Index step, const Values &at) {
           Delivery throughRegisters(gemm, work, step, written);
           ring.acquire(at[0]);
+          workSource.reach(work, step);
           (startsEarly ? step >= headStart : Index::always(gemm.b)).branch([&] {
             Delivery(gemm, work, step, weights).deliver(ring, at[0]);
           });
@@ -114,6 +115,24 @@ void lowering::buildCopyRole(const Gemm &gemm, WorkSource &workSource,
   gemm.kernel.admitSuccessor();
 }
 
+/// Asynchronous copies have no latency to hide.
+static void copyEachStep(const Gemm &gemm, WorkSource &workSource,
+                         const Ring &ring, const Sources &sources,
+                         ArrayRef<Source *> all) {
+  workSource.forEach(
+      {ring.first()}, [&](const Work &work, const Values &start) {
+        startUp(gemm, work, sources);
+        return work.firstStep.loop(
+            work.endStep, work.endStep.like(1), start,
+            [&](Index step, const Values &at) {
+              ring.acquire(at[0]);
+              Delivery(gemm, work, step, all).deliver(ring, at[0]);
+              ring.commit(at[0]);
+              return Values{ring.next(at[0])};
+            });
+      });
+}
+
 /// To hide the latency of their loads, the teams take turns, and each loads for
 /// a few of its turns at once.
 void lowering::buildFeedRole(const Gemm &gemm, WorkSource &workSource,
@@ -127,8 +146,10 @@ void lowering::buildFeedRole(const Gemm &gemm, WorkSource &workSource,
     all.push_back(source.get());
     perStage += source->countRegisters() * gemm.pipeline.depth;
   }
+  if (teams == 1 && perStage == 0)
+    return copyEachStep(gemm, workSource, ring, sources, all);
   int64_t turns =
-      perStage ? std::clamp<int64_t>(freeRegisters / perStage, 1, 4) : 1;
+      std::clamp<int64_t>(freeRegisters / std::max<int64_t>(perStage, 1), 1, 4);
 
   auto takeTurns = [&](const Work &work, Index first, Values at) {
     SmallVector<Delivery> deliveries;

@@ -27,6 +27,30 @@ static Tile loadLines(const Gemm &gemm, const Operand &operand,
       span == 1 ? (end - first).min(count) : first.like(1), block);
 }
 
+void lowering::prefetchBlockScales(const Gemm &gemm, const Work &work) {
+  const Stage &stage = gemm.plan.stage;
+  constexpr int64_t mostBlocks = 128;
+  KernelBuilder &kernel = gemm.kernel;
+  Index block = work.firstStep * stage.shape.depth;
+  Index count =
+      ((work.endStep - work.firstStep) * stage.shape.depth).min(mostBlocks);
+  for (const Stage::Strip &strip : stage.strips) {
+    const Operand &weights = gemm.getWeights(strip.product);
+    const Format &format = weights.facts.format;
+    if (format.getScaling() != Scaling::ByBlock ||
+        format.scales->block[0] == kAll || gemm.products.k.isDynamic())
+      continue;
+    Index column = (work.origin[1] + strip.firstColumn).min(work.end[1] - 1) /
+                   format.scales->block[0];
+    tile::PrefetchOp::create(
+        gemm.b, kernel.getPointer(weights.scales),
+        kernel.getLeadingDimension(weights.scales.buffer), block.to(64),
+        column.to(64), count, count.like(1), !format.scales->isKMajor,
+        tile::getTileType(spreadOverWarp(0, mostBlocks),
+                          getElementTypeOrSelf(weights.scales.buffer)));
+  }
+}
+
 namespace {
 
 /// A scale for each line of one operand, by TMA.
@@ -91,30 +115,7 @@ public:
   explicit FedScales(const Gemm &gemm)
       : gemm(gemm), lhs(gemm.operands.front()), stage(gemm.plan.stage) {}
 
-  /// The first of a tile's scales would otherwise come from DRAM while all
-  /// waits.
-  void warmUp(const Work &work) override {
-    constexpr int64_t mostBlocks = 128;
-    KernelBuilder &kernel = gemm.kernel;
-    Index block = work.firstStep * stage.shape.depth;
-    Index count =
-        ((work.endStep - work.firstStep) * stage.shape.depth).min(mostBlocks);
-    for (const Stage::Strip &strip : stage.strips) {
-      const Operand &weights = gemm.getWeights(strip.product);
-      const Format &format = weights.facts.format;
-      if (format.getScaling() != Scaling::ByBlock ||
-          format.scales->block[0] == kAll || gemm.products.k.isDynamic())
-        continue;
-      Index column = (work.origin[1] + strip.firstColumn).min(work.end[1] - 1) /
-                     format.scales->block[0];
-      tile::PrefetchOp::create(
-          gemm.b, kernel.getPointer(weights.scales),
-          kernel.getLeadingDimension(weights.scales.buffer), block.to(64),
-          column.to(64), count, count.like(1), !format.scales->isKMajor,
-          tile::getTileType(spreadOverWarp(0, mostBlocks),
-                            getElementTypeOrSelf(weights.scales.buffer)));
-    }
-  }
+  void warmUp(const Work &work) override { prefetchBlockScales(gemm, work); }
 
   int64_t countRegisters() const override {
     int64_t count =

@@ -52,6 +52,9 @@ std::unique_ptr<Source> createGatheredScaleSource(const Gemm &gemm,
 
 // ScaleSources.cpp
 
+/// Has a warp ask L2 for the scales of a tile's square blocks of weights. The
+/// first would otherwise come from DRAM while all waits.
+void prefetchBlockScales(const Gemm &gemm, const Work &work);
 /// For one thread, along ScaleRoute::Copied.
 Sources createCopiedScaleSources(const Gemm &gemm);
 /// For one warp, along ScaleRoute::Fed.

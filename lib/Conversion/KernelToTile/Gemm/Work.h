@@ -49,6 +49,8 @@ public:
 
   virtual ~WorkSource() = default;
   virtual void forEach(Values carried, Visitor visit) = 0;
+  /// One role of each block says so whenever it starts to fill a stage.
+  virtual void reach(const Work &work, Index step) {}
   /// Whether no two clusters read the same weights.
   virtual bool readsWeightsOnce() const = 0;
 };
