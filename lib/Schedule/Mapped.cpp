@@ -79,31 +79,42 @@ static std::vector<Schedule> listTilingsOfSlots(const Problem &problem,
   return {tilings.begin(), tilings.end()};
 }
 
+/// What measures best on gathered rows, where the dense model sees no
+/// difference. Null if `p` is not worth ranking.
+static std::optional<Pipeline> adapt(const Problem &problem, Pipeline p,
+                                     const Gpu &gpu) {
+  constexpr int64_t fewRows = 32, fullRows = 128, enoughBytes = 160 << 10;
+  p.staged &= !problem.gathersRows();
+  // Weights that leave L2 first make room for rows. But wherever tiles are
+  // tall, some experts have two, and then that loses a tenth.
+  p.eviction.streamLoads = gpu.hasWarpgroupMma && p.tile[0] < fullRows;
+  if (mapped::check(problem, p, gpu))
+    return std::nullopt;
+  if (!gpu.hasWarpgroupMma || p.tile[0] < fewRows)
+    return p;
+  // Tall tiles leave a gathering thread no registers for deep stages. Those of
+  // odd heights gain nothing, since the experts' counts vary.
+  if (p.depth > 1 && p.tile[0] > fewRows)
+    return std::nullopt;
+  if (p.swapped && p.tile[0] != fewRows && p.tile[0] != 2 * fewRows)
+    return std::nullopt;
+  // A longer ring only delays the rows, and takes their scales' room in L1.
+  GemmPlan plan = mapped::plan(problem, p, gpu, /*aligned=*/true);
+  int64_t enough = enoughBytes / plan.stage.getBytes(1, /*hasBarriers=*/false);
+  if (p.tile[0] < fullRows && std::max<int64_t>(enough, 4) < plan.stages)
+    p.stages = std::max<int64_t>(enough, 4);
+  return p;
+}
+
 std::vector<Schedule> mapped::list(const Problem &problem, const Gpu &gpu,
                                    bool aligned) {
   if (!problem.products)
     return listTilingsOfSlots(problem, gpu, aligned);
   std::vector<Schedule> all;
-  auto add = [&](const Pipeline &p) {
-    if (!llvm::is_contained(all, Schedule(p)) &&
-        !mapped::check(problem, p, gpu))
-      all.emplace_back(p);
-  };
-  for (Pipeline p : getRules(problem, gpu).list(problem, gpu)) {
-    if (p.multicast != Pair{1, 1})
-      continue;
-    p.staged &= !problem.gathersRows();
-    // Weights that several tiles read should stay in L2.
-    if (p.tile[0] >= 64 && p.split == 1)
-      add(p);
-    p.eviction.streamLoads = true;
-    add(p);
-    // A single token's few experts have too few tiles for all SMs.
-    if (p.split == 4) {
-      p.split = 8;
-      add(p);
-    }
-  }
+  for (const Pipeline &dense : getRules(problem, gpu).list(problem, gpu))
+    if (std::optional<Pipeline> p = adapt(problem, dense, gpu);
+        p && !llvm::is_contained(all, Schedule(*p)))
+      all.emplace_back(*p);
   return all;
 }
 
@@ -190,16 +201,24 @@ Problem mapped::getExpected(const Problem &problem, int64_t m) {
   return join(problem, counts, counts.getRows(), problem.extents[1].size);
 }
 
+/// Measured on an H100.
+static constexpr double kSwappedStores = 2, kStreamedShare = 0.98,
+                        kRereadShare = 0.2;
+
 static double estimateProducts(const Problem &problem, const Pipeline &p,
                                const Gpu &gpu, int64_t m,
                                const CostConstants &k) {
   Counts counts(problem, std::max<int64_t>(m, 1));
   double tiles = counts.countTiles(p.tile[0]), fewer = std::floor(tiles);
   auto estimateWith = [&](double count) {
-    double rows = std::clamp(counts.getRows(), (count - 1) * p.tile[0] + 1,
-                             count * p.tile[0]);
-    Problem dense = join(problem, counts, rows,
+    Problem dense = join(problem, counts, count * p.tile[0],
                          llvm::alignTo(problem.extents[1].size, p.tile[1]));
+    // Only real rows are stored. Swapped, they take a sector each.
+    double fullness = std::min(counts.getRows() / (tiles * p.tile[0]), 1.0);
+    for (Access &access : dense.accesses)
+      access.elementBytes *= fullness * (p.swapped ? kSwappedStores : 1);
+    if (!p.swapped && p.warpgroups == 2)
+      dense.work *= std::max(fullness, 0.5);
     return getRules(problem, gpu)
         .estimate(dense, p, reserve(problem, p, gpu), 1, k)
         .front();
@@ -207,11 +226,10 @@ static double estimateProducts(const Problem &problem, const Pipeline &p,
   double time = estimateWith(fewer);
   if (tiles > fewer)
     time = std::lerp(time, estimateWith(fewer + 1), tiles - fewer);
-  // Weights that leave L2 first make room for rows, unless they are read again.
-  constexpr double streamingGain = 0.02, rereadTiles = 1.6;
-  if (p.eviction.streamLoads)
-    time *= tiles < rereadTiles ? 1 - streamingGain : 1 + streamingGain;
-  return time;
+  // Streamed weights come from memory again for some of an expert's tiles.
+  return time * (p.eviction.streamLoads
+                     ? kStreamedShare + kRereadShare * std::min(tiles - 1, 1.0)
+                     : 1);
 }
 
 Times mapped::estimate(const Problem &problem, const Schedule &schedule,

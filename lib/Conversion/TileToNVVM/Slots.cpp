@@ -55,6 +55,20 @@ static Value sumOverWarp(ThreadBuilder &b, Value x) {
                                b.i32(-1));
 }
 
+static Value vote(ThreadBuilder &b, Value condition) {
+  return NVVM::VoteSyncOp::create(b, b.getI32Type(), b.i32(-1), condition,
+                                  NVVM::VoteSyncKind::ballot);
+}
+
+static Value countBits(ThreadBuilder &b, Value x) {
+  return LLVM::CtPopOp::create(b, x);
+}
+
+static Value getEarlierLanes(ThreadBuilder &b) {
+  return LLVM::SubOp::create(b, LLVM::ShlOp::create(b, b.i32(1), getLane(b)),
+                             b.i32(1));
+}
+
 /// The sum over the lanes before this one.
 static Value sumOverEarlierLanes(ThreadBuilder &b, Value x) {
   Value sum = x;
@@ -118,6 +132,13 @@ public:
                               b.i32(batch * threads * vector), initial,
                               takeStep)
         .getResults();
+  }
+
+  /// The expert of one slot.
+  Value load(Value slot) {
+    Value clamped = LLVM::UMinOp::create(b, slot, b.add(slots, -1));
+    Value id = b.load(getAddress(clamped), element, 1).front();
+    return b.select(b.less(slot, slots), getExpert(id), b.i32(-1));
   }
 
 private:
@@ -208,32 +229,110 @@ static void lowerCountSlots(ThreadBuilder &b, CountSlotsOp op,
                });
 }
 
+/// Fills a column of `length` with `slot`, from its row `first` on.
+static void pad(ThreadBuilder &b, Value buffer, Value first, int64_t length,
+                Value slot) {
+  for (int64_t i = 0; i < length; i += kWarpSize) {
+    Value row = b.add(b.add(first, getLane(b)), i);
+    b.when(b.less(row, b.i32(length)),
+           [&] { b.store(slot, getWord(b, buffer, row)); });
+  }
+}
+
 static void lowerSelectSlots(ThreadBuilder &b, SelectSlotsOp op,
                              Operands<SelectSlotsOp> operands) {
-  Value buffer = operands.getBuffer().front(), lane = getLane(b);
+  Value buffer = operands.getBuffer().front();
   int64_t rows = op.getBuffer().getType().getRows();
-  Value earlier = b.add(LLVM::ShlOp::create(b, b.i32(1), lane), -1);
+  Value earlier = getEarlierLanes(b);
   Value start = LLVM::SubOp::create(b, b.i32(0), operands.getSkipped().front());
   auto select = [&](Value slot, Value expert, Registers &next) {
     Value isWanted = isSame(b, expert, operands.getExpert().front());
-    Value all = NVVM::VoteSyncOp::create(b, b.getI32Type(), b.i32(-1), isWanted,
-                                         NVVM::VoteSyncKind::ballot);
-    Value row = b.add(next[0], LLVM::CtPopOp::create(b, b.both(all, earlier)));
+    Value all = vote(b, isWanted);
+    Value row = b.add(next[0], countBits(b, b.both(all, earlier)));
     b.when(b.both(isWanted, b.less(row, b.i32(rows))),
            [&] { b.store(slot, getWord(b, buffer, row)); });
-    next[0] = b.add(next[0], LLVM::CtPopOp::create(b, all));
+    next[0] = b.add(next[0], countBits(b, all));
   };
   Value found =
       Ids(b, op, operands)
           .forEach(kWarpSize, op.getVector() > 1 ? 1 : 2, {start}, select)
           .front();
   synchronizeWarp(b);
-  Value any = loadWord(b, buffer, b.i32(0));
-  for (int64_t i = 0; i < rows; i += kWarpSize) {
-    Value row = b.add(b.add(found, lane), i);
-    b.when(b.less(row, b.i32(rows)),
-           [&] { b.store(any, getWord(b, buffer, row)); });
+  pad(b, buffer, found, rows, loadWord(b, buffer, b.i32(0)));
+}
+
+/// For each slot that a lane holds: how many before it have the same expert.
+/// The votes on each bit of the experts do not wait for each other.
+static Registers rankAmongEquals(ThreadBuilder &b, const Registers &experts,
+                                 const Registers &areValid, int64_t bits) {
+  auto hasBit = [&](Value x, int64_t bit) {
+    return b.less(b.i32(0), b.both(x, b.i32(int64_t{1} << bit)));
+  };
+  Registers ranks(experts.size(), b.i32(0));
+  for (size_t theirs = 0; theirs < experts.size(); ++theirs) {
+    Registers equals(experts.size(), vote(b, areValid[theirs]));
+    equals[theirs] = b.both(equals[theirs], getEarlierLanes(b));
+    for (int64_t bit = 0; bit < bits; ++bit) {
+      Value ones = vote(b, hasBit(experts[theirs], bit));
+      Value zeros = LLVM::XOrOp::create(b, ones, b.i32(-1));
+      for (size_t mine = theirs; mine < experts.size(); ++mine)
+        equals[mine] = b.both(
+            equals[mine], b.select(hasBit(experts[mine], bit), ones, zeros));
+    }
+    for (size_t mine = theirs; mine < experts.size(); ++mine)
+      ranks[mine] = b.add(ranks[mine], countBits(b, equals[mine]));
   }
+  return ranks;
+}
+
+static Registers lowerMatchSlots(ThreadBuilder &b, MatchSlotsOp op,
+                                 Operands<MatchSlotsOp> operands) {
+  int64_t side = op.getBuffer().getType().getRows(), most = op.getMost();
+  Ids ids(b, op, operands);
+  Registers slots, experts, areValid;
+  for (int64_t first = 0; first < most; first += kWarpSize) {
+    slots.push_back(b.add(getLane(b), first));
+    experts.push_back(ids.load(slots.back()));
+  }
+  for (Value expert : experts)
+    areValid.push_back(b.less(expert, b.i32(op.getExperts())));
+  Registers ranks = rankAmongEquals(b, experts, areValid,
+                                    llvm::Log2_64_Ceil(op.getExperts()));
+
+  // The tile's first slot tells the others its expert, rank and number.
+  constexpr int64_t field = 256;
+  Value tiles = b.i32(0), message = b.i32(0);
+  for (auto [slot, expert, isValid, rank] :
+       llvm::zip(slots, experts, areValid, ranks)) {
+    Value leads = b.both(isValid, b.equal(b.rem(rank, side), 0));
+    Value leaders = vote(b, leads);
+    Value number =
+        b.add(tiles, countBits(b, b.both(leaders, getEarlierLanes(b))));
+    Value own = b.add(
+        b.mul(b.add(b.mul(b.add(b.select(isValid, expert, b.i32(0)), 1), field),
+                    rank),
+              field),
+        slot);
+    message =
+        b.select(b.both(leads, isSame(b, number, operands.getTile().front())),
+                 own, message);
+    tiles = b.add(tiles, countBits(b, leaders));
+  }
+  message = sumOverWarp(b, message);
+  Value wanted = b.add(b.div(message, field * field), -1);
+  Value skipped = b.rem(b.div(message, field), field);
+
+  Value buffer = operands.getBuffer().front(), rows = b.i32(0);
+  for (auto [slot, expert, isValid, rank] :
+       llvm::zip(slots, experts, areValid, ranks)) {
+    Value row = LLVM::SubOp::create(b, rank, skipped);
+    Value isTaken = b.both(b.both(isValid, isSame(b, expert, wanted)),
+                           b.less(row, b.i32(side)));
+    b.when(isTaken, [&] { b.store(slot, getWord(b, buffer, row)); });
+    rows = b.add(rows, countBits(b, vote(b, isTaken)));
+  }
+  pad(b, buffer, rows, side, b.rem(message, field));
+  return {tiles, wanted, rows};
 }
 
 //===----------------------------------------------------------------------===//
@@ -303,5 +402,5 @@ static Registers lowerClaim(ThreadBuilder &b, ClaimOp,
 
 void tile::addSlotLowerings(Lowerings &lowerings) {
   lowerings.add(lowerSortSlots, lowerCountSlots, lowerSelectSlots,
-                lowerSumCounts, lowerFindExpert, lowerClaim);
+                lowerMatchSlots, lowerSumCounts, lowerFindExpert, lowerClaim);
 }

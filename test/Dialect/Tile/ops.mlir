@@ -203,6 +203,8 @@ tile.kernel @slots attributes {threads = 128 : i64} {
   %found:4 = tile.find_expert %next in %table, %table : !table
   // CHECK: tile.select_slots %{{.+}} for %{{.+}} past %{{.+}} to %{{.+}}
   tile.select_slots %i of %p strides[%n, %n] for %found#0 past %i to %table {element = i32, per_row = 8, first = 4, vector = 1} : !table
+  // CHECK: tile.match_slots %{{.+}} in %{{.+}} to %{{.+}} {element = i32, experts = 20 : i64, first = 4 : i64, most = 64
+  %few:3 = tile.match_slots %i of %p strides[%n, %n] in %next to %table {element = i32, per_row = 8, first = 4, vector = 1, experts = 20, most = 64} : !table
   %numbers = tile.read %table : !table to !numbers
   // CHECK: tile.advance %{{.+}} by %{{.+}}
   %q = tile.advance %p by %n

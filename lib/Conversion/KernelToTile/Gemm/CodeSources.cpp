@@ -106,7 +106,7 @@ private:
     // A box is only 128 bytes wide; fetching 256 keeps DRAM efficient.
     return kernel.addTensorMap(operand.codes, order(extent, gemm.products.k),
                                order(rows, blockElements), /*swizzle=*/128,
-                               getenv("KPROMO") ? 128 : 256);
+                               /*l2Promotion=*/256);
   }
 
   bool isKMajor, isStreamed;

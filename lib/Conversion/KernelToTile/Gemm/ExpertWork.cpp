@@ -53,13 +53,22 @@ public:
                                     b.getI32Type(), tile::Arrangement::Plain);
     rows = tile::StagesOp::create(b, type, 1, IntegerAttr());
     tiles = tile::StagesOp::create(b, type, 1, IntegerAttr());
-    isSorted = Index::get(b, 0, 1);
+    isSorted = fitsWarp = Index::get(b, 0, 1);
     if (!gemm.problem.gathersRows())
       return;
     ids.emplace(kernel, map, Extent{1, 1});
-    if (int64_t most = gemm.context.maxM * mapping.slots;
-        most == 0 || most > mapped::kFewSlots)
+    int64_t most = gemm.context.maxM * mapping.slots;
+    if (most == 0 || most > mapped::kFewSlots)
       isSorted = ids->areMany();
+    // A kernel with tall tiles is not for so few.
+    if (tile[0] > kWarpSize)
+      return;
+    fitsWarp = Index::always(b);
+    inWarp = most;
+    if (most == 0 || most > 2 * kWarpSize) {
+      inWarp = 2 * kWarpSize;
+      fitsWarp = ids->getSlots() <= inWarp;
+    }
   }
 
   /// The most tiles that any ids or counts could give.
@@ -76,8 +85,45 @@ public:
         };
   }
 
-  /// Fills the tables, and gives the number of tiles.
-  Index count() {
+  /// Writes the notice of a block's first tile, and gives the number of tiles.
+  /// Past the last one, a notice has no rows.
+  Index start(Index number, Notice notice) {
+    return {b, fitsWarp.choose([&] { return Values{match(number, notice)}; },
+                               [&] {
+                                 Index count = fillTables();
+                                 lookUp(number, count, notice);
+                                 return Values{count};
+                               })[0]};
+  }
+
+  void goOn(Index number, Index count, Notice notice) {
+    fitsWarp.branch([&] { match(number, notice); },
+                    [&] { lookUp(number, count, notice); });
+  }
+
+  /// Whether a launch has sorted the slots, and zeroed a counter.
+  Index isSorted;
+
+private:
+  /// A fifth of the instructions of the tables, all of which a call of a few
+  /// tokens waits for.
+  Index match(Index number, Notice notice) {
+    auto found = ids->create<tile::MatchSlotsOp>(
+        /*vector=*/1, number / across, notice(kSlots), mapping.experts, inWarp);
+    write(b, notice(kRows), {b, found.getRows()});
+    write(b, notice(kExpert), {b, found.getExpert()});
+    write(b, notice(kFirstColumn), number % across * tile[1]);
+    return Index(b, found.getTiles()) * across;
+  }
+
+  void lookUp(Index number, Index count, Notice notice) {
+    (number < count)
+        .branch([&] { describe(number, notice); },
+                [&] { write(b, notice(kRows), number.like(0)); });
+  }
+
+  /// Gives the number of tiles.
+  Index fillTables() {
     if (ids)
       isSorted.branch([&] { copyCounts(map.getTally()); },
                       [&] {
@@ -117,10 +163,6 @@ public:
         });
   }
 
-  /// Whether a launch has sorted the slots, and zeroed a counter.
-  Index isSorted;
-
-private:
   /// The last of the `count` numbers is repeated to the `length`.
   Tile loadColumn(Value buffer, Index first, Index count, int64_t length) {
     Index zero = Index::get(b, 0, 64);
@@ -159,6 +201,9 @@ private:
   /// The tiles in a row of tiles.
   int64_t across;
   std::optional<Ids> ids;
+  /// Whether there are at most `inWarp` slots.
+  Index fitsWarp;
+  int64_t inWarp = 0;
   /// Running sums over the experts.
   Value rows, tiles;
 };
@@ -174,13 +219,6 @@ public:
   }
 
 protected:
-  /// Past the last tile, the notice has no rows.
-  void describe(Index number, Index count, Notice notice) {
-    (number < count)
-        .branch([&] { finder.describe(number, notice); },
-                [&] { write(b, notice(kRows), number.like(0)); });
-  }
-
   /// Gathered rows count from the tile's first.
   Values take(Notice notice, Index rows, Index isFirst, Values carried,
               Visitor visit) {
@@ -232,8 +270,7 @@ public:
     };
     ring = declare(types);
     // Finding a tile takes about as long as three blocks of K.
-    lastCall = steps - ceilDiv(getenv("KLEAD") ? atoi(getenv("KLEAD")) : 3,
-                               gemm.pipeline.depth);
+    lastCall = steps - ceilDiv(3, gemm.pipeline.depth);
     if (split == 1 && lastCall > 0 && finder.isSorted.getConstant() != 0)
       requests = declare(types.front());
     kernel.setGrid([most = finder.getMostTiles(), split = split](Host &host) {
@@ -255,13 +292,11 @@ public:
     case Readiness::Early:
       break;
     }
-    Index count = finder.count(), first = kernel.getId(tile::Id::Block) / split;
-    auto announce = [&](Index number, Value cursor) {
-      describe(number, count, [&](Field field) { return get(cursor, field); });
-      tile::CommitOp::create(b, ring, cursor);
-    };
+    Index first = kernel.getId(tile::Id::Block) / split;
     Value start = tile::FirstOp::create(b);
-    announce(first, start);
+    Index count =
+        finder.start(first, [&](Field field) { return get(start, field); });
+    tile::CommitOp::create(b, ring, start);
     if (split > 1)
       return;
 
@@ -278,7 +313,9 @@ public:
               [&] { return Values{claim(count, last[1])}; },
               [&] { return Values{last[0]}; });
           Index number = blocks + Index(b, before[0]);
-          announce(number, cursor);
+          finder.goOn(number, count,
+                      [&](Field field) { return get(cursor, field); });
+          tile::CommitOp::create(b, ring, cursor);
           return Values{number, cursor};
         });
   }
@@ -360,7 +397,7 @@ public:
   void forEach(Values carried, Visitor visit) override {
     auto notice = [&](Field field) { return fields[field]; };
     kernel.getId(tile::Id::Warp).equals(0).branch([&] {
-      describe(kernel.getId(tile::Id::Block), finder.count(), notice);
+      finder.start(kernel.getId(tile::Id::Block), notice);
     });
     tile::JoinOp::create(b, tile::Scope::Block);
     Index rows = read(b, notice(kRows));

@@ -33,11 +33,18 @@ LogicalResult FindExpertOp::verify() {
   return verifyTable(*this, getRows().getType());
 }
 
-LogicalResult SelectSlotsOp::verify() {
-  SharedType type = getBuffer().getType();
+static LogicalResult verifySlots(Operation *op, SharedType type) {
   if (isPlainColumn(type) && type.getElementType().isInteger(32))
     return success();
-  return emitOpError("requires a plain column of i32");
+  return op->emitOpError("requires a plain column of i32");
+}
+
+LogicalResult SelectSlotsOp::verify() {
+  return verifySlots(*this, getBuffer().getType());
+}
+
+LogicalResult MatchSlotsOp::verify() {
+  return verifySlots(*this, getBuffer().getType());
 }
 
 LogicalResult GatherOp::verify() {

@@ -65,6 +65,24 @@ def Tile_SelectSlotsOp : Tile_IdsOp<"select_slots"> {
   let hasVerifier = 1;
 }
 
+def Tile_MatchSlotsOp : Tile_IdsOp<"match_slots"> {
+  let summary = "Fills a plain column with one tile's slots, if there are few";
+  let description = [{
+    There are at most `most` slots, which the warp holds in registers, so it
+    needs no table. Tiles have the buffer's rows, and are numbered by their first
+    slots. The results are the number of tiles, and this one's expert and rows:
+    none, if it is past the last.
+  }];
+  let arguments = !con(ids, (ins I32:$tile, Tile_SharedType:$buffer,
+      ConfinedAttr<I64Attr, [IntPositive]>:$experts,
+      ConfinedAttr<I64Attr, [IntPositive, IntMaxValue<128>]>:$most));
+  let results = (outs I32:$tiles, I32:$expert, I32:$rows);
+  let assemblyFormat = idsFormat # [{
+    `in` $tile `to` $buffer attr-dict `:` qualified(type($buffer))
+  }];
+  let hasVerifier = 1;
+}
+
 def Tile_SumCountsOp : Tile_Op<"sum_counts", [AllTypesMatch<["rows", "tiles"]>]> {
   let summary = "Turns a table of counts into running sums of rows and of tiles";
   let description = [{
