@@ -84,6 +84,14 @@ func.func @no_product(%x: !x, %w: tensor<5x64xf32>, %ids: !ids, %p: !p) -> !x {
   return %y : !x
 }
 
+// A tile has more rows than there are.
+!one = tensor<1x64xbf16>
+func.func @one_token(%x: !one, %w: tensor<5x64xf32>, %ids: tensor<1x2xi32>, %p: tensor<1x2xf32>) -> !one {
+  %y = kernel.experts @norm(%x, %w) ids(%ids) weights(%p) {kernel.schedule = #kernel.tiling<vector = [1, 8], lanes = [4, 8]>}
+      : (!one, tensor<5x64xf32>, tensor<1x2xi32>, tensor<1x2xf32>) -> !one
+  return %y : !one
+}
+
 // The GPU suite gives these two offsets past 2^32.
 !y = tensor<?x256xbf16>
 func.func private @linear(%x: !x, %w: tensor<64x256xbf16>) -> !y {

@@ -14,7 +14,8 @@ using namespace kiln::lowering;
 static constexpr int64_t kSlotsAtOnce = 8;
 
 /// Each column of an [M, k] operand, for the rows at hand.
-static SmallVector<Tile> loadColumns(Body &body, Value operand) {
+static SmallVector<Tile> loadColumns(Body &body, kernel::CombineOp op,
+                                     Value operand) {
   KernelBuilder &kernel = body.getKernel();
   lowering::Builder &b = kernel.b;
   Value buffer = kernel.plan.getBuffer(operand);
@@ -26,7 +27,10 @@ static SmallVector<Tile> loadColumns(Body &body, Value operand) {
                        ? std::gcd(std::gcd(count, *stride.getConstant()),
                                   kMaxAccessBytes / toBytes(element))
                        : 1;
-  Layout layout(body.getLayout({1, kAll}).getFactors(0),
+  // A tensor's only row is in all of the tile's.
+  int64_t side =
+      kernel.plan.getDomain().getPlacement(op.getSlotsMutable())->block[0];
+  Layout layout(body.getLayout({side, kAll}).getFactors(0),
                 {{Owner::Register, count}});
   const Window &window = body.getWindow();
   Tile all(b, tile::LoadOp::create(
@@ -41,7 +45,7 @@ static SmallVector<Tile> loadColumns(Body &body, Value operand) {
 
 Tile lowering::combineSlots(Body &body, kernel::CombineOp op) {
   lowering::Builder &b = body.getBuilder();
-  SmallVector<Tile> weights = loadColumns(body, op.getWeights());
+  SmallVector<Tile> weights = loadColumns(body, op, op.getWeights());
   int64_t count = std::ssize(weights);
   SmallVector<Tile> taken(count);
   if (op.getIds()) {
@@ -50,7 +54,7 @@ Tile lowering::combineSlots(Body &body, kernel::CombineOp op) {
           b, b.getIntegerAttr(getElementTypeOrSelf(op.getIds()), value));
     };
     for (auto [isTaken, id] :
-         llvm::zip(taken, loadColumns(body, op.getIds()))) {
+         llvm::zip(taken, loadColumns(body, op, op.getIds()))) {
       Values both = Tile::align({id.apply<arith::SubIOp>(number(op.getFirst())),
                                  number(op.getExperts())});
       isTaken = {b, arith::CmpIOp::create(b, arith::CmpIPredicate::ult, both[0],
