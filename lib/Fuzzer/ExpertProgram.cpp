@@ -262,9 +262,12 @@ private:
     if (Attribute own =
             function.getArgAttr(index, KernelDialect::kLayoutAttrName))
       llvm::raw_string_ostream(layout) << own;
+    kernel::BufferLayout declared =
+        kernel::getArgumentInfo(function, index).layout;
+    if (declared.swizzled && type.shape.size() > 2)
+      layout.clear();
     // A static number of rows may leave columns unaligned.
-    if (isRows && ShapedType::isStatic(rows) &&
-        kernel::getArgumentInfo(function, index).layout.columnMajor)
+    else if (isRows && ShapedType::isStatic(rows) && declared.columnMajor)
       layout = "#kernel.layout<col_major, pad = 16>";
     if (!isRows || hasSlabs || !type.isFloats() || dice.chance(75))
       return addArgument(type, layout);
