@@ -32,3 +32,19 @@ func.func @from_mxfp4(%s: !mx {kernel.layout = #kernel.layout<row_major, swizzle
   %x = kernel.dequantize %q, %s block(1, 32) : (!fp4, !mx) -> !x
   return %x : !x
 }
+
+!rows = tensor<?x64xbf16>
+!stack = tensor<4x64x64xbf16>
+func.func private @linear(%x: !rows, %w: tensor<64x64xbf16>) -> !rows {
+  %y = kernel.matmul %x, %w : (!rows, tensor<64x64xbf16>) -> !rows
+  return %y : !rows
+}
+func.func @mixture(%x: !rows, %w: !stack {kernel.layout = #kernel.layout<col_major, strided>},
+                   %ids: tensor<?x2xi64>, %p: tensor<?x2xf32>) -> !rows {
+  %y = kernel.experts @linear(%x, %w) ids(%ids) weights(%p) : (!rows, !stack, tensor<?x2xi64>, tensor<?x2xf32>) -> !rows
+  return %y : !rows
+}
+func.func @choose(%logits: tensor<?x4xf32>) -> (tensor<?x2xi32>, tensor<?x2xf32>) {
+  %ids, %p = kernel.route %logits top(2) score(softmax) : (tensor<?x4xf32>) -> (tensor<?x2xi32>, tensor<?x2xf32>)
+  return %ids, %p : tensor<?x2xi32>, tensor<?x2xf32>
+}
