@@ -26,10 +26,18 @@ constexpr int64_t kMaxCopies = 4096;
 struct Lines {
   Tensor elements;
 
-  Lines(const Tensor &tensor, const BufferInfo &info)
-      : elements(info.layout.columnMajor ? tensor.transposed() : tensor) {
-    Placement placement = Placement::get(info.type, elements.getShape(), {});
+  Lines(const Tensor &tensor, const BufferInfo &info) : elements(tensor) {
+    Placement placement = Placement::get(
+        info.type, tensor.getShape(), {.columnMajor = info.layout.columnMajor});
     elements.reshape({placement.lines, placement.length});
+    if (!placement.columnMajor)
+      return;
+    int64_t rows = placement.length, columns = tensor.getShape().back();
+    int64_t width = getByteWidth(info.type);
+    for (size_t at = 0; at < tensor.getBytes().size();
+         at += rows * columns * width)
+      copyTransposed(&elements.getBytes()[at], rows, &tensor.getBytes()[at],
+                     columns, rows, columns, width);
   }
 
   int64_t getCount() const { return elements.getShape()[0]; }

@@ -145,18 +145,26 @@ Error checkCase(const Device &device, const Entry &entry, const Case &wanted) {
   if (Error error = wanted.checkSteps(device, entry, *arguments, options))
     return error;
 
-  constexpr StringLiteral kAgain = "again, in place and with dependent launch";
+  auto repeat = [&](const Twine &how) -> Error {
+    Expected<RunResult> again = entry.run(device, *arguments, options);
+    if (!again)
+      return inPlace(how, again.takeError());
+    for (auto [result, now, before] :
+         zip(info.getResults(), again->results, first->results))
+      if (Error error = checkTensor(now, before))
+        return inPlace(how + ": result '" + result.name + "'",
+                       std::move(error));
+    return Error::success();
+  };
+  options.replays = !info.experts.empty();
+  if (options.replays)
+    if (Error error = repeat("in a graph that had another routing"))
+      return error;
+  options.replays = options.guard = false;
   options.inPlace = true;
-  options.guard = false;
   options.flags = LaunchOptions::kDependentLaunch;
-  Expected<RunResult> second = entry.run(device, *arguments, options);
-  if (!second)
-    return inPlace(kAgain, second.takeError());
-  for (auto [result, now, before] :
-       zip(info.getResults(), second->results, first->results))
-    if (Error error = checkTensor(now, before))
-      return inPlace(kAgain + ": result '" + result.name + "'",
-                     std::move(error));
+  if (Error error = repeat("again, in place and with dependent launch"))
+    return error;
 
   if (!info.dynamic)
     return Error::success();

@@ -84,6 +84,33 @@ check batched_f16 0
 program fp8_linear_backward_small examples/fp8_linear_backward.mlir 'dy=?x384' 'x=?x256' w=384x256
 check linear_backward 300
 
+program routers test/Run/routers.mlir
+for entry in fused qwen2 deepseek_v4 llama4 many_groups; do
+  check "$entry" 37 && same_bits 37 0 "${any_rows[@]}"
+done
+check widest 0
+check glm 37
+
+program moe_block_small examples/moe_block.mlir gate=16x512x256 'logits=?x16'
+check routed 5 && close 0.04 "${product_rows[@]}"
+program moe_block_small examples/moe_block.mlir gate=16x512x256 router=512x16
+check moe_block 70
+
+program deepseek_moe_small examples/deepseek_moe.mlir gate=32x512x256 router=512x32 shared_gate=512x256
+check deepseek_moe 70
+
+program expert_parallel_small examples/expert_parallel.mlir gate=4x512x256
+check normal 5 && close 0.04 "${product_rows[@]}"
+check low_latency 150
+
+program experts test/Run/experts.mlir
+for entry in biased ungated rowwise no_product; do
+  check "$entry" 37 && close 0.02 1 64 300 4096
+done
+# The slots' results pass 2^32 elements, and then the experts' weights do.
+check many_slots 5 && close 0.005 $((2 ** 21 + 3))
+check far_apart 9 && add_line 9 0.005 $((2 ** 25)) 9 300
+
 weights=(w_gate=384x128 w_up=384x128 w_down=128x384)
 for recipe in bf16 fp8; do
   program "mlp_$recipe" "examples/training/mlp_$recipe.mlir" 'x=?x128' "${weights[@]}"
