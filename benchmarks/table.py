@@ -294,10 +294,29 @@ SMALL_TRAINING = Program(
 )
 GRADIENTS = Program("benchmarks/programs/gradients.mlir")
 RMS_NORM = Program("examples/rms_norm.mlir")
+GRANITE = Program("benchmarks/programs/granite_experts.mlir")
+# The programs of experts.py, and the experts that a token takes.
+EXPERT_MODELS = {
+    "qwen": (Program("examples/moe_block.mlir"), 8),
+    "deepseek": (
+        Program(
+            "examples/moe_block.mlir",
+            "deepseek_",
+            ("gate=256x7168x256", "logits=?x256", "router=7168x256"),
+        ),
+        8,
+    ),
+    "mixtral": (Program("benchmarks/programs/mixtral_experts.mlir"), 2),
+    "qwen-bf16": (Program("benchmarks/programs/bf16_experts.mlir"), 8),
+    "slabs": (Program("examples/expert_parallel.mlir", "", ("gate=128x2048x768",)), 8),
+}
+
 OTHER_PROGRAMS = {
+    **{f"experts/{name}": program for name, (program, _) in EXPERT_MODELS.items()},
     "real/norm": SMOL_NORM,
     "real/quantizers": SMOL_QUANTIZERS,
     "real/mlp": SMOL_MLP,
+    "real/experts": GRANITE,
     "train": SMALL_TRAINING,
     "gradients": GRADIENTS,
     "overhead": RMS_NORM,
