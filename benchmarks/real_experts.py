@@ -105,7 +105,8 @@ def extract(arguments: argparse.Namespace) -> bool:
 
 
 def check(arguments: argparse.Namespace) -> bool:
-    layer = load_file(arguments.layer, device=arguments.device)
+    # In the file, a tensor is aligned to its elements alone.
+    layer = {n: t.to(arguments.device, copy=True) for n, t in load_file(arguments.layer).items()}
     weights = Layer(*(Matrices(layer[name], layer[f"s_{name}"]) for name in MATRICES))
     entry = kiln_torch.load(arguments.bundles / f"{GRANITE.stem}.json")["mix_fp8"]
     y, ids = entry(layer["x"], layer["router"].t(), *weights.arguments())
