@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "kiln/Dialect/Kernel/IR/KernelOps.h"
+#include "kiln/Dialect/Kernel/IR/Signature.h"
 #include "kiln/Frontend/Load.h"
 #include "kiln/Runner/Arguments.h"
 #include "kiln/Runner/Backend.h"
@@ -41,8 +42,8 @@ public:
     source.seed = 0;
     source.rows = 5;
     std::map<std::string, runtime::RandomOptions> seeded;
-    call = fed = unwrap(source.makeCall(
-        *program->getOps<mlir::func::FuncOp>().begin(), seeded));
+    call = fed =
+        unwrap(source.makeCall(kernel::getEntries(*program).front(), seeded));
   }
 
   /// Makes the kernels, and not the reference, read one element as larger.
@@ -104,6 +105,50 @@ TEST(Check, FindsOneWrongScaleOfTheFP8Block) {
   EXPECT_TRUE(findFailure(early).starts_with("launch 2, "));
   EXPECT_EQ(early[0].getOutcome(), Outcome::Failed);
   EXPECT_TRUE(block.checkSavedCase().starts_with("step 1."));
+}
+
+TEST(Check, FindsOneWrongScaleOfOneExpert) {
+  constexpr size_t kDownScales = 7;
+  Example block("moe_block.mlir",
+                {"gate=8x256x128", "logits=?x8", "router=256x8"});
+  EXPECT_EQ(findFailure(block.check()), "");
+  EXPECT_EQ(block.checkSavedCase(), "");
+
+  block.misread(kDownScales, 1.03F);
+  EXPECT_TRUE(findFailure(block.check()).starts_with("launch 4, "));
+  EXPECT_TRUE(block.checkSavedCase().starts_with("step 3."));
+}
+
+TEST(Check, LetsOnlyANearTieGoEitherWay) {
+  mlir::DialectRegistry registry;
+  registerDialects(registry);
+  mlir::MLIRContext context(registry, mlir::MLIRContext::Threading::DISABLED);
+  auto program = loadProgram(llvm::MemoryBuffer::getMemBuffer(R"(
+    !ids = tensor<1x2xi32>
+    !p = tensor<1x2xf32>
+    func.func @f(%logits: tensor<1x4xf32>, %b: tensor<4xf32>) -> !ids {
+      %ids, %p = kernel.route %logits bias(%b) top(2) score(sigmoid)
+          : (tensor<1x4xf32>, tensor<4xf32>) -> (!ids, !p)
+      return %ids : !ids
+    })"),
+                             context);
+  runtime::Tensor logits(ElementType::F32, {1, 4}), bias(ElementType::F32, 4);
+  for (auto [i, logit] :
+       llvm::enumerate(std::array{1.000001F, 3.0F, 1.0F, 0.99F}))
+    logits.set(i, logit);
+  reference::Call call{kernel::getEntries(*program).front(), {logits, bias}};
+  auto passes = [&](int64_t first, int64_t second) {
+    runtime::Tensor ids(ElementType::I32, {1, 2});
+    ids.setBits(0, first);
+    ids.setBits(1, second);
+    return unwrap(reference::check(call, ids))[0].passed();
+  };
+  EXPECT_TRUE(passes(1, 0));
+  EXPECT_TRUE(passes(1, 2));
+  EXPECT_FALSE(passes(1, 3));
+  EXPECT_FALSE(passes(0, 1));
+  EXPECT_FALSE(passes(1, 1));
+  EXPECT_FALSE(passes(1, 4));
 }
 
 TEST(Check, HoldsADecompositionToTheProgram) {
