@@ -4,6 +4,12 @@
 // RUN: kernel-run %s --backend sim --random --rows 9 --check --target sm_89 --entry slabs | FileCheck %s
 // CHECK: out0: ok
 
+// The rows past a slab's count need not be those of an expected file.
+// RUN: kernel-run %s --backend reference --random --rows 9 --entry slabs --outputs %t
+// RUN: kernel-run %s --backend sim --random --rows 9 --entry slabs --expect %t
+// RUN: kernel-run %s --backend sim --random --rows 9 --entry slabs --expect %t --tolerance 0.01
+// RUN: not kernel-run %s --backend sim --random --rows 9 --entry slabs --expect %t --seed 1
+
 #col = #kernel.layout<col_major>
 !x = tensor<?x64xbf16>
 !ids = tensor<?x2xi32>

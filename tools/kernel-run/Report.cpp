@@ -2,6 +2,7 @@
 
 #include "Report.h"
 
+#include "kiln/Dialect/Kernel/IR/KernelOps.h"
 #include "kiln/Dialect/Kernel/IR/Signature.h"
 #include "kiln/Runtime/Safetensors.h"
 #include "kiln/Runtime/Support.h"
@@ -60,6 +61,25 @@ static Tensor scaleTolerance(const Tensor &values, double tolerance) {
   return bound;
 }
 
+/// In a result of `experts` with counts, any rows past a count are as wanted.
+static void acceptUnspecifiedRows(const reference::Call &call, unsigned result,
+                                  const Tensor &actual, Tensor &wanted) {
+  func::FuncOp entry = call.entry;
+  auto experts = entry.front()
+                     .getTerminator()
+                     ->getOperand(result)
+                     .getDefiningOp<kernel::ExpertsOp>();
+  auto counts = dyn_cast_if_present<BlockArgument>(
+      experts ? Value(experts.getCounts()) : nullptr);
+  if (!counts)
+    return;
+  int64_t rows = actual.getShape()[1], columns = actual.getShape()[2];
+  for (int64_t i = 0; i < actual.getNumElements(); ++i)
+    if (i / columns % rows >=
+        call.arguments[counts.getArgNumber()].getInteger(i / columns / rows))
+      wanted.setBits(i, actual.getBits(i));
+}
+
 Expected<std::vector<Comparison>>
 kiln::compareWithExpected(const reference::Call &call, ArrayRef<Tensor> results,
                           ArrayRef<Tensor> expected,
@@ -76,6 +96,7 @@ kiln::compareWithExpected(const reference::Call &call, ArrayRef<Tensor> results,
       wanted.set(i, expected[index].get(i));
     std::optional<Tensor> bound = tolerance ? scaleTolerance(wanted, *tolerance)
                                             : std::move(promised[index].bound);
+    acceptUnspecifiedRows(call, index, actual, wanted);
     // The two may stray to opposite sides. Where they agree, no bound is
     // needed.
     if (bound && !tolerance)
