@@ -35,8 +35,10 @@ RandomRouting::RandomRouting(const ExpertsInfo &info, bool skewed)
     for (auto [rank, popularity] : enumerate(profile))
       popularity = info.source == Source::Rows ? normal.get(rank)
                                                : -std::log(1.0F + rank);
-    llvm::shuffle(profile.begin(), profile.end(), std::minstd_rand());
-    for (float step = 4; step > 0.01F; step /= 2) {
+    llvm::shuffle(profile.begin(), profile.end(),
+                  std::minstd_rand(info.choices));
+    for (int bit = 2; bit >= -6; --bit) {
+      float step = std::ldexp(1.0F, bit);
       strength += step;
       if (*max_element(measureShares()) > kBusiestShare)
         strength -= step;

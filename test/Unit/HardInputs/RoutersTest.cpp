@@ -8,7 +8,8 @@ using enum kiln::ElementType;
 
 namespace {
 
-std::string getRouter(int64_t experts, const char *type, const char *options) {
+std::string getRouter(int64_t experts, llvm::StringRef type,
+                      const char *options) {
   return formatv(R"(
     !logits = tensor<?x{0}x{1}>
     !ids = tensor<?x6xi32>
@@ -41,8 +42,7 @@ constexpr Router kRouters[] = {{60, F16, "score(softmax)"},
 
 TEST(Routers, RowsOfNaNOrOfEqualLogitsTakeTheFirstExperts) {
   for (auto [experts, type, options] : kRouters) {
-    Program program(
-        getRouter(experts, kiln::getInfo(type).name.data(), options));
+    Program program(getRouter(experts, kiln::getInfo(type).name, options));
     Tensor logits = kiln::runtime::makeRandom(type, {9, experts}, {});
     RunResult before = program.run({logits});
     const float kFills[] = {NAN, 1.5, -INFINITY, 0};
