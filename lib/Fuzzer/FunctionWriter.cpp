@@ -70,6 +70,9 @@ FunctionWriter::Variables FunctionWriter::addOp(StringRef syntax,
 static std::string chooseLayout(const Variable &variable, Dice &dice) {
   if (variable.type.shape.size() != 2)
     return "";
+  if (!variable.arranged.empty())
+    return formatv("kernel.layout = #kernel.layout<col_major, {0}>",
+                   variable.arranged);
   bool columnMajor = variable.columnMajor.value_or(dice.chance(25));
   int64_t length = variable.type.shape[columnMajor ? 0 : 1];
   StringRef leading =
@@ -111,10 +114,14 @@ std::string FunctionWriter::finish(StringRef name, Dice &dice) {
     free.emplace_back(&variable, chooseLayout(variable, dice));
     arguments.push_back(variable.name + ": " +
                         declare(variable, free.back().second));
+    if (variable.isReserved)
+      free.pop_back();
   }
 
   Variables returned;
   for (Variable &variable : variables) {
+    if (variable.isReserved)
+      continue;
     if (!variable.type.isFloats() && !variable.type.isCodes())
       continue;
     if (!variable.isUsed || dice.chance(variable.isArgument ? 1 : 15))

@@ -52,6 +52,11 @@ struct Variable {
   std::optional<bool> columnMajor = std::nullopt;
   /// Set on a transpose, which a product reads in its operand's buffer.
   Variable *transposed = nullptr;
+  /// The name of an argument's arranged layout, if it has one.
+  llvm::StringRef arranged = {};
+  /// Set on what only one product may read: an arranged argument, and its
+  /// weight.
+  bool isReserved = false;
 };
 
 /// Collects ops, and then chooses the results and all layouts.

@@ -162,7 +162,8 @@ private:
     SmallVector<Variable *> fitting;
     for (Variable &variable :
          llvm::drop_begin(writer.getVariables(), firstVisible))
-      if (variable.type.isFloats() && variable.type.hasShapeOf(type))
+      if (variable.type.isFloats() && variable.type.hasShapeOf(type) &&
+          !variable.isReserved)
         fitting.push_back(&variable);
     return fitting.empty() ? nullptr
                            : cast(dice.pick<Variable *>(fitting), type.element);
@@ -321,12 +322,34 @@ private:
                         parts[0]->type.with(element))[0];
   }
 
+  /// Its codes, its scales and its zero points may each be arranged.
+  Variable *arrangedWeight(const Format &kind, Variable *codes,
+                           const ValueType &scales, StringRef element) {
+    FunctionWriter::Variables parts{align(codes, false)};
+    for (StringRef type : {kind.scale, kind.zero})
+      if (!type.empty())
+        parts.push_back(writer.addArgument(scales.with(type)));
+    for (Variable *part : parts) {
+      part->isReserved = true;
+      if ((part == codes || kind.block.columns == 1) && dice.chance(80))
+        part->arranged =
+            getName(part == codes ? Arranged::Codes : Arranged::Scales);
+    }
+    Variable *weight = dequantize(kind, parts, element);
+    weight->isReserved = true;
+    return weight;
+  }
+
   /// A tensor of `type` from arguments in some format. A weight's codes mostly
   /// suit the tensor cores.
   Variable *decodedOperand(const ValueType &type, bool isWeight) {
     Format kind = chooseFormat(type, isWeight ? 0 : 1);
     ValueType scales = scalesOf(type, kind.block);
     FunctionWriter::Variables parts{writer.addArgument(type.with(kind.code))};
+    if (isWeight && type.isStatic() &&
+        type.shape[0] % kernel::DecodingMatmulOp::kDepthMultiple == 0 &&
+        kernel::DecodingMatmulOp::decodes(kind.block) && dice.chance(40))
+      return arrangedWeight(kind, parts[0], scales, type.element);
     if (isWeight && dice.chance(85))
       align(parts[0], false);
     parts.push_back(kind.scale.starts_with("f8")

@@ -111,7 +111,8 @@ private:
       std::optional<Step> step = matchStep(mlp, result);
       return step ? std::optional(Point{mlp.getOutput(), *step}) : std::nullopt;
     }
-    if (op->getName() == origin->getName() || isa<QuantizeByOp>(op)) {
+    if (op->getName() == origin->getName() ||
+        isa<QuantizeByOp, DecodingMatmulOp>(op)) {
       // Zero points of ui4 pass through a buffer of i8.
       Value own = origin->getResult(result.getResultNumber());
       return getElementTypeOrSelf(own) == storedType ? std::optional(Point{own})

@@ -82,6 +82,20 @@ bool fromJSON(Json value, ListedBuffer &result, json::Path path) {
   if (!element || !element->isInPrograms())
     return reject(path.field("type"), "expected an element type of Kiln's");
   info.type = element->type;
+  info.layout.arranged = findArranged(order);
+  if (info.layout.arranged != Arranged::No) {
+    Integer version;
+    if (!object.map("layout_version", version) ||
+        !object.map("plain_layout", order))
+      return false;
+    if (version.value != kArrangedVersion)
+      return reject(path.field("layout_version"), "expected 1; upgrade Kiln");
+    if (shape.size() < 2 || shape.size() > 3 || info.layout.strided ||
+        any_of(shape, [](Integer size) { return size.value < 0; }) ||
+        (info.layout.arranged == Arranged::Codes && !element->isCode()))
+      return reject(path.field("layout"),
+                    "expected a weight of a fixed size, if it is arranged");
+  }
   if (order != "row_major" &&
       (order != "col_major" || (shape.size() != 2 && shape.size() != 3)))
     return reject(path.field("layout"),
@@ -201,6 +215,10 @@ static bool fromJSON(Json value, EntryInfo &entry, json::Path path) {
       !object.mapOptional("experts", experts) ||
       !object.map("arguments", arguments) || !object.map("results", results))
     return false;
+  if (any_of(results, [](const ListedBuffer &result) {
+        return result.info.layout.arranged != Arranged::No;
+      }))
+    return reject(path.field("results"), "expected no arranged layout");
   entry.launches = launches.value;
   entry.numArguments = arguments.size();
   StringMap<size_t> indices;

@@ -29,10 +29,13 @@ Placement Placement::get(ElementType type, ArrayRef<int64_t> shape,
       alignTo(placement.length + (layout.strided ? extraStride : 0),
               std::lcm(layout.pad, countPerByte(getInfo(type).bits)));
   placement.swizzled = layout.swizzled;
+  placement.arranged = layout.arranged;
   return placement;
 }
 
 int64_t Placement::getByteSize() const {
+  if (arranged != Arranged::No)
+    return countArrangedBytes(*this);
   return alignTo(lines, swizzled ? kSwizzledLines : 1) * getPitch();
 }
 
@@ -71,6 +74,8 @@ static void copyLines(uint8_t *to, int64_t toStride, const uint8_t *from,
 }
 
 std::vector<uint8_t> pack(const Tensor &tensor, const Placement &placement) {
+  if (placement.arranged != Arranged::No)
+    return arrange(pack(tensor, placement.getPlain()), placement);
   std::vector<uint8_t> bytes(placement.getByteSize(),
                              placement.swizzled ? 0 : kPoison);
   const uint8_t *from = tensor.getBytes().data();

@@ -131,6 +131,10 @@ Expected<DeviceAddress> Run::addBuffer() {
   buffers.push_back(*buffer);
   DeviceAddress address = buffer->getAddress();
   if (index < arguments.size()) {
+    if (placement.arranged == Arranged::Scales)
+      if (Error error = checkArrangeable(
+              pack(arguments[index], placement.getPlain()), placement))
+        return error;
     if (Error error = device.upload(address, pack(arguments[index], placement)))
       return error;
   } else if (options.poison || placement.stride != placement.length) {

@@ -1,5 +1,7 @@
 kiln_library(KilnSchedule
   Choice.cpp
+  Decoding.cpp
+  DecodingCost.cpp
   MainLoop.cpp
   Mapped.cpp
   MmaSync.cpp

@@ -2,6 +2,7 @@
 
 #include "kiln/Schedule/MainLoop.h"
 
+#include "kiln/Schedule/Decoding.h"
 #include "kiln/Schedule/MmaSync.h"
 #include "kiln/Schedule/Tiling.h"
 #include "kiln/Schedule/Wgmma.h"
@@ -12,13 +13,22 @@
 using namespace kiln;
 using llvm::formatv;
 
-const MainLoopRules &kiln::getMainLoopRules(const Gpu &gpu) {
+const MainLoopRules &kiln::getMainLoopRules(const Problem &problem,
+                                            const Gpu &gpu) {
   static constexpr MainLoopRules wgmmaRules = {MainLoopRules::Kind::Wgmma,
                                                wgmma::check, wgmma::plan,
                                                wgmma::list, wgmma::estimate};
   static constexpr MainLoopRules mmaSyncRules = {
       MainLoopRules::Kind::MmaSync, mma_sync::check, mma_sync::plan,
       mma_sync::list, mma_sync::estimate};
+  auto decode = [](MainLoopRules::Kind kind) -> MainLoopRules {
+    return {kind, decoding::check, decoding::plan, decoding::list,
+            decoding::estimate};
+  };
+  static constexpr std::array decodingRules = {
+      decode(MainLoopRules::Kind::MmaSync), decode(MainLoopRules::Kind::Wgmma)};
+  if (problem.products->decodes())
+    return decodingRules[gpu.hasWarpgroupMma];
   return gpu.hasWarpgroupMma ? wgmmaRules : mmaSyncRules;
 }
 
@@ -30,6 +40,19 @@ std::optional<std::string> kiln::checkEpilogue(const Problem &problem,
       return formatv("a tile of {0} does not hold a granule of {1}",
                      toString(tile), toString(granule));
   return checkLayout(problem, layout);
+}
+
+std::optional<std::string>
+kiln::checkShares(const Problem &problem, const Layout &layout, int64_t ranks) {
+  std::optional<Layout> shares = layout.scatter(ranks);
+  if (!shares)
+    return formatv("a thread's sums cannot be shared among {0} blocks", ranks);
+  for (int dim : {0, 1})
+    if (problem.getGranule()[dim] != 1 &&
+        product(shares->getFactors(dim), Owner::Block) > 1)
+      return formatv("splitting K {0} ways would cut up the granule of {1}",
+                     ranks, toString(problem.getGranule()));
+  return checkLayout(problem, *shares);
 }
 
 int64_t kiln::countReductionBytes(const Problem &problem,

@@ -16,10 +16,6 @@ static constexpr int64_t kMostGatheredRows = 128;
 // Legality
 //===----------------------------------------------------------------------===//
 
-static const MainLoopRules &getRules(const Problem &problem, const Gpu &gpu) {
-  return getMainLoopRules(gpu);
-}
-
 static int getRowDim(const Problem &problem) {
   return problem.extents[1].isDynamic();
 }
@@ -47,12 +43,13 @@ std::optional<std::string> mapped::check(const Problem &problem,
     return "the tiles of experts take neither multicast nor split_tail";
   if (problem.gathersRows() && (p.staged || p.tile[0] > kMostGatheredRows))
     return "a tile of gathered rows has at most 128 of them, and is not staged";
-  return getRules(problem, gpu).check(problem, p, reserve(problem, p, gpu));
+  return getMainLoopRules(problem, gpu)
+      .check(problem, p, reserve(problem, p, gpu));
 }
 
 GemmPlan mapped::plan(const Problem &problem, const Pipeline &p, const Gpu &gpu,
                       bool aligned) {
-  GemmPlan plan = getRules(problem, gpu)
+  GemmPlan plan = getMainLoopRules(problem, gpu)
                       .plan(problem, p, reserve(problem, p, gpu), aligned);
   plan.sharedBytes += countReservedBytes(problem, p);
   return plan;
@@ -93,10 +90,12 @@ static std::optional<Pipeline> adapt(const Problem &problem, Pipeline p,
   if (!gpu.hasWarpgroupMma || p.tile[0] < fewRows)
     return p;
   // Tall tiles leave a gathering thread no registers for deep stages. Those of
-  // odd heights gain nothing, since the experts' counts vary.
-  if (p.depth > 1 && p.tile[0] > fewRows)
+  // odd heights gain nothing, since the experts' counts vary. Decoded weights
+  // have only swapped tiles, and few bytes in a block of K.
+  bool decodes = problem.products->decodes();
+  if (p.depth > (decodes ? 2 : 1) && p.tile[0] > fewRows)
     return std::nullopt;
-  if (p.swapped && p.tile[0] != fewRows && p.tile[0] != 2 * fewRows)
+  if (p.swapped && !decodes && p.tile[0] != fewRows && p.tile[0] != 2 * fewRows)
     return std::nullopt;
   // A longer ring only delays the rows, and takes their scales' room in L1.
   GemmPlan plan = mapped::plan(problem, p, gpu, /*aligned=*/true);
@@ -111,7 +110,8 @@ std::vector<Schedule> mapped::list(const Problem &problem, const Gpu &gpu,
   if (!problem.products)
     return listTilingsOfSlots(problem, gpu, aligned);
   std::vector<Schedule> all;
-  for (const Pipeline &dense : getRules(problem, gpu).list(problem, gpu))
+  for (const Pipeline &dense :
+       getMainLoopRules(problem, gpu).list(problem, gpu))
     if (std::optional<Pipeline> p = adapt(problem, dense, gpu);
         p && !llvm::is_contained(all, Schedule(*p)))
       all.emplace_back(*p);
@@ -219,7 +219,7 @@ static double estimateProducts(const Problem &problem, const Pipeline &p,
       access.elementBytes *= fullness * (p.swapped ? kSwappedStores : 1);
     if (!p.swapped && p.warpgroups == 2)
       dense.work *= std::max(fullness, 0.5);
-    return getRules(problem, gpu)
+    return getMainLoopRules(problem, gpu)
         .estimate(dense, p, reserve(problem, p, gpu), 1, k)
         .front();
   };

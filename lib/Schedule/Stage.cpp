@@ -2,7 +2,10 @@
 
 #include "kiln/Schedule/Stage.h"
 
+#include "kiln/Layout/Fragments.h"
 #include "llvm/ADT/STLExtras.h"
+
+#include <numeric>
 
 using namespace kiln;
 
@@ -20,6 +23,12 @@ Stage::Stage(const Products &products, Shape shape) : shape(shape) {
   };
 
   addCodes(shape.tile[0], products.lhs);
+  if (products.decodes()) {
+    codeBuffers = 1;
+    for (const Multiplicand &rhs : products.rhs)
+      addEncoded(rhs.format, products.getBlockElements() * shape.depth);
+    return;
+  }
   const Multiplicand &first = products.rhs.front();
   bool joins = shape.joinsWeights &&
                llvm::all_of(products.rhs, [&](const Multiplicand &rhs) {
@@ -57,9 +66,49 @@ Stage::Stage(const Products &products, Shape shape) : shape(shape) {
   }
 }
 
+GroupRun::GroupRun(const Encoding &encoding, int64_t share) {
+  int64_t group = encoding.block[1] == kAll ? share : encoding.block[1];
+  reach = share % group == 0 ? share : std::gcd(share, group);
+  count = ceilDiv(reach, group);
+}
+
+/// `elements` are those of K in the stage.
+void Stage::addEncoded(const Format &format, int64_t elements) {
+  const Encoding &encoding = *format.encoding;
+  int64_t share = elements / shape.teams, slabs = shape.tile[1] / kSlabLines;
+  auto add = [&](int64_t rows, int64_t reach, int64_t bytes, bool isSwizzled) {
+    buffers.push_back({elements / reach * rows, bytes, 8, isSwizzled});
+    ++boxBuffers;
+    return Boxes{static_cast<unsigned>(buffers.size() - 1), rows, reach};
+  };
+  constexpr int64_t widestSwizzle = 128;
+  int64_t bytes = std::min(toBytes(format.bits, share), widestSwizzle);
+  Encoded weights = {
+      encoding.isArranged
+          ? add(slabs, kArrangedChunkBytes * 8 / (kSlabLines * format.bits),
+                kArrangedChunkBytes, /*isSwizzled=*/false)
+          : add(shape.tile[1], bytes * 8 / format.bits, bytes,
+                /*isSwizzled=*/true)};
+
+  GroupRun groups(encoding, share);
+  auto addTable = [&](const GroupTable &table) -> std::optional<Boxes> {
+    if (!table.isArranged)
+      return std::nullopt;
+    int64_t used = toBytes(getInfo(table.type).bits, groups.count * kSlabLines);
+    return add(slabs, groups.reach, std::max(used, kCopyAlignment),
+               /*isSwizzled=*/false);
+  };
+  weights.scales = addTable(encoding.scales);
+  if (encoding.zeros)
+    weights.zeros = addTable(*encoding.zeros);
+  operands.push_back({weights.codes.buffer});
+  encoded.push_back(weights);
+}
+
 /// Scales come last, because they need less alignment.
 llvm::SmallVector<unsigned, 16> Stage::listAll() const {
-  llvm::SmallVector<unsigned, 16> all(shape.depth * buffers.size());
+  llvm::SmallVector<unsigned, 16> all(
+      shape.depth * (buffers.size() - boxBuffers) + boxBuffers);
   for (int64_t slot = 0; slot < shape.depth; ++slot)
     for (unsigned buffer = 0; buffer < buffers.size(); ++buffer)
       all[getPosition(slot, buffer)] = buffer;
@@ -69,6 +118,8 @@ llvm::SmallVector<unsigned, 16> Stage::listAll() const {
 int64_t Stage::getPosition(int64_t slot, unsigned buffer) const {
   if (buffer < codeBuffers)
     return slot * codeBuffers + buffer;
+  if (holdsBoxes(buffer))
+    return (shape.depth - 1) * codeBuffers + buffer;
   return (shape.depth - 1) * codeBuffers +
          slot * (std::ssize(buffers) - codeBuffers) + buffer;
 }

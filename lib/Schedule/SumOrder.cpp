@@ -2,6 +2,8 @@
 
 #include "kiln/Schedule/SumOrder.h"
 
+#include "kiln/Schedule/Decoding.h"
+
 using namespace kiln;
 
 static SumOrder getOrder(const Problem &problem, const Tiling &t) {
@@ -15,9 +17,11 @@ static SumOrder getOrder(const Problem &problem, const Tiling &t) {
 
 static SumOrder getOrder(const Problem &problem, const Pipeline &p) {
   SumOrder order = {.parts = p.getParts()};
+  const Products &products = *problem.products;
+  if (products.decodes() && decoding::countTeams(p) > 1)
+    order.teams = {decoding::countTeams(p), decoding::getShare(products, p)};
   if (order.parts == 1)
     return order;
-  const Products &products = *problem.products;
   order.blocksPerCut = p.depth;
   if (!products.k.isDynamic())
     order.blocksPerCut *=

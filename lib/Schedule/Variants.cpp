@@ -19,8 +19,8 @@ kiln::check(const Problem &problem, const Schedule &schedule, const Gpu &gpu) {
     return mapped::check(problem, schedule, gpu);
   if (const auto *tiling = std::get_if<Tiling>(&schedule))
     return check(problem, *tiling, gpu);
-  return getMainLoopRules(gpu).check(problem, std::get<Pipeline>(schedule),
-                                     gpu);
+  return getMainLoopRules(problem, gpu)
+      .check(problem, std::get<Pipeline>(schedule), gpu);
 }
 
 Times kiln::estimate(const Problem &problem, const Schedule &schedule,
@@ -30,8 +30,8 @@ Times kiln::estimate(const Problem &problem, const Schedule &schedule,
     return mapped::estimate(problem, schedule, gpu, ms, k, aligned);
   if (const auto *tiling = std::get_if<Tiling>(&schedule))
     return estimate(problem, *tiling, gpu, ms, k, aligned);
-  return getMainLoopRules(gpu).estimate(problem, std::get<Pipeline>(schedule),
-                                        gpu, ms, k);
+  return getMainLoopRules(problem, gpu)
+      .estimate(problem, std::get<Pipeline>(schedule), gpu, ms, k);
 }
 
 double kiln::estimate(const Problem &problem, const Schedule &schedule,
@@ -46,8 +46,9 @@ std::vector<Schedule> kiln::listSchedules(const Problem &problem,
   auto widen = [](const auto &all) {
     return std::vector<Schedule>(all.begin(), all.end());
   };
-  return problem.products ? widen(getMainLoopRules(gpu).list(problem, gpu))
-                          : widen(listTilings(problem, gpu, aligned));
+  return problem.products
+             ? widen(getMainLoopRules(problem, gpu).list(problem, gpu))
+             : widen(listTilings(problem, gpu, aligned));
 }
 
 std::vector<llvm::SmallVector<size_t>>

@@ -259,15 +259,7 @@ static std::optional<std::string> checkSplit(const Problem &problem,
   if (!products.k.isDynamic() && ceilDiv(steps, ranks) * (ranks - 1) >= steps)
     return formatv("K has {0} steps, too few for {1} blocks", steps, ranks);
 
-  std::optional<Layout> shares = getLayout(p, p.tile[1]).scatter(ranks);
-  if (!shares)
-    return formatv("a thread's sums cannot be shared among {0} blocks", ranks);
-  for (int dim : {0, 1})
-    if (problem.getGranule()[dim] != 1 &&
-        product(shares->getFactors(dim), Owner::Block) > 1)
-      return formatv("splitting K {0} ways would cut up the granule of {1}",
-                     ranks, toString(problem.getGranule()));
-  return checkLayout(problem, *shares);
+  return checkShares(problem, getLayout(p, p.tile[1]), ranks);
 }
 
 std::optional<std::string> wgmma::check(const Problem &problem,

@@ -148,8 +148,7 @@ static LogicalResult addBodies(ModuleOp module, Contents &contents) {
 
 static void nameFunctions(Contents &contents, StringRef prefix) {
   NameScope scope(NameScope::Kind::Functions);
-  contents.symbol = scope.claim(contents.stem,
-                                {kLoadSuffix, kUnloadSuffix, kLastErrorSuffix});
+  contents.symbol = scope.claim(contents.stem, contents.getSuffixes());
   std::vector<std::string> wanted;
   wanted.reserve(contents.entries.size());
   for (const Entry &entry : contents.entries)

@@ -2,11 +2,13 @@
 set(support driver.c load.c buffers.c plan.c call.c)
 list(TRANSFORM support PREPEND Stub/)
 list(JOIN support "," support_argument)
+set(arranging ${PROJECT_SOURCE_DIR}/include/kiln/Support/Arrange.inc Stub/arrange.c)
+list(JOIN arranging "," arranging_argument)
 add_custom_command(OUTPUT StubText.cpp
   COMMAND ${CMAKE_COMMAND} -DOUTPUT=${CMAKE_CURRENT_BINARY_DIR}/StubText.cpp
-    -DABI=Stub/abi.h -DSUPPORT=${support_argument} -P EmbedStub.cmake
+    -DABI=Stub/abi.h -DSUPPORT=${support_argument} -DARRANGING=${arranging_argument} -P EmbedStub.cmake
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
-  DEPENDS EmbedStub.cmake Stub/abi.h ${support}
+  DEPENDS EmbedStub.cmake Stub/abi.h ${support} ${arranging}
   VERBATIM)
 
 find_program(KILN_PTXAS ptxas PATHS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES bin
@@ -26,7 +28,7 @@ kiln_library(KilnTargetSupport
 target_include_directories(KilnTargetSupport PRIVATE . ${CMAKE_CURRENT_BINARY_DIR})
 
 kiln_library(KilnTarget
-  Bundle.cpp Header.cpp Kernels.cpp Manifest.cpp Progress.cpp Ptx.cpp Spills.cpp Streaming.cpp Stub.cpp
+  Arranging.cpp Bundle.cpp Header.cpp Kernels.cpp Manifest.cpp Progress.cpp Ptx.cpp Spills.cpp Streaming.cpp Stub.cpp
   ToolDiagnostics.cpp
   HEADERS gpu
   LINK KilnHardware KilnLaunchToEmitC KilnPipelines KilnTargetSupport)

@@ -98,6 +98,8 @@ constexpr llvm::StringLiteral kWorkspaceSizeSuffix = "_workspace_size";
 constexpr llvm::StringLiteral kLoadSuffix = "_load";
 constexpr llvm::StringLiteral kUnloadSuffix = "_unload";
 constexpr llvm::StringLiteral kLastErrorSuffix = "_last_error";
+constexpr llvm::StringLiteral kArrangeSuffix = "_arrange";
+constexpr llvm::StringLiteral kArrangedSizeSuffix = "_arranged_size";
 
 struct Target {
   const Gpu *gpu = nullptr;
@@ -124,6 +126,16 @@ struct Contents {
   std::vector<Entry> entries;
   std::vector<Target> targets;
 
+  /// Whether any argument is arranged.
+  bool arranges() const;
+  /// Those of the bundle's own functions.
+  llvm::SmallVector<llvm::StringRef> getSuffixes() const {
+    llvm::SmallVector<llvm::StringRef> all = {kLoadSuffix, kUnloadSuffix,
+                                              kLastErrorSuffix};
+    if (arranges())
+      all.append({kArrangeSuffix, kArrangedSizeSuffix});
+    return all;
+  }
   std::string getTargetNames() const {
     auto getName = [](const Target &target) { return target.gpu->name; };
     return llvm::join(llvm::map_range(targets, getName), ", ");
@@ -160,6 +172,11 @@ std::string getSignature(const Entry &entry, const ParameterNames &names);
 
 /// All that the bundle exports.
 std::vector<std::string> getFunctionNames(const Contents &contents);
+
+// The parts of the header and of the stub that arrange weights.
+void declareArranging(llvm::raw_ostream &os, const Contents &contents);
+void defineArranging(llvm::raw_ostream &os, const Contents &contents);
+int64_t countArrangedBytes(const launch::Buffer &buffer);
 
 std::string writeHeader(const Contents &contents);
 std::string writeStub(const Contents &contents);

@@ -97,6 +97,13 @@ static void describeBuffer(raw_ostream &os, const Entry &entry,
      << buffer.type.getElementType() << " [";
   llvm::interleaveComma(sizes, os, [&](const Formula &f) { os << f.str(); });
   os << "]";
+  if (buffer.arranged != Arranged::No) {
+    os << ", " << getName(buffer.arranged) << " of version " << kArrangedVersion
+       << ", from " << (buffer.colMajor ? "column" : "row") << "-major\n *     "
+       << countArrangedBytes(buffer) << " bytes, aligned to " << buffer.align
+       << "\n";
+    return;
+  }
 
   auto roundUp = [&](Formula &size, int64_t multiple) {
     if (size.terms.empty())
@@ -177,7 +184,7 @@ kiln_status {0}{2}(
 
 std::vector<std::string> target::getFunctionNames(const Contents &contents) {
   std::vector<std::string> names;
-  for (StringRef suffix : {kLoadSuffix, kUnloadSuffix, kLastErrorSuffix})
+  for (StringRef suffix : contents.getSuffixes())
     names.push_back(contents.symbol + suffix.str());
   for (const Entry &entry : contents.entries)
     for (StringRef suffix :
@@ -241,6 +248,8 @@ const char *{4}{8}(void);
                 contents.simulated ? ", simulated" : "", KILN_VERSION,
                 contents.symbol, kStubAbi, kLoadSuffix, kUnloadSuffix,
                 kLastErrorSuffix, hideMacros);
+  if (contents.arranges())
+    declareArranging(os, contents);
   for (const Entry &entry : contents.entries)
     declareEntry(os, entry);
   os << formatv(R"(

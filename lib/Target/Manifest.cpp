@@ -44,7 +44,15 @@ static void writeBuffer(json::OStream &out, const launch::Buffer &buffer) {
   });
   out.attributeEnd();
   out.attribute("divisor", buffer.divisor);
-  out.attribute("layout", buffer.colMajor ? "col_major" : "row_major");
+  StringRef order = buffer.colMajor ? "col_major" : "row_major";
+  if (buffer.arranged == Arranged::No) {
+    out.attribute("layout", order);
+  } else {
+    out.attribute("layout", getName(buffer.arranged));
+    out.attribute("layout_version", kArrangedVersion);
+    out.attribute("plain_layout", order);
+    out.attribute("bytes", countArrangedBytes(buffer));
+  }
   out.attribute("pad", buffer.pad);
   out.attribute("strided", buffer.strided);
   if (buffer.swizzled)
@@ -154,6 +162,8 @@ std::string target::writeManifest(const Contents &contents,
     out.attribute("unload_symbol", contents.symbol + kUnloadSuffix.str());
     out.attribute("last_error_symbol",
                   contents.symbol + kLastErrorSuffix.str());
+    if (contents.arranges())
+      out.attribute("arrange_symbol", contents.symbol + kArrangeSuffix.str());
     out.attributeArray("entries", [&] {
       for (const Entry &entry : contents.entries)
         out.object([&] { writeEntry(out, entry); });

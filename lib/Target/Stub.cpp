@@ -25,11 +25,19 @@ Lines target::getLines(const launch::Buffer &buffer) {
   for (auto [index, size] : llvm::enumerate(buffer.type.getShape())) {
     bool isFastest = static_cast<int64_t>(index) == fastest;
     int64_t &product = isFastest ? lines.length : lines.count;
+    // Each matrix of an arranged buffer has whole slabs, with all their
+    // padding.
+    int64_t multiple = 1;
+    if (buffer.arranged != Arranged::No &&
+        index + 2 >= buffer.type.getShape().size())
+      multiple = isFastest ? buffer.getLeadingMultiple() : kSlabLines;
     if (ShapedType::isDynamic(size))
       lines.dynamic =
           isFastest ? Lines::Dynamic::Length : Lines::Dynamic::Count;
     else
-      product = llvm::checkedMul(product, size).value_or(INT64_MAX);
+      product =
+          llvm::checkedMul<int64_t>(product, llvm::alignTo(size, multiple))
+              .value_or(INT64_MAX);
   }
   return lines;
 }
@@ -254,7 +262,7 @@ std::string target::writeStub(const Contents &contents) {
   std::string text = writeHeader(contents);
   llvm::raw_string_ostream os(text);
   writeLimits(os, contents);
-  os << kStubSupport;
+  os << kStubSupport << (contents.arranges() ? kStubArranging : "");
   os << "\n/*--- The entries' launches " << std::string(50, '-') << "*/\n";
   for (const Target &target : contents.targets)
     os << "\n" << target.plans;
@@ -263,6 +271,8 @@ std::string target::writeStub(const Contents &contents) {
     if (name != "defined")
       os << "#undef " << name << "\n";
   writeTargets(os, contents);
+  if (contents.arranges())
+    defineArranging(os, contents);
   os << "\n/*--- The entries " << std::string(60, '-') << "*/\n";
   for (auto [index, entry] : llvm::enumerate(contents.entries)) {
     writeEntryTables(os, contents, index);

@@ -9,6 +9,8 @@ namespace kiln::target {
 extern const char *const kStubAbi;
 /// The code that every stub holds.
 extern const char *const kStubSupport;
+/// That of a stub with arranged arguments.
+extern const char *const kStubArranging;
 
 } // namespace kiln::target
 

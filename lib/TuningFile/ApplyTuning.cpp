@@ -24,7 +24,7 @@ std::string tuning::getFingerprint(FusionOp fusion) {
     if (cast<ShapedType>(buffer.getType()).getRank() != 2)
       layout.pad = 1;
     os << buffer.getType() << layout.columnMajor << layout.strided << layout.pad
-       << (layout.swizzled ? " swizzled\n" : "\n");
+       << getName(layout.arranged) << (layout.swizzled ? " swizzled\n" : "\n");
   };
   llvm::for_each(fusion.getInputs(), describeBuffer);
   llvm::for_each(fusion.getOutputs(), describeBuffer);

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from kiln_torch import simulator
+from kiln_torch.arranging import make_arranger
 from kiln_torch.entry import Entry
 from kiln_torch.launcher import Launch, find_symbol
 from kiln_torch.signature import KilnError
@@ -35,6 +36,7 @@ class Bundle:
             self._entries[fields["name"]] = Entry(
                 fields, stub, self._options, self.operators, self, device
             )
+            self._entries[fields["name"]].arrange = make_arranger(self.library, manifest, fields)
         for name, entry in self._entries.items():
             if not hasattr(self, name):
                 setattr(self, name, entry)

@@ -10,11 +10,15 @@ import torch
 from torch import Tensor
 
 from kiln_torch import launcher, mutation
+from kiln_torch.arranging import Arranger
 from kiln_torch.signature import Buffer, KilnError, find_device_fault, find_rows
 
 
 class Entry:
     """One function of a bundle. Calling it returns a tensor, or a tuple of several."""
+
+    # Given an arranged argument's name and its plain tensor, gives the tensor to pass for it.
+    arrange: Arranger
 
     def __init__(
         self,

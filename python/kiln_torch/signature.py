@@ -42,11 +42,16 @@ def ceil_div(size: int, divisor: int) -> int:
     return (size + divisor - 1) // divisor
 
 
+def is_arranged(fields: dict[str, Any]) -> bool:
+    return bool(fields["layout"].startswith("arranged_"))
+
+
 @dataclass(frozen=True)
 class Buffer:
     """An argument or a result. Where `shape` has -1, the size is ceil(m / divisor) * unit.
 
-    Elements of 4 bits are counted in bytes, and swizzled scales with their padding.
+    Elements of 4 bits are counted in bytes, and swizzled scales with their padding. An arranged
+    weight is a vector of bytes.
     """
 
     name: str
@@ -64,6 +69,8 @@ class Buffer:
 
     @staticmethod
     def parse(fields: dict[str, Any]) -> "Buffer":
+        if is_arranged(fields):
+            return Buffer(fields["name"], torch.uint8, (fields["bytes"],), 1, False, 1, False, 1)
         shape, divisor, unit = list(fields["shape"]), fields["divisor"], 1
         column_major = fields["layout"] == "col_major"
         packing = 2 if fields["type"] in PACKED else 1

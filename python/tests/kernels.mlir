@@ -48,3 +48,13 @@ func.func @choose(%logits: tensor<?x4xf32>) -> (tensor<?x2xi32>, tensor<?x2xf32>
   %ids, %p = kernel.route %logits top(2) score(softmax) : (tensor<?x4xf32>) -> (tensor<?x2xi32>, tensor<?x2xf32>)
   return %ids, %p : tensor<?x2xi32>, tensor<?x2xf32>
 }
+
+!codes = tensor<256x40xui4>
+!scales = tensor<2x40xbf16>
+func.func @int4_linear(%x: !x, %q: !codes {kernel.layout = #kernel.layout<col_major, arranged_codes>},
+                       %s: !scales {kernel.layout = #kernel.layout<col_major, arranged_scales>}) -> tensor<?x40xf32> {
+  %w = kernel.dequantize %q, %s block(128, 1) : (!codes, !scales) -> tensor<256x40xbf16>
+  %y = kernel.matmul %x, %w {kernel.schedule = #kernel.pipeline<tile = [8, 64], swapped = true>}
+      : (!x, tensor<256x40xbf16>) -> tensor<?x40xf32>
+  return %y : tensor<?x40xf32>
+}

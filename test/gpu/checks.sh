@@ -138,3 +138,10 @@ for entry in mxfp8 norm_mxfp4 gate_nvfp4 linear_nvfp4 int4 int4_zeros int4_down_
   widen_int4 widen_nvfp4 widen_mxfp8; do
   check "$entry" 133
 done
+
+program decoding test/gpu/Inputs/decoding.mlir
+for entry in gate_to_mxfp8 transposed fp8_blocks experts; do
+  check "$entry" 133
+done
+program int4_mlp_block examples/int4_mlp_block.mlir 'x=?x1024' q_gate=1024x1408
+check int4_block 5 && close 0.01 "${product_rows[@]}"

@@ -4,6 +4,7 @@
 #define KILN_RUNTIME_PACKING_H
 
 #include "kiln/Runtime/Tensor.h"
+#include "kiln/Support/Arranged.h"
 
 namespace kiln::runtime {
 
@@ -17,6 +18,7 @@ struct Layout {
   int64_t pad = 1;
   bool strided = false;
   bool swizzled = false;
+  Arranged arranged = Arranged::No;
 
   bool operator==(const Layout &) const = default;
 };
@@ -34,11 +36,15 @@ struct Placement {
   int64_t stride = 0;
   /// In tiles of 128 lines by 4, whose padding holds zeros.
   bool swizzled = false;
+  Arranged arranged = Arranged::No;
 
   /// A strided layout gets `extraStride` more elements than it needs; the
   /// others ignore it.
   static Placement get(ElementType type, llvm::ArrayRef<int64_t> shape,
                        const Layout &layout, int64_t extraStride = 0);
+
+  /// The same lines one after another, from which a weight is arranged.
+  Placement getPlain() const;
 
   /// With the padding after the last line.
   int64_t getByteSize() const;
@@ -47,12 +53,22 @@ struct Placement {
   int64_t getLineBytes() const { return (length * getInfo(type).bits + 7) / 8; }
 };
 
-/// The padding holds kPoison.
+/// The padding holds kPoison, or zeros in an arranged layout, which must be
+/// able to hold the values.
 std::vector<uint8_t> pack(const Tensor &tensor, const Placement &placement);
 
 /// An error if the padding no longer holds kPoison.
 llvm::Expected<Tensor> unpack(llvm::ArrayRef<uint8_t> bytes,
                               const Placement &placement);
+
+// For an arranged `placement`. `plain` is a tensor as getPlain() places it.
+
+int64_t countArrangedBytes(const Placement &placement);
+/// The error names the first value that the layout cannot hold.
+llvm::Error checkArrangeable(llvm::ArrayRef<uint8_t> plain,
+                             const Placement &placement);
+std::vector<uint8_t> arrange(llvm::ArrayRef<uint8_t> plain,
+                             const Placement &placement);
 
 } // namespace kiln::runtime
 

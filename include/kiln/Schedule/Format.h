@@ -9,6 +9,7 @@
 #define KILN_SCHEDULE_FORMAT_H
 
 #include "kiln/Layout/Layout.h"
+#include "kiln/Support/ElementType.h"
 
 namespace kiln {
 
@@ -40,10 +41,38 @@ struct Scales {
   bool operator==(const Scales &) const = default;
 };
 
+/// Scales or zero points that a decoder looks up: one for each block.
+struct GroupTable {
+  ElementType type;
+  bool isKMajor = true;
+  bool isArranged = false;
+
+  bool operator==(const GroupTable &) const = default;
+};
+
+/// How a weight's codes become 16-bit floats, before the tensor cores see them.
+struct Encoding {
+  ElementType code;
+  /// Of the floats.
+  ElementType weight;
+  /// The lines, and the elements along K, that share a scale.
+  Pair block;
+  GroupTable scales;
+  std::optional<GroupTable> zeros = {};
+  bool hasGlobalScale = false;
+  /// Whether the codes are.
+  bool isArranged = false;
+
+  bool operator==(const Encoding &) const = default;
+};
+
 struct Format {
   /// Of one code.
   int64_t bits;
+  /// Those that apply to sums.
   std::optional<Scales> scales = {};
+  /// Absent if the tensor cores take the codes as they are.
+  std::optional<Encoding> encoding = {};
 
   Scaling getScaling() const {
     if (!scales)

@@ -54,13 +54,18 @@ struct MainLoopRules {
                     llvm::ArrayRef<int64_t> ms, const CostConstants &);
 };
 
-const MainLoopRules &getMainLoopRules(const Gpu &gpu);
+const MainLoopRules &getMainLoopRules(const Problem &problem, const Gpu &gpu);
 
 // What the rules of all main loops share.
 
 /// Why the sums of `layout` cannot pass through the epilogue, if they cannot.
 std::optional<std::string> checkEpilogue(const Problem &problem,
                                          const Layout &layout);
+
+/// Why `ranks` blocks that split K cannot each keep a share of those sums, if
+/// they cannot.
+std::optional<std::string> checkShares(const Problem &problem,
+                                       const Layout &layout, int64_t ranks);
 
 /// The shared memory in which the epilogue's reductions over a tile of `layout`
 /// cross warps.

@@ -104,6 +104,8 @@ struct Products {
   const Multiplicand &getOperand(unsigned number) const {
     return number == 0 ? lhs : rhs[number - 1];
   }
+  /// Whether the weights are decoded. Either all are, or none.
+  bool decodes() const { return rhs.front().format.encoding.has_value(); }
   /// A block of K is 128 bytes of the left operand.
   int64_t getBlockElements() const { return 128 * 8 / lhs.format.bits; }
   /// Whether any scales within a block of K differ from column to column.

@@ -43,6 +43,8 @@ public:
     /// The columns of a Strip; 0 if the main loop takes no strips.
     int64_t strip = 0;
     ScaleRoute route = ScaleRoute::Direct;
+    /// Those that share the stage's K, if the weights are decoded.
+    int64_t teams = 1;
   };
 
   /// Where an operand's codes start.
@@ -60,6 +62,20 @@ public:
     std::optional<unsigned> byRow = {}, byColumn = {}, byBlock = {};
   };
 
+  /// Bytes that a decoder reads. A stage has one buffer of them for all its
+  /// blocks of K, in which equal boxes lie one below another.
+  struct Boxes {
+    unsigned buffer;
+    /// Of one box: a row for each line or for each slab, and the elements of K
+    /// that it serves.
+    int64_t rows, reach;
+  };
+  /// Tables that are not arranged do not pass through the stage.
+  struct Encoded {
+    Boxes codes;
+    std::optional<Boxes> scales = {}, zeros = {};
+  };
+
   Stage(const Products &products, Shape shape);
 
   Shape shape;
@@ -68,6 +84,8 @@ public:
   /// As Products::getOperand numbers them.
   llvm::SmallVector<Place, 3> operands;
   llvm::SmallVector<Strip, 2> strips;
+  /// For each product, if the weights are decoded.
+  llvm::SmallVector<Encoded, 2> encoded;
 
   /// The buffers of all blocks of K, in the order of their addresses. Each is
   /// given as its number in `buffers`.
@@ -75,13 +93,28 @@ public:
   /// The position in that list of a buffer of the stage's `slot`th block of K.
   int64_t getPosition(int64_t slot, unsigned buffer) const;
 
+  bool holdsBoxes(unsigned buffer) const {
+    return buffer + boxBuffers >= buffers.size();
+  }
+
   /// The codes in one block of K, of the left (0) or all right (1) operands.
   int64_t getCodeBytes(int side) const;
   /// What `count` stages take, with two barriers each if `hasBarriers`.
   int64_t getBytes(int64_t count, bool hasBarriers) const;
 
 private:
-  unsigned codeBuffers = 0;
+  void addEncoded(const Format &format, int64_t elements);
+
+  /// Those of Boxes come last.
+  unsigned codeBuffers = 0, boxBuffers = 0;
+};
+
+/// A run of K within a team's `share` that is either whole groups of `encoding`
+/// or lies within one, wherever the share starts; and the groups that it meets.
+struct GroupRun {
+  GroupRun(const Encoding &encoding, int64_t share);
+
+  int64_t reach, count;
 };
 
 } // namespace kiln

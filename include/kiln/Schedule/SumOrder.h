@@ -23,6 +23,9 @@ struct SumOrder {
   int64_t parts = 1;
   /// The parts start at multiples of this many blocks of K.
   int64_t blocksPerCut = 1;
+  /// Within a part, this many teams take turns and sum apart, and each turn is
+  /// of this many elements of K. Zeros if there is one team.
+  Pair teams = {};
   /// Whether an element's order also depends on where it lies, on m or on the
   /// number of SMs.
   bool dependsOnPlace = false;

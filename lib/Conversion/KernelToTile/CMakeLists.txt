@@ -6,6 +6,9 @@ kiln_library(KilnKernelToTile
   Experts.cpp
   Formulas.cpp
   Gemm/CodeSources.cpp
+  Gemm/Decoder.cpp
+  Gemm/DecodingLoops.cpp
+  Gemm/EncodedSources.cpp
   Gemm/Epilogue.cpp
   Gemm/ExpertWork.cpp
   Gemm/Formats.cpp

@@ -176,6 +176,7 @@ public:
   }
 
   Results apply(MatmulOp) { return {{b, body.sums.at(op)}}; }
+  Results apply(DecodingMatmulOp) { return {{b, body.sums.at(op)}}; }
 
   /// The skeleton has applied the scales that change along K.
   Results apply(ScaledMatmulOp product) {
@@ -294,8 +295,8 @@ Results lowering::applyFormula(Body &body, Operation *op) {
       .Case<RmsNormOp, LayerNormOp, RmsNormBackwardOp, LayerNormBackwardOp,
             GatedActOp, GatedActBackwardOp, QuantizeOp, PartialAmaxOp,
             QuantizeByOp, QuantizeStaticOp, DequantizeOp, SumRowsOp,
-            PartialSumsOp, MatmulOp, ScaledMatmulOp, RouteOp, CombineOp,
-            CopyOp>([&](auto known) {
+            PartialSumsOp, MatmulOp, DecodingMatmulOp, ScaledMatmulOp, RouteOp,
+            CombineOp, CopyOp>([&](auto known) {
         return round(op, Formulas(body, op).apply(known));
       })
       .Default([&](Operation *) {

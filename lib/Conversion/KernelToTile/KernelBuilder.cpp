@@ -33,10 +33,13 @@ Value Host::getAddress(kernel::View view) {
 Index Host::getLayerBytes(Value buffer) {
   auto type = cast<RankedTensorType>(buffer.getType());
   Index elements = Index::get(b, 1, 64);
-  if (type.getRank() > 0)
-    elements = getLeadingDimension(buffer) *
-               getExtent(kernel::getMatrix(
-                   buffer)[kernel::getBufferLayout(buffer).columnMajor]);
+  if (type.getRank() > 0) {
+    kernel::BufferLayout layout = kernel::getBufferLayout(buffer);
+    Extent lines = kernel::getMatrix(buffer)[layout.columnMajor];
+    if (layout.arranged != Arranged::No)
+      lines.size = ceilDiv(lines.size, kSlabLines) * kSlabLines;
+    elements = getLeadingDimension(buffer) * getExtent(lines);
+  }
   return elements * type.getElementTypeBitWidth() / 8;
 }
 
@@ -56,15 +59,19 @@ Value KernelBuilder::addParameter(Type type, HostValue value) {
 
 Value KernelBuilder::addTensorMap(kernel::View view,
                                   std::array<Extent, 2> sizes, Pair box,
-                                  unsigned swizzle, unsigned l2Promotion) {
-  Type element = getElementTypeOrSelf(view.buffer);
+                                  unsigned swizzle, unsigned l2Promotion,
+                                  std::optional<Units> units) {
+  Type own = getElementTypeOrSelf(view.buffer);
+  Type element = units ? units->element : own;
+  int64_t bits = own.getIntOrFloatBitWidth() * (units ? units->linesInRow : 1);
   int64_t layers =
       isStacked(view.buffer) ? plan.getProblem().mapping->experts : 0;
   Value map = addParameter(b.getType<tile::TensorMapType>(), [=](Host &host) {
+    Index leading = host.getLeadingDimension(view.buffer);
     return launch::TensorMapOp::create(
         host.b, host.b.getType<launch::TensorMapType>(), host.getAddress(view),
         host.getExtent(sizes[0]), host.getExtent(sizes[1]),
-        host.getLeadingDimension(view.buffer) * toBytes(element), element,
+        bits < 8 ? leading / (8 / bits) : leading * (bits / 8), element,
         llvm::to_vector_of<int32_t>(box), swizzle, l2Promotion,
         layers ? host.getLayerBytes(view.buffer) : Value(), layers);
   });

@@ -65,10 +65,16 @@ public:
   kernel::MapOp map = {};
 
   mlir::Value addParameter(mlir::Type type, HostValue value);
+  /// Has a map see other elements than its buffer's, in rows of several lines.
+  struct Units {
+    mlir::Type element;
+    int64_t linesInRow;
+  };
   /// The copy engine's map of `view`. The contiguous dimension comes first.
   mlir::Value addTensorMap(kernel::View view, std::array<Extent, 2> sizes,
                            Pair box, unsigned swizzle = 0,
-                           unsigned l2Promotion = 0);
+                           unsigned l2Promotion = 0,
+                           std::optional<Units> units = {});
   mlir::Value getPointer(kernel::View view);
   Index getLeadingDimension(mlir::Value buffer);
   Index getExtent(Extent extent);

@@ -90,7 +90,8 @@ private:
                        .colMajor = layout.columnMajor,
                        .pad = layout.pad,
                        .strided = layout.strided,
-                       .swizzled = layout.swizzled});
+                       .swizzled = layout.swizzled,
+                       .arranged = layout.arranged});
   }
 
   /// Declares the rows in whole groups.
@@ -211,7 +212,8 @@ private:
   /// needs its widest accesses aligned, and the lines of its matrices.
   void describeAccesses() {
     for (launch::Buffer &buffer : buffers)
-      buffer.align = buffer.getElementBytes();
+      buffer.align = buffer.arranged == Arranged::No ? buffer.getElementBytes()
+                                                     : kMaxAccessBytes;
     auto require = [&](Value value, int64_t elements) -> launch::Buffer & {
       launch::Buffer &buffer = buffers[numbers[value]];
       buffer.align = std::clamp(elements * buffer.getElementBits() / 8,

@@ -1,6 +1,8 @@
 kiln_library(KilnTileToNVVM
   Codes.cpp
+  Decoders.cpp
   Elementwise.cpp
+  Fragments.cpp
   Lockstep.cpp
   Memory.cpp
   Mma.cpp

@@ -266,31 +266,37 @@ static std::string getInstruction(Type lhs, Type rhs) {
   return "mma.m16n8k32.row.col.f32." + name(lhs) + "." + name(rhs) + ".f32";
 }
 
-static Registers lowerWarpMma(ThreadBuilder &b, WarpMmaOp op,
-                              Operands<WarpMmaOp> operands) {
-  const Layout &layout = getLayout(op.getType());
-  std::string instruction =
-      getInstruction(op.getLhsElement(), op.getRhsElement());
+Registers tile::multiplyInWarp(ThreadBuilder &b, Type lhs, Type rhs,
+                               ValueRange words, ValueRange sums) {
   auto resultType = LLVM::LLVMStructType::getLiteral(
       b.getContext(), SmallVector<Type>(4, b.getF32Type()));
   Type word = b.getI32Type();
-  if (op.getLhsElement().isF16())
+  if (lhs.isF16())
     word = VectorType::get(2, b.getF16Type());
+  Registers inputs;
+  for (Value value : words)
+    inputs.push_back(b.bitcast(value, word));
+  llvm::append_range(inputs, sums);
+  return unpackStruct(
+      b, b.intrinsic(getInstruction(lhs, rhs), resultType, inputs), 4);
+}
 
+static Registers lowerWarpMma(ThreadBuilder &b, WarpMmaOp op,
+                              Operands<WarpMmaOp> operands) {
+  const Layout &layout = getLayout(op.getType());
   Registers sums(operands.getSums());
   for (int64_t row = 0; row < layout.getNumRegisters(0); row += 2) {
     for (int64_t column = 0; column < layout.getNumRegisters(1); column += 2) {
       auto at = [&](int64_t i) -> Value & {
         return sums[getRegisterNumber(layout, {row + i / 2, column + i % 2})];
       };
-      Registers inputs;
+      Registers words;
       for (int64_t i : {0, 2, 1, 3})
-        inputs.push_back(b.bitcast(operands.getLhs()[2 * row + i], word));
-      for (int64_t i : {0, 1})
-        inputs.push_back(b.bitcast(operands.getRhs()[column + i], word));
-      inputs.append({at(0), at(1), at(2), at(3)});
-      Value product = b.intrinsic(instruction, resultType, inputs);
-      for (auto [i, sum] : llvm::enumerate(unpackStruct(b, product, 4)))
+        words.push_back(operands.getLhs()[2 * row + i]);
+      llvm::append_range(words, operands.getRhs().slice(column, 2));
+      for (auto [i, sum] : llvm::enumerate(
+               multiplyInWarp(b, op.getLhsElement(), op.getRhsElement(), words,
+                              {at(0), at(1), at(2), at(3)})))
         at(i) = sum;
     }
   }

@@ -4,6 +4,8 @@
 
 #include "kiln/Hardware/Gpu.h"
 #include "mlir/IR/Matchers.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 using namespace kiln;
@@ -131,6 +133,82 @@ static Registers lowerMma(ThreadBuilder &b, MmaOp op,
   return sums;
 }
 
+/// NVVM's op takes both operands from shared memory, so this is inline PTX. Its
+/// operands are the sums, which its results are tied to, the four registers of
+/// weights, and the tokens' descriptor.
+static Registers multiplyFromRegisters(ThreadBuilder &b, ValueRange operands,
+                                       const Descriptor &tokens) {
+  size_t sums = operands.size() - 5;
+  auto list = [](size_t first, size_t count, StringRef prefix) {
+    auto name = [&](size_t i) { return (prefix + Twine(i)).str(); };
+    return llvm::join(llvm::map_range(llvm::seq(first, first + count), name),
+                      ",");
+  };
+  std::string text = llvm::formatv(
+      "wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {{{2}}, {{{3}}, "
+      "${4}, 1, 1, 1, {5};",
+      2 * sums, NVVM::stringifyWGMMATypes(tokens.getElementType()),
+      list(0, sums, "$"), list(2 * sums, 4, "$"), 2 * sums + 4,
+      tokens.isKMajor() ? 0 : 1);
+  std::string constraints =
+      llvm::join(SmallVector<StringRef>(sums, "=f"), ",") + "," +
+      list(0, sums, "") + ",r,r,r,r,l";
+  auto type = LLVM::LLVMStructType::getLiteral(
+      b.getContext(), SmallVector<Type>(sums, b.getF32Type()));
+  Value results =
+      LLVM::InlineAsmOp::create(
+          b, type, operands, text, constraints, /*has_side_effects=*/true,
+          /*is_align_stack=*/false, LLVM::TailCallKind::None,
+          LLVM::AsmDialectAttr(), ArrayAttr())
+          .getResult(0);
+  return llvm::map_to_vector(llvm::seq<int64_t>(sums), [&](int64_t i) -> Value {
+    return LLVM::ExtractValueOp::create(b, results, i);
+  });
+}
+
+static Registers lowerFragmentMma(ThreadBuilder &b, FragmentMmaOp op,
+                                  Operands<FragmentMmaOp> operands) {
+  const Layout &layout = getLayout(op.getType());
+  const Layout &fragment = getLayout(op.getWeights().front());
+  Descriptor tokens(b, op.getTokens().getType(), operands.getTokens().front(),
+                    Value());
+  // The fence must follow every write to the instructions' registers.
+  SmallVector<Registers> steps;
+  for (ValueRange weights : operands.getWeights())
+    steps.push_back(
+        llvm::map_to_vector(weights, [&](Value word) { return b.pin(word); }));
+  NVVM::WgmmaFenceAlignedOp::create(b);
+
+  Registers sums(operands.getSums());
+  int64_t count = 2 * layout.getNumRegisters(0);
+  int64_t step = op.getFirstStepAttr().getInt();
+  for (const Registers &weights : steps) {
+    Value descriptor = tokens.get(0, step++);
+    for (int64_t slab = 0; slab < layout.getNumRegisters(1) / 2; ++slab) {
+      auto at = [&](int64_t i) -> Value & {
+        return sums[getRegisterNumber(
+            layout, {i / 4 * 2 + i % 2, 2 * slab + i / 2 % 2})];
+      };
+      Registers inputs;
+      for (int64_t i = 0; i < count; ++i)
+        inputs.push_back(at(i));
+      for (int64_t i = 0; i < 4; ++i)
+        inputs.push_back(weights[getFragmentRegister(fragment, slab, i)]);
+      inputs.push_back(descriptor);
+      Registers results = multiplyFromRegisters(b, inputs, tokens);
+      for (int64_t i = 0; i < count; ++i)
+        at(i) = results[i];
+    }
+  }
+  NVVM::WgmmaGroupSyncAlignedOp::create(b);
+  return sums;
+}
+
+static void lowerMmaWaitEarlier(ThreadBuilder &b, MmaWaitEarlierOp,
+                                Operands<MmaWaitEarlierOp>) {
+  NVVM::WgmmaWaitGroupSyncOp::create(b, 1);
+}
+
 /// The wait has no operands, so only the pins hold the uses below it.
 static Registers lowerMmaWait(ThreadBuilder &b, MmaWaitOp,
                               Operands<MmaWaitOp> operands) {
@@ -203,5 +281,6 @@ static void lowerFlush(ThreadBuilder &b, FlushOp, Operands<FlushOp>) {
 }
 
 void tile::addMmaLowerings(Lowerings &lowerings) {
-  lowerings.add(lowerMma, lowerMmaWait, lowerCopyOut, lowerFlush);
+  lowerings.add(lowerMma, lowerFragmentMma, lowerMmaWait, lowerMmaWaitEarlier,
+                lowerCopyOut, lowerFlush);
 }

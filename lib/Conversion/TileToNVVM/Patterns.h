@@ -63,6 +63,18 @@ private:
   }
 };
 
+/// Among the registers of a fragment of weights, that which the tensor cores
+/// take as the `i`th of a slab's four.
+inline int64_t getFragmentRegister(const Layout &fragment, int64_t slab,
+                                   int64_t i) {
+  return getRegisterNumber(fragment, {i / 2, 2 * slab + i % 2});
+}
+
+/// One mma.sync. `words` are the four of its left operand, and the two of its
+/// right one.
+Registers multiplyInWarp(ThreadBuilder &b, mlir::Type lhs, mlir::Type rhs,
+                         mlir::ValueRange words, mlir::ValueRange sums);
+
 void addCodeLowerings(Lowerings &lowerings);
 void addElementwiseLowerings(Lowerings &lowerings);
 void addMemoryLowerings(Lowerings &lowerings);
@@ -73,6 +85,8 @@ void addRingLowerings(Lowerings &lowerings);
 void addMmaLowerings(Lowerings &lowerings);
 void addLockstepLowerings(Lowerings &lowerings);
 void addSlotLowerings(Lowerings &lowerings);
+void addFragmentLowerings(Lowerings &lowerings);
+void addDecoderLowerings(Lowerings &lowerings);
 
 } // namespace kiln::tile
 

@@ -186,7 +186,10 @@ static Registers lowerReduce(ThreadBuilder &b, ReduceOp op,
   senders.append(digits.warps);
   Value mine = b.mul(b.getIndex(senders), kFloatBytes);
   Value barrier = op.getBarrier() ? b.shared(*op.getBarrier()) : Value();
-  b.when(b.equal(b.getIndex(digits.lanes), 0), [&] {
+  Value publishes = b.equal(b.getIndex(digits.lanes), 0);
+  publishes = b.both(
+      publishes, b.isFirstCopy(getLayout(op.getSource()), getNumThreads(op)));
+  b.when(publishes, [&] {
     for (auto [result, slot] : llvm::zip(results, slots)) {
       if (!barrier)
         b.store(result, b.advance(slot, mine));

@@ -37,9 +37,10 @@ static Value flip(ThreadBuilder &b, Value parity) {
 }
 
 /// One lane arrives for its warp, once the others are done with the stage.
-static void arriveAsWarp(ThreadBuilder &b, Value barrier) {
+static void arriveAsWarp(ThreadBuilder &b, Value barrier,
+                         Value condition = {}) {
   NVVM::SyncWarpOp::create(b, b.i32(-1));
-  b.when(b.equal(b.rem(b.threadId(), kWarpSize), 0), [&] {
+  b.when(b.both(b.equal(b.rem(b.threadId(), kWarpSize), 0), condition), [&] {
     NVVM::MBarrierArriveOp::create(b, b.getI64Type(), barrier, Value());
   });
 }
@@ -86,21 +87,22 @@ static void lowerWait(ThreadBuilder &b, WaitOp op, Operands<WaitOp> operands) {
 static void lowerRelease(ThreadBuilder &b, ReleaseOp op,
                          Operands<ReleaseOp> operands) {
   Value empty = getBarrier(b, op, operands, Signal::Empty);
-  if (getNumThreads(op) == 1) {
-    NVVM::MBarrierArriveOp::create(b, b.getI64Type(), empty, Value());
-    return;
-  }
+  Value condition =
+      op.getCondition() ? operands.getCondition().front() : Value();
+  if (getNumThreads(op) == 1)
+    return b.when(condition, [&] {
+      NVVM::MBarrierArriveOp::create(b, b.getI64Type(), empty, Value());
+    });
   if (!getRing(op).getMulticast())
-    return arriveAsWarp(b, empty);
+    return arriveAsWarp(b, empty, condition);
   // Lane r tells block r. The arrival publishes no data, and at the cluster's
   // scope it would cost a memory barrier for the whole GPU.
   NVVM::SyncWarpOp::create(b, b.i32(-1));
   Value lane = b.rem(b.threadId(), kWarpSize);
-  b.when(b.less(lane, b.i32(op->getParentOfType<KernelOp>().getCluster())),
-         [&] {
-           NVVM::MBarrierArriveOp::create(b, Type(), b.inBlock(empty, lane),
-                                          Value());
-         });
+  Value blocks = b.i32(op->getParentOfType<KernelOp>().getCluster());
+  b.when(b.both(b.less(lane, blocks), condition), [&] {
+    NVVM::MBarrierArriveOp::create(b, Type(), b.inBlock(empty, lane), Value());
+  });
 }
 
 static Registers lowerBuffer(ThreadBuilder &b, BufferOp op,

@@ -283,6 +283,8 @@ struct ConvertTileToNVVMPass
     addMmaLowerings(lowerings);
     addLockstepLowerings(lowerings);
     addSlotLowerings(lowerings);
+    addFragmentLowerings(lowerings);
+    addDecoderLowerings(lowerings);
     FrozenRewritePatternSet frozen(std::move(patterns));
     ConversionConfig config;
     config.buildMaterializations = false;

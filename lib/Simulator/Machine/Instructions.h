@@ -179,6 +179,8 @@ struct Wgmma {
   bool kMajorA, kMajorB;
   bool accumulate;
   bool negate;
+  /// Whether A is four registers of each thread, which follow its sums.
+  bool hasRegistersForA = false;
 };
 /// Returns the group that must be waited for before `sums` are used.
 uint32_t wgmma(const Site *site, const Wgmma *shape, uint64_t descriptorA,

@@ -142,6 +142,18 @@ static void readOperand(Thread &thread, Event event, Descriptor descriptor,
   }
 }
 
+/// Decodes a lane's four registers of A into `to`, which is [k][rows]. Each is
+/// 4 bytes of K, the (l % 4)th of a half of K. Register i is of row l / 4 + 8(i
+/// % 2) and half i / 2.
+static void readRegistersOfA(Format format, const uint32_t *registers,
+                             uint32_t lane, float *to, uint32_t rows) {
+  for (uint32_t i = 0; i < 4; ++i) {
+    uint32_t k = (i / 2 * 16 + lane % 4 * 4) / getBytes(format);
+    decode(format, registers + i, 4, to + (k * rows + lane / 4 + i % 2 * 8),
+           rows);
+  }
+}
+
 static Warpgroup &getWarpgroup(Thread &thread, const Site *site) {
   uint32_t index = thread.index / kWarpgroupThreads;
   if (index >= thread.block->warpgroups.size())
@@ -181,8 +193,15 @@ static bool executeWgmma(Warp &warp, uint32_t lanes) {
   static std::array<float, kDepthBytes * kWgmmaMaxColumns> b;
   const ptx::Wgmma &shape = *operands.shape;
   Event group{warpgroup.agent, thread.wgmmaCommitted + 1};
-  readOperand(thread, group, Descriptor(operands.descriptorA), shape.formatA,
-              shape.kMajorA, kWgmmaRows, a.data());
+  if (shape.hasRegistersForA)
+    for (uint32_t i = 0; i < kWarpgroupThreads; ++i)
+      readRegistersOfA(shape.formatA,
+                       getOperands<WgmmaOperands>(threads[i]).sums +
+                           shape.n / 2,
+                       i % kLanes, &a[i / kLanes * 16], kWgmmaRows);
+  else
+    readOperand(thread, group, Descriptor(operands.descriptorA), shape.formatA,
+                shape.kMajorA, kWgmmaRows, a.data());
   readOperand(thread, group, Descriptor(operands.descriptorB), shape.formatB,
               shape.kMajorB, shape.n, b.data());
   if (shape.negate)
@@ -257,9 +276,7 @@ struct MmaOperands {
 };
 } // namespace
 
-/// Each register is 4 bytes of K, the (l % 4)th of a half of K. Register i of A
-/// is of row l / 4 + 8(i % 2) and half i / 2; register i of B is of column
-/// l / 4 and half i.
+/// Register i of B is the (l % 4)th 4 bytes of half i of K, in column l / 4.
 static bool executeMma(Warp &warp, uint32_t lanes) {
   if (lanes != kAllLanes)
     Machine::get().fail(FaultKind::Divergence, warp.threads[0],
@@ -275,9 +292,7 @@ static bool executeMma(Warp &warp, uint32_t lanes) {
     auto getK = [&](uint32_t half) {
       return (half * 16 + lane % 4 * 4) / size;
     };
-    for (uint32_t i = 0; i < 4; ++i)
-      decode(shape.formatA, getRegisters(lane) + i, 4,
-             &a[getK(i / 2) * 16 + lane / 4 + i % 2 * 8], 16);
+    readRegistersOfA(shape.formatA, getRegisters(lane), lane, a.data(), 16);
     for (uint32_t i = 0; i < 2; ++i)
       decode(shape.formatB, getRegisters(lane) + 4 + i, 4,
              &b[getK(i) * 8 + lane / 4], 8);

@@ -490,7 +490,7 @@ static bool translateAssembly(Translator &t, LLVM::InlineAsmOp assembly) {
   llvm::erase_if(text, llvm::isSpace);
   if (text.empty())
     return translateTie(t, assembly);
-  if (translateAtomicAssembly(t, text))
+  if (translateAtomicAssembly(t, text) || translateWgmmaAssembly(t, text))
     return true;
 
   auto &b = t.builder;

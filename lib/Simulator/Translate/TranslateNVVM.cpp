@@ -3,8 +3,10 @@
 #include "Translator.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSwitch.h"
 #include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/Regex.h"
 
 using namespace kiln::sim;
 using namespace mlir;
@@ -438,6 +440,52 @@ static bool translateWgmma(Translator &t, NVVM::WgmmaMmaAsyncOp op) {
       t.callAtSite(ptx::wgmma, &shape, t.get(op.getDescriptorA()),
                    t.get(op.getDescriptorB()), t.passRegisters(before));
   Leaves sums = t.readRegisters(t.builder.getFloatTy(), 0, shape.n / 2);
+  t.setInFlight(sums, group);
+  return t.define(std::move(sums));
+}
+
+bool kiln::sim::isWgmma(Operation *op) {
+  auto assembly = dyn_cast_if_present<LLVM::InlineAsmOp>(op);
+  return assembly ? assembly.getAsmString().starts_with("wgmma.mma_async")
+                  : isa_and_present<NVVM::WgmmaMmaAsyncOp>(op);
+}
+
+bool kiln::sim::translateWgmmaAssembly(Translator &t, StringRef text) {
+  static const llvm::Regex form(
+      R"(^wgmma\.mma_async\.sync\.aligned\.m64n([0-9]+)k16\.f32\.(b?f16)\.\2)"
+      R"(\{([^}]*)\},\{([^}]*)\},([$0-9]*),1,1,1,([01]);$)");
+  SmallVector<StringRef> parts;
+  uint32_t n;
+  if (!form.match(text, &parts) || parts[1].getAsInteger(10, n))
+    return false;
+  auto list = [](uint32_t first, uint32_t count, StringRef prefix) {
+    auto name = [&](uint32_t i) { return (prefix + Twine(i)).str(); };
+    return llvm::join(llvm::map_range(llvm::seq(first, first + count), name),
+                      ",");
+  };
+  auto assembly = cast<LLVM::InlineAsmOp>(t.op);
+  ValueRange operands = assembly.getOperands();
+  if (n == 0 || n % 8 != 0 || n > 256 || operands.size() != n / 2 + 5 ||
+      parts[3] != list(0, n / 2, "$") || parts[4] != list(n, 4, "$") ||
+      parts[5] != list(n + 4, 1, "$") ||
+      !assembly.getConstraints().ends_with("=f," + list(0, n / 2, "") +
+                                           ",r,r,r,r,l"))
+    return t.refuse("it models this wgmma only with its sums tied to the first "
+                    "operands, which A and B's descriptor follow in order");
+  t.require(t.gpu.hasWarpgroupMma, "wgmma");
+  const ptx::Wgmma &shape =
+      t.data.wgmmas.emplace_back(ptx::Wgmma{.n = n,
+                                            .formatA = *parseFormat(parts[2]),
+                                            .formatB = *parseFormat(parts[2]),
+                                            .kMajorA = true,
+                                            .kMajorB = parts[6] == "0",
+                                            .accumulate = true,
+                                            .negate = false,
+                                            .hasRegistersForA = true});
+  llvm::Value *group =
+      t.callAtSite(ptx::wgmma, &shape, uint64_t{0}, t.get(operands.back()),
+                   t.passRegisters(getWords(t, operands.drop_back())));
+  Leaves sums = t.readRegisters(t.builder.getFloatTy(), 0, n / 2);
   t.setInFlight(sums, group);
   return t.define(std::move(sums));
 }

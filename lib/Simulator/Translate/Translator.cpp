@@ -12,7 +12,7 @@ using namespace kiln::sim;
 using namespace mlir;
 
 /// The most that one instruction takes: the sums of a wgmma with n = 256.
-constexpr unsigned kMaxRegisters = 128;
+constexpr unsigned kMaxRegisters = 132;
 
 std::string kiln::sim::printLocation(Location location) {
   auto place = location->findInstanceOf<FileLineColLoc>();
@@ -215,7 +215,7 @@ void Translator::checkUsesOfAccumulators() {
         continue;
       }
       op = origins.lookup(&user);
-      if (isa<NVVM::WgmmaMmaAsyncOp>(op))
+      if (isWgmma(op))
         continue;
       for (llvm::Value *operand : user.operands()) {
         llvm::Value *group = groups.lookup(operand);

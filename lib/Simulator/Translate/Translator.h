@@ -160,6 +160,11 @@ std::optional<Format> getFormat(mlir::Type type);
 /// `red`.
 bool translateAtomicAssembly(Translator &t, llvm::StringRef text);
 
+/// Returns false unless `text` is one wgmma that takes A from registers.
+bool translateWgmmaAssembly(Translator &t, llvm::StringRef text);
+/// Whether `op`, which may be null, is a wgmma of either kind.
+bool isWgmma(mlir::Operation *op);
+
 /// Calls `ptx::mma` with the current op's operands.
 bool emitMma(Translator &t, Format formatA, Format formatB);
 

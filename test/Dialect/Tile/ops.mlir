@@ -218,3 +218,58 @@ tile.kernel @slots attributes {threads = 128 : i64} {
   // CHECK: tile.scalar %{{.+}} :
   %scalar = tile.scalar %number : !number
 }
+
+!words = tensor<16x32xi32, #tile.layout<[thread(4 by 1), reg(4)], [thread(32 by 4)]>>
+!groups = tensor<2x64xbf16, #tile.layout<[reg(2)], [thread(32 by 4), reg(2)]>>
+!group = tensor<1x64xbf16, #tile.layout<[], [thread(32 by 4), reg(2)]>>
+!fragment = tensor<8x64xi32, #tile.layout<[reg(2), thread(4 by 1)], [thread(32 by 4), reg(2)]>>
+!swapped = tensor<8x64xf32, #tile.layout<[thread(4 by 1), reg(2)], [thread(32 by 4), reg(2)]>>
+!tokens = tensor<8x8xi32, #tile.layout<[thread(8 by 4)], [reg(2), thread(4 by 1)]>>
+!chunk = !tile.shared<1, 2048, i8, plain>
+!few = !tile.shared<8, 64, bf16, kmajor>
+
+// CHECK-LABEL: tile.kernel @decoding
+tile.kernel @decoding attributes {threads = 128} {
+^bb0(%p: !tile.pointer, %n: i64, %i: i32):
+  %bytes = tile.stages 2 : !chunk
+  // CHECK: tile.fill_bytes %{{.+}} from %{{.+}}[%{{.+}}] stride %{{.+}} within[%{{.+}}, %{{.+}}] {box_rows = 1
+  tile.fill_bytes %bytes from %p[%n] stride %n within[%i, %i] {first_row = 0, box_rows = 1} : !chunk
+  // CHECK: tile.read_codes %{{.+}}[%{{.+}}] {chunk = 0 : i64}
+  %words = tile.read_codes %bytes[%i] {chunk = 0} : !chunk to !words
+  // CHECK: tile.read_groups %{{.+}}[%{{.+}}] :
+  %groups = tile.read_groups %bytes[%i] : !chunk to !groups
+  // CHECK: tile.pick_group %{{.+}} {row = 1 : i64}
+  %scales = tile.pick_group %groups {row = 1} : !groups to !group
+  // CHECK: tile.decode %{{.+}}, %{{.+}} {code = ui4, headroom,
+  %weights = tile.decode %words, %scales
+      {code = ui4, weight = bf16, step = 3, headroom, operandSegmentSizes = array<i32: 1, 1, 0, 0>}
+      : (!words, !group) -> !fragment
+  %sums = tile.undefined : !swapped
+  %tokens = tile.undefined : !tokens
+  // CHECK: tile.warp_fragment_mma %{{.+}}, %{{.+}}, %{{.+}} {element = bf16}
+  %more = tile.warp_fragment_mma %sums, %tokens, %weights {element = bf16} : !swapped, !tokens, !fragment
+}
+
+// CHECK-LABEL: tile.kernel @decoding_in_roles
+tile.kernel @decoding_in_roles attributes {threads = 256} {
+^bb0(%isLater: i1):
+  %ring = tile.ring 2 of [!few]
+  tile.roles {
+    tile.role warpgroups 4 {
+    ^bb0(%warpgroup: i32):
+      %at = tile.first
+      %tokens = tile.buffer %ring[%at][0] from 0 : !few
+      %sums = tile.undefined : !swapped
+      %weights = tile.undefined : !fragment
+      // CHECK: tile.fragment_mma %{{.+}}, %{{.+}}, [%{{.+}}, %{{.+}}] {first_step = 2 : i64}
+      %more = tile.fragment_mma %sums, %tokens, [%weights, %weights] {first_step = 2} : !swapped, !few, !fragment, !fragment
+      // CHECK: tile.mma_wait_earlier
+      tile.mma_wait_earlier
+      // CHECK: tile.release %{{.+}}[%{{.+}}] if %{{.+}}
+      tile.release %ring[%at] if %isLater
+    }
+    tile.role thread 1 {
+    ^bb0(%warp: i32):
+    }
+  }
+}

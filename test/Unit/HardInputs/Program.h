@@ -29,8 +29,9 @@ inline const llvm::ExitOnError unwrap;
 /// A module whose entry is `@f`, compiled for the simulator.
 class Program {
 public:
-  explicit Program(const std::string &text, bool fuse = true)
-      : backend(unwrap(runner::Backend::openSimulator("sm_90a", 4, 0))) {
+  explicit Program(const std::string &text, bool fuse = true,
+                   const char *target = "sm_90a")
+      : backend(unwrap(runner::Backend::openSimulator(target, 4, 0))) {
     mlir::DialectRegistry registry;
     registerDialects(registry);
     context.appendDialectRegistry(registry);

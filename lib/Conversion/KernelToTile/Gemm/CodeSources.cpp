@@ -126,8 +126,12 @@ public:
                const Values &) override {
     Window window = getWindow(work, pipeline.tile);
     Index first = block.to(64) * blockElements;
-    Index count =
-        countWithin(kernel.getExtent(gemm.products.k), first, blockElements);
+    Index k = kernel.getExtent(gemm.products.k);
+    // A stage of several blocks may reach past the end of K.
+    if (pipeline.depth > 1 &&
+        gemm.products.k.size % (blockElements * pipeline.depth) != 0)
+      k = k.max(first);
+    Index count = countWithin(k, first, blockElements);
     tile::FillOp::create(
         gemm.b, slot.get(place.buffer, place.firstRow, pipeline.tile[side]),
         kernel.getPointer(operand.codes),

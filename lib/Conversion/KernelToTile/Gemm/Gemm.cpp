@@ -14,17 +14,23 @@ Gemm::Gemm(KernelBuilder &kernel, const Pipeline &pipeline,
            PipelineContext context)
     : kernel(kernel), b(kernel.b), problem(kernel.plan.getProblem()),
       products(*problem.products), pipeline(pipeline), context(context),
-      plan((problem.mapping ? mapped::plan : getMainLoopRules(kernel.gpu).plan)(
+      plan((problem.mapping ? mapped::plan
+                            : getMainLoopRules(problem, kernel.gpu).plan)(
           problem, pipeline, kernel.gpu, kernel.alignment == Alignment::Full)) {
   SmallVector<Operation *> ops = kernel.plan.getDomain().getProducts();
   for (unsigned i = 0; i < products.getNumOperands(); ++i) {
     int side = i > 0;
     kernel::ProductOperands sources(ops[i - side]);
+    auto view = [&](const kernel::MatrixSource &source) {
+      return source.value ? kernel.plan.getView(source) : kernel::View();
+    };
     operands.push_back({i, side, products.getOperand(i),
-                        kernel.plan.getView(sources.values[side]),
-                        sources.blocks[side]
-                            ? kernel.plan.getView(sources.scales[side])
-                            : kernel::View()});
+                        view(sources.values[side]),
+                        view(sources.scales[side])});
+    if (side == 1) {
+      operands.back().zeros = view(sources.zeros);
+      operands.back().globalScale = view(sources.globalScale);
+    }
   }
 }
 
@@ -102,9 +108,13 @@ static void buildWithRoles(const Gemm &gemm) {
 
   enterRole(Team::Thread, 1);
   Sources sources;
-  for (const Operand &operand : llvm::drop_begin(gemm.operands, gathers))
-    sources.push_back(createTmaSource(
-        gemm, operand, operand.side == 1 && work->readsWeightsOnce()));
+  for (const Operand &operand : llvm::drop_begin(gemm.operands, gathers)) {
+    bool streamed = operand.side == 1 && work->readsWeightsOnce();
+    if (operand.facts.format.encoding)
+      addEncodedTmaSources(sources, gemm, operand, streamed);
+    else
+      sources.push_back(createTmaSource(gemm, operand, streamed));
+  }
   if (route == ScaleRoute::Copied)
     for (std::unique_ptr<Source> &source : createCopiedScaleSources(gemm))
       sources.push_back(std::move(source));
@@ -130,8 +140,12 @@ static void buildInLockstep(const Gemm &gemm) {
   Sources sources;
   if (gathers)
     sources.push_back(createGatheredCodeSource(gemm, gemm.plan.threads));
-  for (const Operand &operand : llvm::drop_begin(gemm.operands, gathers))
-    sources.push_back(createAsyncCopySource(gemm, operand));
+  for (const Operand &operand : llvm::drop_begin(gemm.operands, gathers)) {
+    if (operand.facts.format.encoding)
+      addEncodedAsyncSources(sources, gemm, operand);
+    else
+      sources.push_back(createAsyncCopySource(gemm, operand));
+  }
   compute(gemm, *work, *createMmaSyncLoop(gemm, stages, sources));
 }
 
@@ -142,7 +156,7 @@ void lowering::buildKernel(KernelBuilder &kernel, const Pipeline &pipeline,
   kernel.kernel.setCluster(pipeline.getClusterSize());
   kernel.kernel.setResident(1);
   kernel.kernel.setPlannedBytes(gemm.plan.sharedBytes);
-  switch (getMainLoopRules(kernel.gpu).kind) {
+  switch (getMainLoopRules(gemm.problem, kernel.gpu).kind) {
   case MainLoopRules::Kind::Wgmma:
     return buildWithRoles(gemm);
   case MainLoopRules::Kind::MmaSync:

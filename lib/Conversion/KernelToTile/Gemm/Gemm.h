@@ -30,6 +30,8 @@ struct Operand {
   const Multiplicand &facts;
   /// Buffers in global memory. The scales' may be null.
   kernel::View codes, scales;
+  /// Those that only a decoder reads, and which may be null too.
+  kernel::View zeros = {}, globalScale = {};
 };
 
 struct Gemm {

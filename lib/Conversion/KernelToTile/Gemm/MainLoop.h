@@ -42,6 +42,14 @@ std::unique_ptr<MainLoop> createMmaSyncLoop(const Gemm &gemm,
                                             const PlainStages &stages,
                                             const Sources &sources);
 
+// What those two give for weights that are decoded.
+
+std::unique_ptr<MainLoop> createDecodingLoop(const Gemm &gemm, const Ring &ring,
+                                             mlir::Value warpgroup);
+std::unique_ptr<MainLoop> createDecodingLoop(const Gemm &gemm,
+                                             const PlainStages &stages,
+                                             const Sources &sources);
+
 } // namespace kiln::lowering
 
 #endif // KILN_CONVERSION_KERNELTOTILE_GEMM_MAINLOOP_H

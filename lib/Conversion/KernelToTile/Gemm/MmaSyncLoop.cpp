@@ -184,5 +184,7 @@ private:
 std::unique_ptr<MainLoop> lowering::createMmaSyncLoop(const Gemm &gemm,
                                                       const PlainStages &stages,
                                                       const Sources &sources) {
+  if (gemm.products.decodes())
+    return createDecodingLoop(gemm, stages, sources);
   return std::make_unique<MmaSyncLoop>(gemm, stages, sources);
 }

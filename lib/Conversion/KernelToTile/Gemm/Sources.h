@@ -50,6 +50,13 @@ std::unique_ptr<Source> createGatheredCodeSource(const Gemm &gemm,
 std::unique_ptr<Source> createGatheredScaleSource(const Gemm &gemm,
                                                   int64_t threads);
 
+// EncodedSources.cpp: by TMA and by cp.async, for weights that are decoded.
+
+void addEncodedTmaSources(Sources &sources, const Gemm &gemm,
+                          const Operand &operand, bool streamed);
+void addEncodedAsyncSources(Sources &sources, const Gemm &gemm,
+                            const Operand &operand);
+
 // ScaleSources.cpp
 
 /// Has a warp ask L2 for the scales of a tile's square blocks of weights. The

@@ -25,6 +25,11 @@ Stages::Stages(const Gemm &gemm) : gemm(gemm) {
       arrangement =
           operand.facts.isKMajor ? Arrangement::KMajor : Arrangement::MnMajor;
     }
+    if (stage.holdsBoxes(number)) {
+      element = gemm.b.getI8Type();
+      arrangement =
+          buffer.isSwizzled ? Arrangement::KMajor : Arrangement::Plain;
+    }
     types.push_back(gemm.b.getType<tile::SharedType>(
         buffer.rows, buffer.columns, element, arrangement));
   }

@@ -59,8 +59,8 @@ public:
     tile::CommitOp::create(gemm.b, ring, at);
   }
   void wait(mlir::Value at) const { tile::WaitOp::create(gemm.b, ring, at); }
-  void release(mlir::Value at) const {
-    tile::ReleaseOp::create(gemm.b, ring, at);
+  void release(mlir::Value at, mlir::Value condition = {}) const {
+    tile::ReleaseOp::create(gemm.b, ring, at, condition);
   }
 
 private:

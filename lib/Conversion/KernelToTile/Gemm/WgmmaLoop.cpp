@@ -377,6 +377,8 @@ private:
 
 std::unique_ptr<MainLoop>
 lowering::createWgmmaLoop(const Gemm &gemm, const Ring &ring, Value warpgroup) {
+  if (gemm.products.decodes())
+    return createDecodingLoop(gemm, ring, warpgroup);
   if (gemm.products.promotes)
     return std::make_unique<PromotingLoop>(gemm, ring, warpgroup);
   return std::make_unique<AccumulatingLoop>(gemm, ring, warpgroup);

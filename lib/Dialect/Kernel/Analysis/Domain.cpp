@@ -67,6 +67,24 @@ ProductOperands::ProductOperands(Operation *op) {
     scales[i] = skipTransposes(side.scales->get());
     blocks[i] = Pair{side.block.rows, side.block.columns};
   }
+
+  auto decoding = dyn_cast<DecodingMatmulOp>(op);
+  if (!decoding)
+    return;
+  auto getType = [](Value value) { return getInfo(value.getType()).type; };
+  scales[1] = skipTransposes(decoding.getScales());
+  encoding = {.code = getType(decoding.getCodes()),
+              .weight = getType(decoding.getLhs()),
+              .block = {decoding.getBlock().columns, decoding.getBlock().rows},
+              .scales = {getType(decoding.getScales())}};
+  if (decoding.getZero()) {
+    zeros = skipTransposes(decoding.getZero());
+    encoding->zeros = {getType(decoding.getZero())};
+  }
+  if (decoding.getGlobal()) {
+    globalScale = skipTransposes(decoding.getGlobal());
+    encoding->hasGlobalScale = true;
+  }
 }
 
 Format ProductOperands::getFormat(int side) const {
@@ -76,6 +94,8 @@ Format ProductOperands::getFormat(int side) const {
   Format format = {getBits(values[side])};
   if (blocks[side])
     format.scales = Scales{*blocks[side], getBits(scales[side])};
+  if (side == 1)
+    format.encoding = encoding;
   return format;
 }
 

@@ -75,6 +75,36 @@ bool kernel::hasPaddedRows(Value buffer) {
   });
 }
 
+static bool isArranged(Value buffer) {
+  return getBufferLayout(buffer).arranged != Arranged::No;
+}
+
+std::optional<std::string> kernel::checkArrangedUse(OpOperand &operand) {
+  auto product = dyn_cast<DecodingMatmulOp>(operand.getOwner());
+  MatrixSource source = skipTransposes(operand.get());
+  if (!product || operand.getOperandNumber() == 0 ||
+      (product.getGlobal() && &operand == product.getGlobalMutable().begin()) ||
+      !isa<BlockArgument>(source.value))
+    return "only a kernel.dequantize that is the right operand of products, "
+           "and "
+           "nothing else, can read such a layout";
+  BufferLayout layout = getBufferLayout(source.value);
+  bool isCodes = &operand == &product.getCodesMutable();
+  if (isCodes != (layout.arranged == Arranged::Codes))
+    return isCodes ? "codes take arranged_codes"
+                   : "scales and zero points take arranged_scales";
+  if (layout.columnMajor == source.transposed)
+    return std::string("its lines must run along K, so declare it ") +
+           (source.transposed ? "row_major" : "col_major");
+  if (!isCodes && product.getBlock().columns != 1)
+    return "only scales for each column of the weight can be arranged";
+  if (source.columns.count &&
+      (source.transposed || source.columns.first % kSlabLines != 0))
+    return "a part of it must have all of K, and start on a multiple of 64 "
+           "columns";
+  return std::nullopt;
+}
+
 int64_t View::getAlignment() const {
   auto type = cast<RankedTensorType>(buffer.getType());
   BufferLayout layout = getBufferLayout(buffer);
@@ -138,6 +168,17 @@ void Plan::describe(Multiplicand &operand, const ProductOperands &sources,
     scales->isKMajor = isKMajor(sources.scales[side]);
     scales->alignment = getLineAlignment(getView(sources.scales[side]));
   }
+  std::optional<Encoding> &encoding = operand.format.encoding;
+  if (!encoding)
+    return;
+  auto describeTable = [&](GroupTable &table, const MatrixSource &source) {
+    table.isKMajor = isKMajor(source);
+    table.isArranged = isArranged(getBuffer(source.value));
+  };
+  encoding->isArranged = isArranged(getBuffer(sources.values[side].value));
+  describeTable(encoding->scales, sources.scales[side]);
+  if (encoding->zeros)
+    describeTable(*encoding->zeros, sources.zeros);
 }
 
 Port Plan::getPort(Value buffer, Placement placement) const {
@@ -313,8 +354,20 @@ llvm::Expected<Plan> Plan::build(FusionOp fusion, ArrayRef<Operation *> ops,
       if (!startsAligned(plan.getView(matrix)))
         return llvm::createStringError(
             "a product's operand must start on a multiple of 16 bytes");
-  if (plan.problem.products)
+  for (Operation *op : ops)
+    for (OpOperand &operand : op->getOpOperands())
+      if (!isa<MapOp>(op) &&
+          llvm::any_of(lookThroughFreeOps(operand.get()), isArranged))
+        if (std::optional<std::string> why = checkArrangedUse(operand))
+          return llvm::createStringError("an operand is arranged, and " + *why);
+  if (plan.problem.products) {
+    const Products &products = *plan.problem.products;
+    if (products.decodes() &&
+        !llvm::all_of(products.rhs, std::mem_fn(&Multiplicand::isKMajor)))
+      return llvm::createStringError(
+          "codes are decoded only with K as their contiguous dimension");
     return plan;
+  }
 
   auto main = llvm::find_if(
       ports, [&](const Port &port) { return plan.hasEveryPoint(port); });

@@ -11,6 +11,7 @@ kiln_tablegen(KilnKernelInterfacesGen kiln/Dialect/Kernel/IR/KernelInterfaces.td
   KernelInterfaces.cpp.inc -gen-op-interface-defs)
 
 kiln_library(KilnKernelDialect
+  DecodingMatmul.cpp
   ElementwiseModels.cpp
   ExpertOps.cpp
   Footprints.cpp

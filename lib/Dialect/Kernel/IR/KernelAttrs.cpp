@@ -173,13 +173,17 @@ Attribute LayoutAttr::parse(AsmParser &parser, Type) {
       return failure(parser.parseEqual() || parser.parseInteger(layout.pad));
     layout.strided = word == "strided";
     layout.swizzled = word == "swizzled";
+    layout.arranged = findArranged(word);
     if (layout.swizzled)
       layout.pad = kSwizzledLength;
-    else if (!layout.strided)
+    else if (layout.arranged == Arranged::Codes)
+      layout.pad = kSlabLines;
+    else if (!layout.strided && layout.arranged == Arranged::No)
       return parser.emitError(loc)
              << "unknown word '" << word << "' in a layout; "
-             << suggest(word, {"row_major", "col_major", "pad", "strided",
-                               "swizzled"});
+             << suggest(word,
+                        {"row_major", "col_major", "pad", "strided", "swizzled",
+                         "arranged_codes", "arranged_scales"});
     return success();
   };
   if (parser.parseCommaSeparatedList(AsmParser::Delimiter::LessGreater,
@@ -187,7 +191,8 @@ Attribute LayoutAttr::parse(AsmParser &parser, Type) {
     return nullptr;
   if (orders != 1 || leadingDimensions > 1) {
     parser.emitError(start, "a layout is row_major or col_major, with at most "
-                            "one of 'pad = N', 'strided' and 'swizzled'");
+                            "one of 'pad = N', 'strided', 'swizzled', "
+                            "'arranged_codes' and 'arranged_scales'");
     return nullptr;
   }
   return parser.getChecked<LayoutAttr>(start, parser.getContext(), layout);
@@ -198,6 +203,8 @@ void LayoutAttr::print(AsmPrinter &printer) const {
   printer << (layout.columnMajor ? "<col_major" : "<row_major");
   if (layout.swizzled)
     printer << ", swizzled";
+  else if (layout.arranged != Arranged::No)
+    printer << ", " << getName(layout.arranged);
   else if (layout.pad != 1)
     printer << ", pad = " << layout.pad;
   printer << (layout.strided ? ", strided>" : ">");

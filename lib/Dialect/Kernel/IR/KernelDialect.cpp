@@ -2,6 +2,7 @@
 
 #include "kiln/Dialect/Kernel/IR/KernelDialect.h"
 
+#include "kiln/Dialect/ElementTypes.h"
 #include "kiln/Dialect/Kernel/IR/FusionStep.h"
 #include "kiln/Dialect/Kernel/IR/KernelOps.h"
 #include "kiln/Dialect/Kernel/IR/Signature.h"
@@ -105,6 +106,20 @@ static LogicalResult verifyBufferAttribute(Location loc, const Twine &buffer,
        !isa<RankedTensorType>(type) || cast<ShapedType>(type).getRank() != 2))
     return emitError(loc) << buffer << " is swizzled, but only a matrix of "
                           << "f8E8M0FNU or f8E4M3FN can be, not " << type;
+  Arranged arranged = cast<LayoutAttr>(attr.getValue()).getValue().arranged;
+  if (arranged == Arranged::No)
+    return success();
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  const ElementInfo *element = findElementInfo(type);
+  bool isResult = llvm::is_contained(valid, KernelDialect::kOverwritesAttrName);
+  if (isResult || !tensor || !tensor.hasStaticShape() || !element ||
+      element->isIndex() || (arranged == Arranged::Codes && !element->isCode()))
+    return emitError(loc) << buffer << " is " << getName(arranged)
+                          << ", but only an argument of a fixed size can be, "
+                          << "which holds a weight's "
+                          << (arranged == Arranged::Codes
+                                  ? "codes"
+                                  : "scales or zero points");
   return success();
 }
 

@@ -2,6 +2,7 @@ kiln_tablegen(KilnKernelTransformsGen kiln/Dialect/Kernel/Transforms/Passes.td
   Passes.h.inc "-gen-pass-decls -name Kernel")
 
 kiln_library(KilnKernelTransforms
+  DecodeWeights.cpp
   Decompose.cpp
   Explain.cpp
   Fuse.cpp

@@ -23,6 +23,7 @@ static constexpr std::array<int64_t, 3> kRows = {1, 128, 4096};
 static StringRef nameForUser(Operation *op) {
   return TypeSwitch<Operation *, StringRef>(op)
       .Case([](PartialAmaxOp) { return "amax for quantize"; })
+      .Case([](DecodingMatmulOp) { return "matmul of dequantize"; })
       .Case([](QuantizeByOp) { return "quantize"; })
       .Case([](PartialSumsOp) { return "partial sums of rows"; })
       .Case([](CombineOp) { return "sum over experts"; })

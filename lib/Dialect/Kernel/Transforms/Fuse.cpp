@@ -24,6 +24,7 @@ void kernel::buildFusePipeline(OpPassManager &pm, const FuseOptions &options,
   add(createKernelRecordSizes());
   add(createKernelDecompose({options.target}));
   pm.addPass(createKernelMapExperts());
+  add(createKernelDecodeWeights({options.target}));
   add(createKernelAssignLayouts());
   add(createKernelGroup({options.target, options.explain, options.merge}));
   add(createKernelOutline());
@@ -39,6 +40,13 @@ const Gpu *kernel::getTarget(Operation *op, StringRef name) {
     return &*gpu;
   emitError(op->getLoc(), llvm::toString(gpu.takeError()));
   return nullptr;
+}
+
+void kernel::eraseDeadOps(func::FuncOp function) {
+  for (Operation &op :
+       llvm::make_early_inc_range(llvm::reverse(function.front())))
+    if (isOpTriviallyDead(&op))
+      op.erase();
 }
 
 SmallVector<Overwrite> kernel::getOverwrites(func::FuncOp function) {

@@ -45,6 +45,8 @@ mlir::LogicalResult checkLaunches(mlir::func::FuncOp function,
 /// The schedule that the user wrote on `op`, as a list; null if there is none.
 mlir::ArrayAttr getWrittenSchedules(mlir::Operation *op);
 
+void eraseDeadOps(mlir::func::FuncOp function);
+
 /// Builds the fusion of `group`, which stays where it is. `buffers` maps what
 /// it reads to the fusion's operands, and gains its results.
 mlir::LogicalResult outline(mlir::OpBuilder &b, const Group &group,

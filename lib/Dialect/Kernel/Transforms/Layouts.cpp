@@ -64,6 +64,15 @@ public:
         if (operands.scales)
           placeScales(*operands.scales, side);
       }
+      // A decoder reads its tables from memory, in any layout but the swizzled.
+      if (auto decoding = dyn_cast<DecodingMatmulOp>(*product))
+        for (OpOperand &table : decoding->getOpOperands().drop_front(
+                 decoding.getScalesMutable().getOperandNumber()))
+          if (Value source = skipTransposes(table.get()).value;
+              isa<BlockArgument>(source)
+                  ? getBufferLayout(source).swizzled
+                  : !isComputed(source) || layouts.lookup(source).swizzled)
+            redirect(table, {});
     }
     for (auto map : function.getOps<MapOp>())
       placeInputs(map);

@@ -34,13 +34,6 @@ static bool hasRows(Value value) {
   return type && !type.hasStaticShape();
 }
 
-static void eraseDeadOps(func::FuncOp function) {
-  for (Operation &op :
-       llvm::make_early_inc_range(llvm::reverse(function.front())))
-    if (isOpTriviallyDead(&op))
-      op.erase();
-}
-
 /// What is computed gets lines that TMA can read.
 static BufferLayout getMappedLayout(Value input) {
   RankedTensorType type = getType(input);

@@ -76,6 +76,13 @@ static ParseResult parseField(AsmParser &parser, Buffer &buffer) {
       return success();
     }
   }
+  for (kiln::Arranged arranged :
+       {kiln::Arranged::Codes, kiln::Arranged::Scales}) {
+    if (succeeded(parser.parseOptionalKeyword(getName(arranged)))) {
+      buffer.arranged = arranged;
+      return success();
+    }
+  }
   for (auto [keyword, member] : kNumbers)
     if (succeeded(parser.parseOptionalKeyword(keyword)))
       return failure(parser.parseEqual() ||
@@ -112,6 +119,8 @@ void BufferAttr::print(AsmPrinter &printer) const {
   for (auto [keyword, member] : kFlags)
     if (buffer.*member)
       printer << ", " << keyword;
+  if (buffer.arranged != Arranged::No)
+    printer << ", " << getName(buffer.arranged);
   for (auto [keyword, member] : kNumbers)
     if (buffer.*member != Buffer().*member)
       printer << ", " << keyword << " = " << buffer.*member;
@@ -133,6 +142,11 @@ LogicalResult BufferAttr::verify(function_ref<InFlightDiagnostic()> emitError,
   if (!isWholeBytes(value.type.getElementType()) &&
       !hasElements(value.type, &ElementInfo::isCode))
     return refuse() << "needs elements of 1, 2, 4 or 8 bytes, or 4-bit codes";
+  if (value.arranged != Arranged::No &&
+      (value.role != Role::Argument || value.type.getRank() < 2 ||
+       !value.type.hasStaticShape() || value.strided))
+    return refuse()
+           << "is arranged, so it must be an argument of fixed matrices";
   if (value.type.getNumDynamicDims() > 1)
     return refuse() << "has more than one '?'";
   if (value.divisor < 1 || value.pad < 1)

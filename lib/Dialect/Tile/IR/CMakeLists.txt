@@ -1,7 +1,7 @@
 kiln_dialect_tablegen(Tile)
 
 kiln_library(KilnTileDialect
-  TileDialect.cpp
+  TileDecodingOps.cpp TileDialect.cpp
   TileLockstepOps.cpp
   TileOps.cpp
   TileRankOps.cpp

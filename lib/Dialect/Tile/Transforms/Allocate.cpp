@@ -18,6 +18,30 @@ using namespace kiln::tile;
 
 namespace {
 
+/// The buffer that `op` reads with ordinary loads; null if it reads none.
+BufferOp getReadBuffer(Operation *op) {
+  return isa<ReadOp, ReadCodesOp, ReadGroupsOp>(op)
+             ? op->getOperand(0).getDefiningOp<BufferOp>()
+             : BufferOp();
+}
+
+/// Whether `op` may release the stage of `read`. Two cursors that one loop
+/// carries are of different stages.
+bool mayRelease(Operation &op, Operation *read) {
+  Value cursor = getReadBuffer(read).getCursor();
+  auto isCarried = [&](Value value) {
+    return llvm::is_contained(op.getBlock()->getArguments(), value);
+  };
+  return op
+      .walk([&](ReleaseOp release) {
+        return release.getCursor() != cursor && isCarried(cursor) &&
+                       isCarried(release.getCursor())
+                   ? WalkResult::advance()
+                   : WalkResult::interrupt();
+      })
+      .wasInterrupted();
+}
+
 /// Puts a fence between the `reads` and the next release, or their block's end.
 /// A read runs under a product, and so does its fence, which at the release
 /// would delay the next one. It also follows any other reads, so that all are
@@ -36,11 +60,9 @@ void fenceReads(const llvm::SetVector<Operation *> &reads) {
       }
     };
     for (Operation &op : *block) {
-      if (reads.contains(&op) || (last && isa<ReadOp>(op)))
+      if (reads.contains(&op) || (last && getReadBuffer(&op)))
         last = &op;
-      else if (op.walk([](ReleaseOp) {
-                   return WalkResult::interrupt();
-                 }).wasInterrupted())
+      else if (last && mayRelease(op, last))
         fence();
     }
     fence();
@@ -173,8 +195,8 @@ private:
     ring.setCopiedBytes(copiedBytes);
 
     llvm::SetVector<Operation *> reads;
-    kernel.walk([&](ReadOp read) {
-      auto buffer = read.getBuffer().getDefiningOp<BufferOp>();
+    kernel.walk([&](Operation *read) {
+      BufferOp buffer = getReadBuffer(read);
       if (buffer && buffer.getRing() == ring &&
           copied.contains(buffer.getIndex()))
         reads.insert(read);

@@ -29,6 +29,12 @@ struct ProductOperands {
   /// Along the operand's other dimension, and along K.
   std::array<std::optional<Pair>, 2> blocks;
   bool promotes = false;
+
+  /// If the right operand is codes that the product decodes. Its scales are
+  /// then those of the encoding, and it has no block of its own.
+  std::optional<Encoding> encoding;
+  /// May be null.
+  MatrixSource zeros, globalScale;
 };
 
 /// Where every tensor of some ops lies when one kernel computes them all.

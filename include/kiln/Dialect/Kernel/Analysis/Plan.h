@@ -26,6 +26,9 @@ bool hasPaddedRows(mlir::Value buffer);
 std::optional<int64_t> getLeadingDimension(mlir::RankedTensorType type,
                                            BufferLayout layout);
 
+/// Why `operand` cannot be read from an arranged buffer, if it cannot.
+std::optional<std::string> checkArrangedUse(mlir::OpOperand &operand);
+
 /// A buffer from one of its columns on. It keeps the buffer's leading
 /// dimension, and only its address differs.
 struct View {

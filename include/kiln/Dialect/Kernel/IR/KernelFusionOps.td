@@ -86,6 +86,21 @@ def Kernel_PartialSumsOp
   let results = (outs Kernel_Singles:$output);
 }
 
+def Kernel_DecodingMatmulOp : Kernel_StepOp<"decoding_matmul",
+    [AttrSizedOperandSegments, Kernel_Product]> {
+  let summary = "Internal: `matmul` of a `dequantize`, which its main loop does";
+  let description = [{ The weight has the type of `lhs`. }];
+  let arguments = (ins Kernel_Halves:$lhs, AnyRankedTensor:$codes,
+                       AnyRankedTensor:$scales, Optional<AnyRankedTensor>:$zero,
+                       Optional<Kernel_Floats>:$global, Kernel_BlockAttr:$block);
+  let results = (outs Kernel_Floats:$output);
+  let extraClassDeclaration = [{
+    /// The tensor cores take this much of K at a time, with one scale.
+    static constexpr int64_t kDepthMultiple = 16;
+    static bool decodes(::kiln::kernel::Block block);
+  }];
+}
+
 // With these two, a kernel addresses a part of a wider buffer.
 
 def Kernel_SliceOp : Kernel_Op<"slice", [Pure, Kernel_SizeTies, Kernel_View]> {

@@ -7,6 +7,8 @@
 #ifndef KILN_DIALECT_KERNEL_IR_KERNELOPTIONS_H
 #define KILN_DIALECT_KERNEL_IR_KERNELOPTIONS_H
 
+#include "kiln/Support/Arranged.h"
+
 #include <array>
 #include <cstdint>
 #include <limits>
@@ -132,6 +134,8 @@ struct BufferLayout {
   bool strided = false;
   /// Scales lie in tiles of 128 lines by 4. `pad` is then 4.
   bool swizzled = false;
+  /// For arranged codes, `pad` is kSlabLines.
+  Arranged arranged = Arranged::No;
 
   bool operator==(const BufferLayout &) const = default;
 };

@@ -44,6 +44,15 @@ def KernelMapExperts : Pass<"kernel-map-experts", "::mlir::ModuleOp"> {
   }];
 }
 
+def KernelDecodeWeights : Kernel_FunctionPass<"decode-weights"> {
+  let summary = "Internal: move a weight's dequantize into its products";
+  let description = [{
+    Each becomes a `kernel.decoding_matmul`, where its main loop can decode the
+    codes. An arranged argument that is then read in any other way is an error.
+  }];
+  let options = [targetOption];
+}
+
 def KernelAssignLayouts : Kernel_FunctionPass<"assign-layouts"> {
   let summary = "Internal: lay out the results, and the operands of products";
   let description = [{

@@ -4,6 +4,7 @@
 #define KILN_DIALECT_LAUNCH_IR_LAUNCHDIALECT_H
 
 #include "kiln/Dialect/ElementTypes.h"
+#include "kiln/Support/Arranged.h"
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/Dialect.h"
@@ -38,6 +39,7 @@ struct Buffer {
   int64_t pad = 1;
   bool strided = false;
   bool swizzled = false;
+  Arranged arranged = Arranged::No;
   int64_t align = 16;
   int64_t leadingAlign = 1;
   mlir::StringAttr overwrites = {};

@@ -65,6 +65,7 @@ def Launch_BufferAttr : AttrDef<Launch_Dialect, "Buffer"> {
     | `col_major` | the index of the rows is the fastest; rank 2 or 3 | no |
     | `pad` | the leading dimension is rounded up to this multiple | 1 |
     | `strided` | the caller gives the leading dimension | no |
+    | `arranged_codes`, `arranged_scales` | a weight in that layout | neither |
     | `align` | bytes to which the kernels need the address aligned | 16 |
     | `leading_align` | bytes of which the leading dimension must be a multiple | 1 |
     | `overwrites` | the argument whose buffer this result may be given; in the workspace, the earlier buffer whose place this one takes | none |

@@ -103,6 +103,15 @@ def Tile_WaitOp : Tile_StageOp<"wait"> {
 
 def Tile_ReleaseOp : Tile_StageOp<"release"> {
   let summary = "Says that this role no longer reads the stage";
+  let description = [{
+    It does nothing where a `condition` is false. In a branch, its meeting of
+    the lanes would have ptxas serialize the products that are under way.
+  }];
+  let arguments = !con(stage, (ins Optional<I1>:$condition));
+  let builders = [OpBuilder<(ins "::mlir::Value":$ring, "::mlir::Value":$cursor), [{
+    build($_builder, $_state, ring, cursor, /*condition=*/{});
+  }]>];
+  let assemblyFormat = "$ring `[` $cursor `]` (`if` $condition^)? attr-dict";
 }
 
 def Tile_BufferOp : Tile_StageOp<"buffer", [Pure]> {

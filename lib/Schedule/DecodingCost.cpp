@@ -1,0 +1,160 @@
+//===- DecodingCost.cpp - How long a decoding GEMM takes ------------------===//
+//
+// An SM goes through its instructions, of 64 columns by 16 of K each, at the
+// pace of the slowest of the decoder, the tensor cores and the path from L2.
+// Memory must meanwhile deliver each weight once. The constants are set from
+// timings of single loops, and take no part in the fit of the other models.
+//
+//===----------------------------------------------------------------------===//
+
+#include "kiln/Schedule/Cost.h"
+#include "kiln/Schedule/Decoding.h"
+#include "kiln/Schedule/Tiling.h"
+#include "llvm/ADT/SmallVectorExtras.h"
+
+#include <cmath>
+
+using namespace kiln;
+using namespace kiln::decoding;
+
+/// Of one product's instruction, and of each that its decoder adds.
+static constexpr double kIssueCycles = 11, kDecoderCycles = 1.5;
+/// What a warp loses that has its scheduler to itself.
+static constexpr double kLoneWarpShare = 0.2;
+static constexpr double kStageCycles = 60, kBarrierCycles = 120;
+static constexpr double kL2BytesPerCycle = 48;
+static constexpr double kLatencyMicroseconds = 0.9;
+static constexpr double kLaunchMicroseconds = 2, kClusterMicroseconds = 0.5;
+/// For each sum that passes between teams or blocks, and each byte of a result.
+static constexpr double kExchangeCycles = 0.1, kStoreCycles = 0.04;
+
+/// Like a maximum, but what is nearly as slow adds a little.
+static double join(std::initializer_list<double> times, double exponent) {
+  double sum = 0;
+  for (double time : times)
+    sum += std::pow(time, exponent);
+  return std::pow(sum, 1 / exponent);
+}
+
+/// What a thread runs to decode its eight weights of one instruction, roughly.
+static double countDecoderInstructions(const Encoding &encoding) {
+  const ElementInfo &code = getInfo(encoding.code);
+  double perGroup = encoding.scales.isArranged ? 3 : 8;
+  double count = encoding.block[1] == kAll
+                     ? 0
+                     : perGroup * kStepElements / encoding.block[1];
+  if (hasHeadroom(encoding))
+    return count + (code.isInteger() && !encoding.zeros ? 9 : 13);
+  bool isNarrow =
+      !encoding.hasGlobalScale && (encoding.scales.type == encoding.weight ||
+                                   getInfo(encoding.scales.type).bits == 8);
+  return count + (isNarrow ? 15 : 30) + (encoding.isArranged ? 0 : 8);
+}
+
+namespace {
+class Model {
+public:
+  Model(const Problem &problem, const Pipeline &p, const Gpu &gpu)
+      : problem(problem), products(*problem.products), p(p), gpu(gpu),
+        plan(decoding::plan(problem, p, gpu)),
+        stageBytes(plan.stage.getBytes(1, /*hasBarriers=*/false)),
+        steps(ceilDiv(
+            ceilDiv(products.k.size, products.getBlockElements() * p.depth),
+            p.split)),
+        epilogueCycles(getEpilogueCycles()) {
+    int64_t registers =
+        getLayout(p).getNumRegisters() * std::ssize(products.rhs) + 80;
+    if (!gpu.hasWarpgroupMma)
+      mostResident = std::clamp<int64_t>(
+          std::min(gpu.maxSharedBytesPerBlock / plan.sharedBytes,
+                   kRegistersPerSm / (plan.threads * registers)),
+          1, paces.size());
+    for (int64_t blocks = 1; blocks <= mostResident; ++blocks)
+      paces[blocks - 1] = getStageCycles(blocks);
+  }
+
+  double getMicroseconds(int64_t m) const {
+    int64_t rowsOfTiles = ceilDiv(problem.extents[0].at(m), p.tile[0]);
+    int64_t blocks =
+        rowsOfTiles * ceilDiv(problem.extents[1].at(m), p.tile[1]) * p.split;
+    int64_t sms =
+        p.split > 2 ? static_cast<int64_t>(gpu.sms * kClusterPacking) : gpu.sms;
+    int64_t perSm = ceilDiv(blocks, sms / p.split * p.split);
+    int64_t rounds = perSm / mostResident, rest = perSm % mostResident;
+    double computing =
+        toMicroseconds(steps * (rounds * paces[mostResident - 1] +
+                                (rest ? paces[rest - 1] : 0)));
+    double moving = (countOperandBytes(problem, m) + countBytes(problem, m)) /
+                    gpu.memoryBytesPerMicrosecond;
+    // Only a persistent block's ring fills under its epilogue.
+    bool isPersistent = gpu.hasWarpgroupMma && p.split == 1;
+    double starts = isPersistent ? 0 : ceilDiv(perSm, mostResident) - 1;
+    double filling = toMicroseconds(stageBytes / kL2BytesPerCycle);
+    return kLaunchMicroseconds + (p.split > 1 ? kClusterMicroseconds : 0) +
+           filling + starts * (filling + kLatencyMicroseconds) +
+           join({computing, moving}, 6) +
+           toMicroseconds(perSm * epilogueCycles);
+  }
+
+private:
+  double toMicroseconds(double cycles) const {
+    return cycles / gpu.cyclesPerMicrosecond;
+  }
+
+  /// For one stage of each of the `blocks` that share an SM.
+  double getStageCycles(int64_t blocks) const {
+    int64_t instructions = p.tile[1] / kSlabLines * p.depth *
+                           products.getBlockElements() / kStepElements;
+    double tensor = kSlabLines * kStepElements * p.tile[0] / gpu.mmaPerCycle;
+    // Each warp of mma.sync reads all the tokens for its own slabs.
+    int64_t slabs =
+        getLayout(p).getNumRegisters(1) / 2 * std::ssize(products.rhs);
+    double reads = gpu.hasWarpgroupMma ? 0 : 1.0 * p.tile[0] / slabs;
+    double busy = 0;
+    for (const Multiplicand &rhs : products.rhs) {
+      double decoder =
+          kIssueCycles +
+          kDecoderCycles * countDecoderInstructions(*rhs.format.encoding);
+      busy += instructions * join({decoder, tensor, reads}, 3);
+    }
+    if (blocks * p.warpgroups == 1)
+      busy *= 1 + kLoneWarpShare;
+    busy = blocks * busy +
+           (gpu.hasWarpgroupMma ? kStageCycles : kBarrierCycles / blocks);
+    // A stage is in use for about as long again as it is on its way.
+    double latency =
+        kLatencyMicroseconds * gpu.cyclesPerMicrosecond / (plan.stages - 1);
+    return join({busy, blocks * stageBytes / kL2BytesPerCycle, latency}, 6);
+  }
+
+  double getEpilogueCycles() const {
+    double perPoint = (problem.work + 1) / 128;
+    for (const Access &access : problem.accesses)
+      if (access.block == Pair{1, 1})
+        perPoint += access.elementBytes * kStoreCycles;
+    int64_t teams = countTeams(p);
+    int64_t exchanges = (teams > 1 ? teams : 0) + (p.split > 1 ? teams : 0);
+    return p.tile[0] * p.tile[1] *
+           (perPoint * teams / p.split +
+            exchanges * std::ssize(products.rhs) * kExchangeCycles);
+  }
+
+  const Problem &problem;
+  const Products &products;
+  const Pipeline &p;
+  const Gpu &gpu;
+  GemmPlan plan;
+  double stageBytes, steps, epilogueCycles;
+  int64_t mostResident = 1;
+  /// By the number of blocks on an SM, from 1.
+  std::array<double, 4> paces = {};
+};
+} // namespace
+
+Times decoding::estimate(const Problem &problem, const Pipeline &p,
+                         const Gpu &gpu, llvm::ArrayRef<int64_t> ms,
+                         const CostConstants &) {
+  Model model(problem, p, gpu);
+  return llvm::map_to_vector(
+      ms, [&](int64_t m) { return model.getMicroseconds(m); });
+}

@@ -1,0 +1,27 @@
+"""Weights in the arranged layouts."""
+
+import torch
+
+from common import DEVICE, CallsCase, kernels, make
+from kiln_torch import KilnError
+
+
+class Arranging(CallsCase):
+    def test_an_arranged_weight_multiplies_as_its_plain_form_says(self):
+        x, scales = make(3, 256), make(40, 2).abs() / 64
+        packed = torch.randint(0, 256, (40, 128), dtype=torch.uint8, device=DEVICE)
+        codes = torch.stack([packed & 15, packed >> 4], dim=-1).flatten(1)
+        weight = ((codes.float() - 8) * scales.float().repeat_interleave(128, 1)).bfloat16()
+        entry = kernels.int4_linear
+        y = entry(x, entry.arrange("q", packed.t()), entry.arrange("s", scales.t()))
+        torch.testing.assert_close(y, x.float() @ weight.float().t(), rtol=1e-4, atol=1e-4)
+
+    def test_refusals_name_the_tensor(self):
+        entry, scales = kernels.int4_linear, make(40, 2)
+        with self.assertRaisesRegex(KilnError, "no arranged argument 'x'; it has q, s"):
+            entry.arrange("x", make(3, 256))
+        with self.assertRaisesRegex(KilnError, r"'s' has shape \(40, 2\), but must have \(2, 40\)"):
+            entry.arrange("s", scales)
+        scales[7, 1] = 4096
+        with self.assertRaisesRegex(KilnError, "element 1 of line 7 of 's' is out of range"):
+            entry.arrange("s", scales.t())
