@@ -81,6 +81,12 @@ def scaled_mm(left: Quantized, weight: Quantized) -> Tensor:
     return torch._scaled_mm(left[0], weight[0], left[1], weight[1], out_dtype=BF16)
 
 
+def deep_gemm_bf16(left: Tensor, weight: Tensor) -> Tensor:
+    product = left.new_empty((left.shape[0], weight.shape[1]))
+    importlib.import_module("deep_gemm").bf16_gemm_nt(left, weight.t(), product)
+    return product
+
+
 def deep_gemm(left: Quantized, weight: Quantized) -> Tensor:
     """The same product through DeepGEMM."""
     product = left[0].new_empty((left[0].shape[0], weight[0].shape[1]), dtype=BF16)

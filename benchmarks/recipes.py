@@ -32,6 +32,12 @@ def gate(g: Tensor, u: Tensor) -> Tensor:
     return (F.silu(g.float()) * u.float()).to(g.dtype)
 
 
+def rope(heads: Tensor, angles: Tensor) -> Tensor:
+    """[M, H, D] by each row's cosines and sines, with one rounding."""
+    (a, b), (cos, sin) = heads.float().chunk(2, dim=2), angles.float()[:, None].chunk(2, dim=2)
+    return torch.cat([a * cos - b * sin, b * cos + a * sin], dim=2).to(heads.dtype)
+
+
 def cast(x: Tensor, amax: Tensor) -> Quantized:
     """The form that compiles best, with a/448 as the scale."""
     scale = amax.clamp(min=1e-12) / LARGEST_FP8

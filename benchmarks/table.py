@@ -11,6 +11,7 @@ KILN = "kiln"
 HALF_ZEROS = "kiln, half zeros"
 STREAM = "stream"
 READ = "read weights"
+BARE = "kiln, norm and bare GEMM"
 COMPILE = "torch.compile"
 EAGER = "eager"
 # The fastest contender that is neither Kiln nor a floor.
@@ -20,6 +21,7 @@ FASTEST = "fastest peer"
 SECTIONS = {
     "block": ("The FP8 feed-forward block of Llama-3-8B", "M"),
     "models": ("The FP8 block at other models' sizes", "d x h / M"),
+    "qkv": ("From a layer's input to q and the paged cache", "model / M"),
     "swiglu": ("SwiGLU in 16 bits, K = 4096 and N = 14336", "M"),
     "product": ("One blockwise FP8 product", "M x K x N"),
     "linear": ("An FP8 linear layer with its quantizer, M = 1024", "scales"),
@@ -170,6 +172,17 @@ def model_rows() -> Iterator[Row]:
             yield Row("models", label, "block", program, "mlp_block", m, peers, targets)
 
 
+def qkv_rows() -> Iterator[Row]:
+    program = Program("benchmarks/programs/qkv.mlir")
+    for model in ("qwen3", "llama"):
+        for m in (1, 16, 128, 512, 4096):
+            rivals = (COMPILE, "DeepGEMM")
+            targets = [Target(rival, 1.4 if m <= 128 else 1.15) for rival in rivals]
+            targets.insert(0, Target(BARE, round(1 / 1.08, 3)))
+            peers = (BARE, *rivals)
+            yield Row("qkv", f"{model}/{m}", "qkv", program, model, m, peers, tuple(targets))
+
+
 def swiglu_rows() -> Iterator[Row]:
     source, peers = "examples/swiglu.mlir", ("cuBLAS product", EAGER)
     narrow = Program(source, "k1024_", ("x=?x1024", "w_gate=1024x2816", "w_up=1024x2816"))
@@ -272,6 +285,7 @@ ROWS = (
     *narrow_rows(),
     *block_rows(),
     *model_rows(),
+    *qkv_rows(),
     *swiglu_rows(),
     *product_rows(),
     *linear_rows(),
@@ -282,6 +296,7 @@ ROWS = (
 # The programs of the scripts that time no rows, by the name that build.py knows them under.
 SMOL_NORM = Program("benchmarks/programs/smol_norm.mlir")
 SMOL_MLP = Program("benchmarks/programs/smol_mlp.mlir")
+SMOL_QKV = Program("benchmarks/programs/smol_qkv.mlir")
 SMOL_QUANTIZERS = Program("examples/blockwise_quant.mlir", "smol_", ("x=?x1536",))
 SMALL_TRAINING = Program(
     "benchmarks/programs/mlp_training.mlir",
@@ -317,6 +332,7 @@ OTHER_PROGRAMS = {
     "real/quantizers": SMOL_QUANTIZERS,
     "real/mlp": SMOL_MLP,
     "real/experts": GRANITE,
+    "real/qkv": SMOL_QKV,
     "train": SMALL_TRAINING,
     "gradients": GRADIENTS,
     "overhead": RMS_NORM,

@@ -16,7 +16,7 @@ import recipes
 from kiln_torch import Bundle
 from peers import compiled
 from recipes import BF16, BLOCK, FP8, Quantized
-from table import COMPILE, EAGER, HALF_ZEROS, KILN, READ, STREAM, Row
+from table import BARE, COMPILE, EAGER, HALF_ZEROS, KILN, READ, STREAM, Row
 
 GROUPS = (1, BLOCK)
 SQUARES = (BLOCK, BLOCK)
@@ -266,6 +266,84 @@ def block(row: Row, bundle: Bundle) -> Workload:
         decode=lambda y: y[:m],
         unchecked=(READ,),
         own_inputs={READ: lambda: (normal(3 * d * h // 16384, 4096, dtype=torch.float32),)},
+    )
+
+
+def qkv(row: Row, bundle: Bundle) -> Workload:
+    m, d, n, is_fp8 = row.m, 4096, 6144, row.entry == "qwen3"
+    shape = bundle[row.entry].arguments[-1].shape
+    # The peers need a multiple of 4 rows in FP8, and are not charged for padding to it.
+    rows = -(-m // 4) * 4 if is_fp8 else m
+    norm, table = normal(d), normal(8192, 128)
+    head_norms = [normal(128), normal(128)] if is_fp8 else []
+    positions = torch.randint(8192, (m,), device="cuda")
+    slots = torch.randperm(4096, device="cuda")[:m]
+
+    def make() -> tuple[Any, ...]:
+        weight = fp8_weight(d, n) if is_fp8 else (normal(n, d).t() / d**0.5,)
+        return normal(rows, d), weight, normal(m, d), normal(*shape), normal(*shape)
+
+    def kiln(x: Tensor, weight: Any, *out: Tensor) -> Any:
+        places = table, positions, slots
+        bundle[row.entry](x[:m], norm, *weight, *head_norms, *places, *out[1:], out=out)
+        return out
+
+    def before(x: Tensor) -> Any:
+        normed = recipes.rms_norm(x, norm, 1e-6)
+        return recipes.quantize_groups(normed) if is_fp8 else normed
+
+    def finish(joined: Tensor) -> list[Tensor]:
+        *turned, v = joined[:m].unflatten(1, (-1, 128)).split([32, 8, 8], dim=1)
+        for index, weight in enumerate(head_norms):
+            turned[index] = recipes.rms_norm(turned[index], weight, 1e-6)
+        return [*(recipes.rope(heads, table[positions]) for heads in turned), v]
+
+    def after(joined: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        q, k, v = finish(joined)
+        keys[slots // 16, slots % 16], values[slots // 16, slots % 16] = k, v
+        return q
+
+    def whole(x: Tensor, weight: Any, keys: Tensor, values: Tensor) -> Tensor:
+        left = before(x)
+        return after(peers.scaled_mm(left, weight) if is_fp8 else left @ weight[0], keys, values)
+
+    first, last, all_at_once = compiled(before), compiled(after), compiled(whole)
+
+    def with_cublas(x: Tensor, weight: Any, _: Tensor, *caches: Tensor) -> Any:
+        return all_at_once(x, weight, *caches), *caches
+
+    def with_deep_gemm(x: Tensor, weight: Any, _: Tensor, *caches: Tensor) -> Any:
+        left = first(x)
+        joined = peers.deep_gemm(left, weight) if is_fp8 else peers.deep_gemm_bf16(left, *weight)
+        return last(joined, *caches), *caches
+
+    def reference(x: Tensor, weight: Any, *_: Tensor) -> list[Tensor]:
+        normed = recipes.rms_norm(x, norm, 1e-6)
+        joined = (
+            recipes.fp8_linear(normed, weight) if is_fp8 else normed.float() @ weight[0].float()
+        )
+        return [heads.flatten(1) for heads in finish(joined.to(BF16))]
+
+    def decode(results: Sequence[Tensor]) -> list[Tensor]:
+        written = [cache.flatten(0, 1)[slots] for cache in results[1:]]
+        return [heads.flatten(1) for heads in (results[0], *written)]
+
+    return Workload(
+        make,
+        {
+            KILN: kiln,
+            BARE: lambda x, weight, *_: bundle[f"{row.entry}_bare"](x[:m], norm, *weight),
+            COMPILE: with_cublas,
+            "DeepGEMM": with_deep_gemm,
+        },
+        reference,
+        tolerance=REQUANTIZED if is_fp8 else ROUNDING,
+        traffic=d * n * (1 if is_fp8 else 2) + 2 * m * (d + n),
+        flops=2 * m * d * n,
+        decode=decode,
+        unchecked=(BARE,),
+        # On shared caches, one contender's writes would pass for another's.
+        own_inputs={COMPILE: make, "DeepGEMM": make},
     )
 
 

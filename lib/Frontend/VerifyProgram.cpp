@@ -159,7 +159,32 @@ static LogicalResult verifyElementwise(Operation *op) {
   return success();
 }
 
+/// Kernels write only the slots, so the cache cannot pass from op to op.
+static LogicalResult verifyCache(kernel::CacheWriteOp write) {
+  auto refuse = [&] {
+    return emitError(write.getLoc(), "'kernel.cache_write' ");
+  };
+  auto function = write->getParentOfType<func::FuncOp>();
+  auto cache = dyn_cast<BlockArgument>(write.getCache());
+  if (!function.isPublic() || !cache || !cache.hasOneUse())
+    return refuse() << "needs a cache that is an entry's argument, and that no "
+                       "other op uses; to write keys and values to one cache, "
+                       "give one op both";
+  if (!write->hasOneUse() || !isa<func::ReturnOp>(*write->user_begin()))
+    return refuse() << "needs its result to be returned, once, and used by no "
+                       "other op";
+  BufferInfo result =
+      kernel::getResultInfo(function, write->use_begin()->getOperandNumber());
+  if (result.overwrites && result.overwrites != cache.getArgNumber())
+    return refuse() << "gives '" << result.name
+                    << "', which can overwrite only its own cache";
+  return success();
+}
+
 static LogicalResult verifyOp(Operation *op) {
+  if (auto write = dyn_cast<kernel::CacheWriteOp>(op);
+      write && failed(verifyCache(write)))
+    return failure();
   if (!kernel::isProgramOp(op->getName()) && !isa<func::ReturnOp>(op) &&
       failed(verifyElementwise(op)))
     return failure();

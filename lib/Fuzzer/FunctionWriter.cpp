@@ -99,7 +99,7 @@ static std::string declare(const Variable &variable, StringRef attributes) {
 
 static bool haveSameSize(const ValueType &a, const ValueType &b) {
   // Only E8M0 is ever swizzled here, and a result takes its argument's layout.
-  return a.hasShapeOf(b) &&
+  return a.hasShapeOf(b) && !findElementInfo(a.element)->isIndex() &&
          (a.element == "f8E8M0FNU") == (b.element == "f8E8M0FNU") &&
          findElementInfo(a.element)->bits == findElementInfo(b.element)->bits;
 }
@@ -124,7 +124,9 @@ std::string FunctionWriter::finish(StringRef name, Dice &dice) {
       continue;
     if (!variable.type.isFloats() && !variable.type.isCodes())
       continue;
-    if (!variable.isUsed || dice.chance(variable.isArgument ? 1 : 15))
+    if (variable.cache)
+      returned.append(!variable.isArgument, &variable);
+    else if (!variable.isUsed || dice.chance(variable.isArgument ? 1 : 15))
       returned.append(dice.chance(2) ? 2 : 1, &variable);
   }
   int percentInPlace = dice.pick({0, 0, 0, 50, 100});
@@ -133,7 +135,8 @@ std::string FunctionWriter::finish(StringRef name, Dice &dice) {
   for (auto [variable, result] : zip(reverse(returned), reverse(results))) {
     SmallVector<size_t> fitting;
     for (auto [index, argument] : enumerate(free))
-      if (haveSameSize(argument.first->type, variable->type))
+      if (haveSameSize(argument.first->type, variable->type) &&
+          argument.first->cache == variable->cache)
         fitting.push_back(index);
     if (fitting.empty() || !dice.chance(percentInPlace)) {
       result = declare(*variable, chooseLayout(*variable, dice));

@@ -34,7 +34,7 @@ struct ValueType {
   }
   /// Whether it is a tensor that ops can compute on.
   bool isFloats() const {
-    return !shape.empty() && !isCodes() && element != "i1";
+    return !shape.empty() && !isCodes() && !element.starts_with("i");
   }
   bool hasShapeOf(const ValueType &other) const {
     return shape == other.shape && (isStatic() || divisor == other.divisor);
@@ -57,6 +57,8 @@ struct Variable {
   /// Set on what only one product may read: an arranged argument, and its
   /// weight.
   bool isReserved = false;
+  /// Set on a cache, and on the result that must be the only one to replace it.
+  Variable *cache = nullptr;
 };
 
 /// Collects ops, and then chooses the results and all layouts.

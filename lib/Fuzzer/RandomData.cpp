@@ -103,6 +103,9 @@ reference::Call generateCall(func::FuncOp entry, const RandomProgram &program) {
     Tensor &tensor = call.arguments.emplace_back(
         runtime::makeRandom(reference::getElementType(argument.getType()),
                             sizes.getShape(argument, program.m), options));
+    // Rows that share a slot would race.
+    if (options.distinct)
+      continue;
     if (getInfo(tensor.getElementType()).isIndex() &&
         llvm::any_of(argument.getUsers(), llvm::IsaPred<kernel::ExpertsOp>))
       distortChoices(tensor, static_cast<int64_t>(options.magnitude), dice);

@@ -27,7 +27,8 @@ static bool isApproximate(Operation &op) {
            op.getActivation().kind != ActivationKind::ReluSquared;
   };
   return llvm::TypeSwitch<Operation *, bool>(&op)
-      .Case<GatedActOp, GatedActBackwardOp>(isSmooth)
+      .Case<GatedActOp, GatedActBackwardOp, ActivationOp, ActivationBackwardOp>(
+          isSmooth)
       .Default([](Operation *op) {
         return multiplies(*op) || isa<RmsNormOp, LayerNormOp, RouteOp>(op) ||
                (op->getName().getDialectNamespace() == "math" &&

@@ -1,2 +1,2 @@
-kiln_library(KilnLayout Layout.cpp)
+kiln_library(KilnLayout Exchange.cpp Layout.cpp)
 target_compile_options(KilnLayout PRIVATE -O2)

@@ -31,8 +31,11 @@ static void buildFusePipeline(OpPassManager &pm,
   if (!options.tuning.empty())
     tuning = tuning::createPasses(options.tuning, options.target, explain);
   pm.addPass(createVerifyProgramPass());
-  kernel::buildFusePipeline(pm, {options.target, explain, options.fuse},
-                            std::move(tuning.mark));
+  if (tuning.read)
+    pm.addPass(std::move(tuning.read));
+  kernel::buildFusePipeline(
+      pm, {options.target, explain, options.fuse, tuning.hasEntry},
+      std::move(tuning.mark));
   if (tuning.apply)
     pm.addPass(std::move(tuning.apply));
 }

@@ -2,6 +2,7 @@
 kiln_library(KilnReferenceOps
   Comparison.cpp
   Elementwise.cpp
+  Layer.cpp
   Ops.cpp
   Product.cpp
   Quantization.cpp

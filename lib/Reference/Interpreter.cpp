@@ -2,6 +2,7 @@
 
 #include "Interpreter.h"
 
+#include "Layer.h"
 #include "Ops.h"
 #include "Routing.h"
 #include "kiln/Dialect/ElementTypes.h"
@@ -113,6 +114,11 @@ private:
           return true;
         })
         .Case([&](ExpertsOp op) { return visit(op); })
+        .template Case<SplitOp, ConcatOp, ActivationOp, ActivationBackwardOp,
+                       RopeOp, CacheWriteOp>([&](auto op) {
+          visit(op);
+          return true;
+        })
         .Case([&](arith::CmpFOp op) {
           return elementwise(op, stringifyEnum(op.getPredicate()), op);
         })
@@ -211,7 +217,68 @@ private:
   }
 
   void visit(BroadcastOp op) {
-    Ops<T>::broadcast(in(op.getInput()), out(op.getOutput()));
+    if (!op.hasSeveralRows())
+      return Ops<T>::broadcast(in(op.getInput()), out(op.getOutput()));
+    Layer<T>::repeat(in(op.getInput()), sizes.getShape(op.getInput(), m),
+                     sizes.getShape(op.getOutput(), m), out(op.getOutput()));
+  }
+
+  void visit(SplitOp op) {
+    int64_t first = 0, step = op.getInterleaved() ? op.getNumResults() : 1;
+    for (Value value : op.getParts()) {
+      Matrix<T> &part = out(value);
+      Layer<T>::takeColumns(in(op.getInput()), first, step, part);
+      first += op.getInterleaved() ? 1 : part.columns;
+    }
+  }
+
+  void visit(ConcatOp op) {
+    Matrix<T> &y = out(op.getOutput());
+    int64_t first = 0;
+    for (Value part : op.getParts()) {
+      Layer<T>::putColumns(in(part), first, y);
+      first += in(part).columns;
+    }
+  }
+
+  void visit(ActivationOp op) {
+    Ops<T>::activation(op.getActivation(), in(op.getInput()),
+                       out(op.getOutput()));
+  }
+
+  void visit(ActivationBackwardOp op) {
+    Ops<T>::activationBackward(op.getActivation(), in(op.getOutputGrad()),
+                               in(op.getInput()), out(op.getInputGrad()));
+  }
+
+  /// A matrix holds f32, so an entry's argument is read as it is stored.
+  std::vector<int64_t> getIntegers(Value value) {
+    const Matrix<T> &rounded = in(value);
+    auto argument = dyn_cast<BlockArgument>(value);
+    std::vector<int64_t> integers;
+    for (int64_t i = 0; i < rounded.size(); ++i)
+      integers.push_back(
+          argument && !expert
+              ? arguments[argument.getArgNumber()].getInteger(i)
+              : static_cast<int64_t>(
+                    std::clamp(Interval(rounded[i]).high, -0x1p62F, 0x1p62F)));
+    return integers;
+  }
+
+  void visit(RopeOp op) {
+    Layer<T>::rope({op.getHead(), op.getInterleaved(), op.getRoundProducts()},
+                   in(op.getInput()), in(op.getTable()),
+                   getIntegers(op.getPositions()), out(op.getOutput()));
+  }
+
+  void visit(CacheWriteOp op) {
+    auto parts = llvm::map_to_vector(op.getParts(),
+                                     [&](Value part) { return &in(part); });
+    Matrix<T> &cache = out(op.getOutput());
+    cache = in(op.getCache());
+    Layer<T>::writeCache({op.getPages(), op.getPageTokens(), op.getHeads(),
+                          op.getHeadSize(), op.getHeadsFirst()},
+                         parts, getIntegers(op.getSlots()), cache);
   }
 
   void visit(SumRowsOp op) {

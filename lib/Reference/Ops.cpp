@@ -218,6 +218,18 @@ static T timesSlope(T x, Activation activation, T g) {
 }
 
 template <typename T>
+void Ops<T>::activation(Activation activation, In x, Out y) {
+  for (int64_t i = 0; i < y.size(); ++i)
+    y.set(i, activate(activation, x[i]));
+}
+
+template <typename T>
+void Ops<T>::activationBackward(Activation activation, In dy, In x, Out dx) {
+  for (int64_t i = 0; i < dx.size(); ++i)
+    dx.set(i, allow(timesSlope(dy[i], activation, x[i]), kAnyOrder));
+}
+
+template <typename T>
 static T limitGate(Activation activation, T g) {
   return activation.hasLimit() ? minimum(g, T(activation.limit)) : g;
 }

@@ -35,6 +35,9 @@ struct Ops {
                    MaybeOut mean, MaybeOut rstd);
   static void normBackward(NormOptions options, In dy, In x, MaybeIn w,
                            MaybeIn mean, In rstd, Out dx, MaybeOut dw);
+  static void activation(kernel::Activation activation, In x, Out y);
+  static void activationBackward(kernel::Activation activation, In dy, In x,
+                                 Out dx);
   static void gatedAct(kernel::Activation activation, In gate, In up, Out y);
   static void gatedActBackward(kernel::Activation activation, In dy, In gate,
                                In up, Out dgate, Out dup);

@@ -94,6 +94,18 @@ static RandomOptions suitUse(Operation *op, Value value, int64_t m) {
           options.magnitude = 1.0F / 16;
       })
       .Case([&](ExpertsOp op) { options = suitExperts(op, value, m); })
+      .Case([&](RopeOp op) {
+        if (value == op.getPositions())
+          options.magnitude =
+              static_cast<float>(op.getTable().getType().getDimSize(0));
+      })
+      .Case([&](CacheWriteOp op) {
+        if (value == op.getSlots())
+          options = {.magnitude =
+                         static_cast<float>(op.getPages() * op.getPageTokens()),
+                     .distinct = true};
+      })
+      .Case([&](SplitOp op) { options = suitUsers(op.getResult(0), m); })
       .Case([&](GatedMlpOp op) {
         for (ScaledOperand operand : {op.getGate(), op.getUp(), op.getDown()})
           weight(operand);
@@ -104,7 +116,8 @@ static RandomOptions suitUse(Operation *op, Value value, int64_t m) {
 static RandomOptions suitUsers(Value value, int64_t m) {
   RandomOptions options;
   while (value.hasOneUse() &&
-         isa<TransposeOp, BroadcastOp, CastOpInterface>(*value.user_begin()))
+         isa<TransposeOp, BroadcastOp, ConcatOp, CastOpInterface>(
+             *value.user_begin()))
     value = value.user_begin()->getResult(0);
   for (Operation *user : value.getUsers())
     if (!options.positive && options.magnitude == 1)

@@ -43,6 +43,8 @@ static bool readSetting(Case &result, StringRef key, StringRef value) {
     result.seeded[name.str()].positive = value == "1";
   else if (kind == "half_zeros")
     result.seeded[name.str()].halfZeros = value == "1";
+  else if (kind == "distinct")
+    result.seeded[name.str()].distinct = value == "1";
   return true;
 }
 
@@ -85,6 +87,8 @@ Error Case::write(StringRef path) const {
     settings["magnitude." + name] = formatv("{0:e9}", options.magnitude);
     settings["positive." + name] = options.positive ? "1" : "0";
     settings["half_zeros." + name] = options.halfZeros ? "1" : "0";
+    if (options.distinct)
+      settings["distinct." + name] = "1";
   }
   std::vector<NamedTensor> tensors;
   for (auto [prefix, section] : kSections)

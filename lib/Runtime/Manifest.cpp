@@ -75,6 +75,7 @@ bool fromJSON(Json value, ListedBuffer &result, json::Path path) {
       !object.mapOptional("leading_alignment", leadingAlignment) ||
       !object.mapOptional("strided", info.layout.strided) ||
       !object.mapOptional("swizzled", info.layout.swizzled) ||
+      !object.mapOptional("updates", info.updates) ||
       !object.mapOptional("overwrites", result.overwrites))
     return false;
 

@@ -135,6 +135,10 @@ Work getWork(const EntryInfo &entry, int64_t m, bool skewed) {
         (slots -
          static_cast<double>(tokens * (info.slots ? info.slots : info.count)));
   }
+  // Little of a cache is touched.
+  for (auto [index, buffer] : enumerate(entry.buffers))
+    if (std::optional<size_t> cache = buffer.getUpdated())
+      used[index] = used[*cache] = 0;
   for (auto [buffer, share] : zip(entry.buffers, used))
     work.bytes += std::llround(share * product_of(buffer.getShape(m)) *
                                getInfo(buffer.type).bits / 8);

@@ -234,6 +234,16 @@ static uint64_t mix(uint64_t state) {
   return state ^ (state >> 31);
 }
 
+/// Multiples of a prime that is larger than their count come round only once.
+static uint64_t getDistinct(uint64_t index, const RandomOptions &options) {
+  constexpr uint64_t kPrime = (uint64_t{1} << 31) - 1;
+  auto count = std::clamp<uint64_t>(static_cast<uint64_t>(options.magnitude), 1,
+                                    1 << 24);
+  return index >= count || index % 8 == 3
+             ? UINT64_MAX
+             : (index + options.seed % count) * kPrime % count;
+}
+
 void fillRandom(MutableArrayRef<uint8_t> bytes, ElementType type,
                 const RandomOptions &options) {
   size_t width = getByteWidth(type);
@@ -261,6 +271,8 @@ void fillRandom(MutableArrayRef<uint8_t> bytes, ElementType type,
         info.isIndex()
             ? random % std::max<uint64_t>(magnitude, 1)
             : encode(type, zero ? value * magnitude + zero : value * magnitude);
+    if (options.distinct)
+      bits = getDistinct(offset / width, options);
     if (options.halfZeros && random >> 63)
       bits = encode(type, zero);
     for (size_t byte = 0; byte < width; ++byte)

@@ -103,10 +103,21 @@ Expected<Workload> Workload::create(const Device &device, RandomFiller &filler,
     if (Error error =
             getByteSize(buffer.getShape(options.m), buffer.type).takeError())
       return error;
+    // In a buffer of its own, a call would spend its time copying the cache.
+    if (std::optional<size_t> cache = buffer.getUpdated()) {
+      workload.buffers.push_back(DeviceMemory(workload.buffers[*cache]));
+      continue;
+    }
     if (Error error = add(buffer.getPlacement(options.m).getByteSize()))
       return error;
     if (index >= info.numArguments)
       continue;
+    if (getInfo(buffer.type).isIndex() && buffer.dimensions.size() == 1 &&
+        buffer.dimensions.front().block) {
+      if (Error error = workload.countUp(index))
+        return error;
+      continue;
+    }
     RandomOptions data = getTypicalData(info, index);
     data.halfZeros = options.halfZeros && data.magnitude == 1;
     if (Error error = filler.fill(workload.buffers.back(), buffer.type, data))
@@ -153,6 +164,18 @@ Error Workload::route(const ExpertsInfo &experts) const {
                                     pack(source, placement)))
       return error;
   }
+  return Error::success();
+}
+
+Error Workload::countUp(size_t buffer) const {
+  Tensor numbers(info.buffers[buffer].type,
+                 info.buffers[buffer].getShape(options.m));
+  for (int64_t i = 0; i < numbers.getNumElements(); ++i)
+    numbers.set(i, static_cast<float>(i));
+  for (int64_t set = 0; set < options.sets && options.m > 0; ++set)
+    if (Error error =
+            device.upload(getAddress(buffer, set), numbers.getBytes()))
+      return error;
   return Error::success();
 }
 

@@ -55,7 +55,8 @@ std::vector<Schedule> kiln::suggestSchedules(const Problem &problem,
   std::vector<Schedule> rest = listSchedules(problem, gpu, /*aligned=*/true),
                         chosen;
   // An order of sums serves every m, so it is no use if it suits only this one.
-  bool fixesOrder = problem.sumsAlong(0) || problem.sumsAlong(1);
+  bool fixesOrder =
+      !problem.products && (problem.sumsAlong(0) || problem.sumsAlong(1));
   int64_t other = fixesOrder ? getSamples(problem).back().m : m;
   auto times = llvm::map_to_vector(rest, [&](const Schedule &schedule) {
     double time = estimate(problem, schedule, gpu, m);

@@ -60,6 +60,10 @@ int64_t kiln::countReductionBytes(const Problem &problem,
   int64_t bytes = 0;
   Pair tile = layout.getShape();
   for (const Reduction &reduction : problem.reductions) {
+    if (reduction.distance) {
+      bytes += countExchangeBytes(problem, layout, reduction);
+      continue;
+    }
     Pair block = getBlockInTile(problem, tile, reduction.block);
     int64_t warps = 1;
     for (int dim : {0, 1}) {

@@ -11,9 +11,37 @@ using namespace kiln;
 static constexpr int64_t kMaxPatch = 128 * 128;
 /// The largest block that any skeleton's layout has as its lowest digits.
 static constexpr int64_t kMaxDigitBlock = 128;
+/// The widest tile of a product.
+static constexpr int64_t kMaxGroup = 256;
 
 static bool needsSegment(int64_t side) {
   return side != kAll && (side > kMaxDigitBlock || !llvm::isPowerOf2_64(side));
+}
+
+Problem Problem::join(std::vector<Problem> sections) {
+  auto getDemand = [](const Problem &one) {
+    Pair granule = one.getGranule();
+    return std::tuple(one.sumsAlong(0) || one.sumsAlong(1),
+                      granule[1] == kAll ? one.extents[1].size : granule[1],
+                      one.work * static_cast<double>(one.extents[1].size));
+  };
+  Problem all = *llvm::max_element(
+      sections, [&](auto &a, auto &b) { return getDemand(a) < getDemand(b); });
+  // Whole rows cannot be put side by side, so their cost is underrated.
+  if (Extent rows = all.extents[0];
+      all.getGranule()[1] != kAll && !all.extents[1].isDynamic()) {
+    all.extents[1].size = 0;
+    for (const Problem &section : sections)
+      all.extents[1].size += section.extents[section.extents[0] == rows].size;
+  }
+  all.sections = std::move(sections);
+  return all;
+}
+
+bool Problem::hasGroupsInEpilogue() const {
+  return products && llvm::any_of(reductions, [](const Reduction &reduction) {
+           return reduction.isGroup && reduction.block[0] == 1;
+         });
 }
 
 Pair Problem::getGranule() const {
@@ -29,6 +57,8 @@ Pair Problem::getGranule() const {
 int64_t Problem::getSegment(int dim) const {
   if (getGranule()[dim] == kAll)
     return kAll;
+  if (dim == 1 && hasGroupsInEpilogue())
+    return 0;
   int64_t segment = 0;
   for (Pair block : blocks)
     if (needsSegment(block[dim]))
@@ -66,6 +96,9 @@ std::string kiln::toString(Pair block) {
 
 std::optional<std::string> kiln::findObstacle(const Problem &problem) {
   constexpr int64_t unbounded = int64_t{1} << 30;
+  // Each section has been asked.
+  if (!problem.sections.empty())
+    return std::nullopt;
   Pair granule = problem.getGranule(), patch;
   for (int dim : {0, 1}) {
     int64_t segment = problem.getSegment(dim);
@@ -100,14 +133,20 @@ std::optional<std::string> kiln::findObstacle(const Problem &problem) {
       });
 
   if (problem.products) {
-    // A sum would round differently in each of the product's variants.
-    if (problem.parts || problem.sumsAlong(0) || problem.sumsAlong(1))
+    // A sum would round differently in each of the product's variants. A
+    // head's may: its terms do as well.
+    if (problem.parts ||
+        llvm::any_of(problem.reductions, [](const Reduction &reduction) {
+          return reduction.isSum && reduction.block != Pair{1, 1} &&
+                 !(reduction.isGroup && reduction.block[0] == 1);
+        }))
       return "a product's tiles change with m, and this reduction's must not";
-    if (patch[0] > kMaxDigitBlock || patch[1] > kMaxDigitBlock ||
+    int64_t widest = problem.hasGroupsInEpilogue() ? kMaxGroup : kMaxDigitBlock;
+    if (patch[0] > kMaxDigitBlock || patch[1] > widest ||
         problem.getSegment(0) > 0 || problem.getSegment(1) > 0)
       return llvm::formatv("a granule of {0} does not fit a product's tile of "
-                           "128×128",
-                           toString(granule));
+                           "128×{1}",
+                           toString(granule), widest);
     if (!oneOpNeedsIt && std::min(patch[0], patch[1]) > 1)
       return "beside a product's sums, registers hold blocks along rows or "
              "along columns, but not both";

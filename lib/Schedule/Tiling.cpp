@@ -2,6 +2,7 @@
 
 #include "kiln/Schedule/Tiling.h"
 
+#include "kiln/Layout/Exchange.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -47,6 +48,21 @@ Pair kiln::getBlockInTile(const Problem &problem, Pair shape, Pair block) {
   return block;
 }
 
+int64_t kiln::countExchangeBytes(const Problem &problem, const Layout &layout,
+                                 const Reduction &reduction) {
+  Pair shape = layout.getShape();
+  int64_t period =
+      getBlockInTile(problem, shape, reduction.block)[reduction.dim];
+  if (!reduction.distance ||
+      Exchange::plan(layout, reduction.dim, period, reduction.distance).route !=
+          Exchange::Route::SharedMemory)
+    return 0;
+  // Blocks of a cluster that split K each have a share of the tile.
+  for (int dim : {0, 1})
+    shape[dim] /= product(layout.getFactors(dim), Owner::Block);
+  return shape[0] * shape[1] * reduction.elementBytes + kMaxAccessBytes;
+}
+
 std::optional<std::string> kiln::checkLayout(const Problem &problem,
                                              const Layout &layout) {
   Pair shape = layout.getShape();
@@ -71,6 +87,11 @@ std::optional<std::string> kiln::checkLayout(const Problem &problem,
       return formatv("blocks of {0} cut the tile's warps or repeats unevenly; "
                      "make vector times lanes a multiple of the block",
                      toString(block));
+  for (const Reduction &reduction : problem.reductions)
+    if (reduction.picks &&
+        !liesInWarp(layout, getBlockInTile(problem, shape, reduction.block)))
+      return formatv("interleaved parts of {0} do not lie within one warp",
+                     toString(reduction.block));
   return std::nullopt;
 }
 
@@ -92,7 +113,9 @@ static int64_t countSharedBytes(const Problem &problem, const Tiling &tiling) {
   };
   int64_t bytes = problem.parts ? countBytes(problem.partialBlock) : 0;
   for (const Reduction &reduction : problem.reductions)
-    bytes += countBytes(reduction.block);
+    bytes += reduction.distance
+                 ? countExchangeBytes(problem, tiling.getLayout(), reduction)
+                 : countBytes(reduction.block);
   return bytes;
 }
 
@@ -161,6 +184,12 @@ std::optional<std::string> kiln::check(const Problem &problem,
                      "of {0}",
                      toString(problem.getGranule()));
   }
+  for (const Reduction &reduction : problem.reductions)
+    if (int dim = reduction.dim;
+        reduction.distance && reduction.block[dim] == problem.getSegment(dim) &&
+        (loops[dim] || tiling.cluster[dim] > 1))
+      return formatv("one thread block must hold a whole head of {0}",
+                     toString(reduction.block));
   if (tiling.getClusterSize() > 1) {
     int dim = tiling.cluster[0] > 1 ? 0 : 1;
     int64_t own = tiling.getSide(dim) / tiling.cluster[dim];

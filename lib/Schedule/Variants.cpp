@@ -8,8 +8,17 @@
 
 using namespace kiln;
 
+Schedule kiln::adaptToSection(Schedule schedule, const Problem &section) {
+  if (auto *pipeline = std::get_if<Pipeline>(&schedule))
+    pipeline->staged &= llvm::any_of(section.accesses, canStage);
+  return schedule;
+}
+
 std::optional<std::string>
 kiln::check(const Problem &problem, const Schedule &schedule, const Gpu &gpu) {
+  for (const Problem &section : problem.sections)
+    if (auto why = check(section, adaptToSection(schedule, section), gpu))
+      return why;
   if (problem.products.has_value() !=
       std::holds_alternative<Pipeline>(schedule))
     return problem.products
@@ -41,11 +50,16 @@ double kiln::estimate(const Problem &problem, const Schedule &schedule,
 
 std::vector<Schedule> kiln::listSchedules(const Problem &problem,
                                           const Gpu &gpu, bool aligned) {
-  if (problem.mapping)
-    return mapped::list(problem, gpu, aligned);
-  auto widen = [](const auto &all) {
-    return std::vector<Schedule>(all.begin(), all.end());
+  auto widen = [&](const auto &all) {
+    std::vector<Schedule> schedules(all.begin(), all.end());
+    if (!problem.sections.empty())
+      llvm::erase_if(schedules, [&](const Schedule &schedule) {
+        return check(problem, schedule, gpu).has_value();
+      });
+    return schedules;
   };
+  if (problem.mapping)
+    return widen(mapped::list(problem, gpu, aligned));
   return problem.products
              ? widen(getMainLoopRules(problem, gpu).list(problem, gpu))
              : widen(listTilings(problem, gpu, aligned));

@@ -72,6 +72,9 @@ std::vector<Pipeline> wgmma::list(const Problem &problem, const Gpu &gpu) {
       shapes.push_back({.tile = {rows, columns},
                         .warpgroups = rows > 32 ? columns / 64 : 1,
                         .swapped = true});
+  if (problem.hasGroupsInEpilogue())
+    for (int64_t rows : {8, 16, 32, 64})
+      shapes.push_back({.tile = {rows, 256}, .warpgroups = 2, .swapped = true});
   for (int64_t rows : {64, 128, 256})
     for (int64_t columns : {32, 48, 64, 80, 96, 112, 128, 160, 192, 224, 256})
       shapes.push_back(

@@ -150,6 +150,9 @@ static void describeBuffer(raw_ostream &os, const Entry &entry,
   if (int overwritten = findOverwritten(entry.buffers, buffer);
       overwritten >= 0)
     os << " *     may be the buffer of " << names.buffers[overwritten] << "\n";
+  if (buffer.updates)
+    os << " *     is first filled with the whole cache, unless it is the "
+          "cache's own buffer\n";
 }
 
 static void declareEntry(raw_ostream &os, const Entry &entry) {

@@ -59,6 +59,8 @@ static void writeBuffer(json::OStream &out, const launch::Buffer &buffer) {
     out.attribute("swizzled", true);
   out.attribute("alignment", buffer.align);
   out.attribute("leading_alignment", buffer.leadingAlign);
+  if (buffer.updates)
+    out.attribute("updates", true);
   if (buffer.overwrites)
     out.attribute("overwrites", getText(buffer.overwrites));
 }

@@ -201,13 +201,21 @@ LogicalResult ApplyTuningPass::run() {
 Passes tuning::createPasses(StringRef path, StringRef target, bool explain) {
   auto mark = std::make_unique<ApplyTuningPass>();
   auto apply = std::make_unique<ApplyTuningPass>(*mark);
-  for (ApplyTuningPass *pass : {mark.get(), apply.get()}) {
+  auto read = std::make_unique<ApplyTuningPass>(*mark);
+  for (ApplyTuningPass *pass : {read.get(), mark.get(), apply.get()}) {
     pass->path = path.str();
     pass->target = target.str();
   }
-  mark->onlyMark = true;
+  read->onlyMark = mark->onlyMark = true;
   apply->explain = explain;
-  return {std::move(mark), std::move(apply)};
+  auto hasEntry = [file = mark->file,
+                   target = target.str()](Operation *fusion) {
+    std::string fingerprint = getFingerprint(cast<FusionOp>(fusion));
+    return llvm::any_of((*file)->tunings, [&](const Tuning &tuning) {
+      return tuning.target == target && tuning.fusion == fingerprint;
+    });
+  };
+  return {std::move(read), hasEntry, std::move(mark), std::move(apply)};
 }
 
 void tuning::registerApplyTuningPass() { PassRegistration<ApplyTuningPass>(); }

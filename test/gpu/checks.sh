@@ -145,3 +145,31 @@ for entry in gate_to_mxfp8 transposed fp8_blocks experts; do
 done
 program int4_mlp_block examples/int4_mlp_block.mlir 'x=?x1024' q_gate=1024x1408
 check int4_block 5 && close 0.01 "${product_rows[@]}"
+
+program columns test/Run/columns.mlir
+for entry in around_attention rope_in_place one_cache split_of_norm norm_of_concat concat_of_norms interleaved \
+  thirds activations adaptive_norm for_each_head gemma_norms; do
+  check "$entry" 11
+done
+
+program projections test/Run/projections.mlir
+for entry in joined_fp8 joined_with_bias separate heads_of_256 halves_fp8 interleaved_fp8 concat_of_weights \
+  interleaved_weights; do
+  check "$entry" 70
+done
+
+program projections_decoded test/Run/projections-decoded.mlir
+for entry in qkv halves interleaved; do
+  check "$entry" 3
+done
+
+# The cost model's own schedules, at a few rows and at many.
+for family in llama qwen3 gemma3 gpt_oss; do
+  caches=(keys=20x16x8x128 values=20x16x8x128)
+  [ $family != gemma3 ] || caches=(cache=20x2x16x4x256)
+  [ $family != gpt_oss ] || caches=(keys=20x16x8x64 values=20x16x8x64)
+  for m in 3 300; do
+    program "${family}_$m" "examples/layers/$family.mlir" 'x=?x512' "${caches[@]}"
+    check before_attention $m
+  done
+done

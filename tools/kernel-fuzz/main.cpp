@@ -98,6 +98,9 @@ struct Flags {
                              cl::desc("About the most elements in a tensor")};
   cl::opt<bool> noProducts{"no-products", in,
                            cl::desc("Leave out matrix products")};
+  cl::opt<bool> layers{
+      "layers", in,
+      cl::desc("Generate splits, concats, RoPE and cache writes instead")};
   cl::opt<bool> noTraining{"no-training", in,
                            cl::desc("Leave out the ops of backward passes")};
   cl::opt<bool> experts{
@@ -147,9 +150,10 @@ public:
            (!trial.deadline || Clock::now() < *trial.deadline)) {
       std::vector<RandomProgram> programs;
       while (programs.size() < std::min<uint64_t>(most, count - tried))
-        programs.push_back(
-            (flags.experts ? generateExpertProgram : generateProgram)(
-                flags.seed + tried + programs.size(), generator));
+        programs.push_back((flags.experts  ? generateExpertProgram
+                            : flags.layers ? generateLayerProgram
+                                           : generateProgram)(
+            flags.seed + tried + programs.size(), generator));
       if (Error error = runSome(programs))
         return error;
     }

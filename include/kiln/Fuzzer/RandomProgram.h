@@ -35,6 +35,9 @@ struct RandomProgram {
 };
 
 RandomProgram generateProgram(uint64_t seed, const GeneratorOptions &options);
+/// Of splits and concats, RoPE and the cache, with or without a projection.
+RandomProgram generateLayerProgram(uint64_t seed,
+                                   const GeneratorOptions &options);
 
 /// Of a router, or of `experts` with a random function, which follows the
 /// entry.

@@ -33,7 +33,13 @@ struct BufferInfo {
   int64_t leadingAlignment = 1;
   /// The index of the argument whose buffer this result may be given.
   std::optional<size_t> overwrites;
+  /// Whether this result is a cache, of which a call writes only some slots.
+  bool updates = false;
 
+  /// The cache that it is meant to share a buffer with.
+  std::optional<size_t> getUpdated() const {
+    return updates ? overwrites : std::nullopt;
+  }
   Shape getShape(int64_t m) const;
   /// A stride is rounded up to what the entry needs.
   Placement getPlacement(int64_t m, int64_t extraStride = 0) const;

@@ -22,6 +22,9 @@ struct RandomOptions {
   bool positive = false;
   /// Makes each element zero with probability one half.
   bool halfZeros = false;
+  /// No integer comes twice, as with a cache's slots. Every eighth is -1, and
+  /// so are those for which no number is left.
+  bool distinct = false;
 };
 
 /// Finite values that are close to normally distributed. A seed gives the same

@@ -67,6 +67,8 @@ private:
   int64_t countCopies(size_t buffer) const;
   DeviceAddress getAddress(size_t buffer, int64_t set) const;
   llvm::Error route(const ExpertsInfo &experts) const;
+  /// Gives the tokens consecutive positions, or slots.
+  llvm::Error countUp(size_t buffer) const;
 
   Device device;
   EntryInfo info;

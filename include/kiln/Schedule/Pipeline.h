@@ -63,7 +63,7 @@ constexpr int64_t kEdgeBoxRows = 16;
 
 /// Whether `staged` applies to an access.
 inline bool canStage(const Access &access) {
-  return access.isStore && access.block == Pair{1, 1} &&
+  return access.isStore && !access.isScattered && access.block == Pair{1, 1} &&
          access.contiguous == 1 && access.elementBytes == 2 &&
          access.widths.aligned == 8;
 }

@@ -14,6 +14,7 @@
 #include "llvm/Support/MathExtras.h"
 
 #include <string>
+#include <vector>
 
 namespace kiln {
 
@@ -55,6 +56,8 @@ struct Access {
   bool isReadAgain = false;
   /// Whether a store may go to the memory from which the kernel has loaded.
   bool replacesInput = false;
+  /// Whether its op works out the addresses, so that TMA cannot.
+  bool isScattered = false;
 
   bool operator==(const Access &) const = default;
 };
@@ -75,6 +78,19 @@ struct Reduction {
   Pair block;
   /// Unlike a maximum, a sum rounds differently in another order.
   bool isSum;
+  /// Whether the op names the block's size, as that of a head. A product's tile
+  /// is then fitted to it.
+  bool isGroup = false;
+
+  // Two kinds of op need a whole block, but only move its elements.
+
+  /// Each result is one element of the block, which lies within a warp.
+  bool picks = false;
+  /// If not 0, elements of `elementBytes` trade places with those this far
+  /// along `dim`.
+  int64_t distance = 0;
+  int dim = 1;
+  int64_t elementBytes = 0;
 
   bool operator==(const Reduction &) const = default;
 };
@@ -131,6 +147,9 @@ struct Mapping {
   bool operator==(const Mapping &) const = default;
 };
 
+/// Each brings tensor maps of its own, among the kernel's parameters.
+constexpr int64_t kMaxProductSections = 4;
+
 struct Problem {
   std::array<Extent, 2> extents;
   /// The block of every tensor, in registers or in memory.
@@ -154,6 +173,13 @@ struct Problem {
   /// Whether the rows are those of slots.
   bool gathersRows() const { return mapping && mapping->slots && isDynamic(); }
 
+  /// If several sections share the launch: each one's own problem. This one is
+  /// then the most demanding of them, but as wide as all.
+  std::vector<Problem> sections = {};
+  static Problem join(std::vector<Problem> sections);
+
+  /// Whether a product's tile must hold heads, or other such groups.
+  bool hasGroupsInEpilogue() const;
   /// The smallest patch that holds whole blocks of every reduction.
   Pair getGranule() const;
   /// The length of the stretches along `dim` of which each belongs to one

@@ -49,6 +49,10 @@ bool loopsAlong(const Problem &problem, const Tiling &tiling, int dim);
 /// How many points of a tile of `shape` share an element of a tensor.
 Pair getBlockInTile(const Problem &problem, Pair shape, Pair block);
 
+/// The shared memory through which `reduction`'s elements trade places.
+int64_t countExchangeBytes(const Problem &problem, const Layout &layout,
+                           const Reduction &reduction);
+
 /// Why a tile of `layout` cannot hold the tensors of `problem`, if it cannot.
 std::optional<std::string> checkLayout(const Problem &problem,
                                        const Layout &layout);

@@ -38,6 +38,9 @@ groupBySchedule(llvm::ArrayRef<Variant> variants);
 std::optional<std::string> check(const Problem &problem,
                                  const Schedule &schedule, const Gpu &gpu);
 
+/// What `schedule` means to one section of a launch.
+Schedule adaptToSection(Schedule schedule, const Problem &section);
+
 /// The legal schedule that differs least from `written`, if there is any.
 std::optional<Schedule> findNearestLegal(const Problem &problem,
                                          const Schedule &written,

@@ -17,6 +17,9 @@ std::string getFingerprint(kernel::FusionOp fusion);
 
 /// The passes that apply one file, which they read once.
 struct Passes {
+  /// Only reads the file. Once it has run, `hasEntry` can be asked of a fusion.
+  std::unique_ptr<mlir::Pass> read;
+  std::function<bool(mlir::Operation *)> hasEntry;
   /// Marks the fusions that have an entry, so that they are not split.
   std::unique_ptr<mlir::Pass> mark;
   /// `--kernel-apply-tuning`, which goes between fusing and scheduling.

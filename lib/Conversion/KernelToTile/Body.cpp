@@ -2,6 +2,7 @@
 
 #include "Body.h"
 
+#include "LayerFormulas.h"
 #include "Routing.h"
 #include "kiln/Dialect/ElementTypes.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -53,7 +54,8 @@ Body::Access Body::getAccess(const Port &port) {
   // The tensor cores leave four lanes with less than a sector between them.
   int64_t runBits =
       port.getElementType().getIntOrFloatBitWidth() * own.getRun(1);
-  if (plan.getProblem().products && port.placement.isFull() &&
+  if (plan.getProblem().products &&
+      port.placement.block == Pair{1, port.placement.pitch} &&
       port.contiguous == 1 && runBits < 64)
     for (int64_t run = port.widths.aligned;
          run > own.getRun(1) && access.inMemory == own; run /= 2)
@@ -151,6 +153,8 @@ void Body::store(const Port &port, Tile tile) {
   tile = convert(b, tile.broadcast(own), inMemory);
   int64_t run = inMemory.getRun(port.contiguous);
   auto write = [&](int64_t width) {
+    if (port.placement.run)
+      return scatterResult(*this, port, tile, width);
     tile::StoreOp::create(
         b, tile, pointer, stride, part.origin[0], part.origin[1], part.size[0],
         part.size[1], port.contiguous, width,
@@ -175,6 +179,20 @@ void Body::loadInputs(bool weightsToo) {
       if (!port.placement.layers && plan.hasEveryPoint(port) == large &&
           (large || weightsToo))
         placed[port.buffer].emplace_back(port.placement, load(port));
+  // Unless the places themselves are yet to be computed.
+  const kernel::Domain &domain = getDomain();
+  for (Operation *op : domain.getOps())
+    if (weightsToo && !domain.getLookups(op).empty() &&
+        llvm::none_of(domain.getSources(op), [&](const kernel::Source &source) {
+          return domain.computes(source.value) && !source.placement.isFull();
+        }))
+      lookedUp.try_emplace(op, lookUp(*this, op));
+}
+
+ArrayRef<Tile> Body::getLookedUp(Operation *op) {
+  if (!lookedUp.contains(op))
+    lookedUp.try_emplace(op, lookUp(*this, op));
+  return lookedUp[op];
 }
 
 int64_t Body::countInputRegisters() const {
@@ -187,6 +205,8 @@ int64_t Body::countInputRegisters() const {
     count += perRegister ? own.getNumRegisters() / perRegister
                          : 2 * own.getNumRegisters();
   }
+  for (Operation *op : getDomain().getOps())
+    count += countLookupRegisters(*this, op);
   return count;
 }
 
@@ -341,9 +361,9 @@ void Body::run() {
       store(port, tile);
   };
   SmallVector<std::pair<const Port *, Tile>> waiting;
-  auto deliver = [&](Value result, Tile tile, int64_t firstColumn = 0) {
+  auto deliver = [&](Value result, Tile tile, int64_t piece = 0) {
     for (const Port &port : plan.getStores()) {
-      if (port.value != result || port.placement.columns.first != firstColumn)
+      if (port.value != result || port.piece != piece)
         continue;
       if (storesLast(port))
         waiting.emplace_back(&port, Tile(b, tile::PinOp::create(b, tile)));
@@ -353,11 +373,10 @@ void Body::run() {
   };
   for (Operation *op : getDomain().getOps()) {
     b.setLoc(op->getLoc());
-    if (auto join = dyn_cast<kernel::JoinOp>(op)) {
-      for (OpOperand &part : join->getOpOperands())
-        deliver(join, get(part),
-                part.getOperandNumber() *
-                    kernel::getMatrix(part.get())[1].size);
+    if (int64_t pieces = getDomain().getPieces(op)) {
+      for (OpOperand &piece : op->getOpOperands().take_front(pieces))
+        if (getDomain().getPlacement(piece))
+          deliver(op->getResult(0), get(piece), piece.getOperandNumber());
       continue;
     }
     for (auto [result, tile] :

@@ -66,14 +66,16 @@ public:
 
   // For the formulas.
 
-  KernelBuilder &getKernel() { return kernel; }
   Builder &getBuilder() { return b; }
+  KernelBuilder &getKernel() { return kernel; }
   const kernel::Domain &getDomain() const { return plan.getDomain(); }
   Tile get(mlir::OpOperand &operand);
   Tile get(mlir::Value value, kernel::Placement placement);
   /// One of an operand's layers. Rows that are not `taken`, if that is given,
   /// are zeros.
   Tile loadLayer(mlir::OpOperand &operand, int64_t layer, Tile taken);
+  /// What `op` looks up in memory.
+  llvm::ArrayRef<Tile> getLookedUp(mlir::Operation *op);
   /// Every element of a [1, P] operand, spread over each warp.
   Tile getWhole(mlir::Value value);
   Terms getTerms(tile::Combiner combiner, Tile source, Tile factor, Pair block);
@@ -95,6 +97,7 @@ private:
   Layout layout;
   Window window;
   llvm::DenseMap<mlir::Value, Tile> results;
+  llvm::DenseMap<mlir::Operation *, llvm::SmallVector<Tile, 2>> lookedUp;
   llvm::DenseMap<mlir::Value,
                  llvm::SmallVector<std::pair<kernel::Placement, Tile>, 1>>
       placed;

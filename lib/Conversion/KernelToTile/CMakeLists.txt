@@ -22,9 +22,12 @@ kiln_library(KilnKernelToTile
   Gemm/Work.cpp
   KernelBuilder.cpp
   KernelToTile.cpp
+  LayerFormulas.cpp
+  Places.cpp
   Quantizers.cpp
   Routines.cpp
   Routing.cpp
+  Sections.cpp
   Tile.cpp
   TiledSkeleton.cpp
   HEADERS core

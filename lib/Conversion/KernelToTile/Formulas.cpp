@@ -7,6 +7,7 @@
 
 #include "Activations.h"
 #include "Body.h"
+#include "LayerFormulas.h"
 #include "Quantizers.h"
 #include "Routing.h"
 
@@ -74,6 +75,16 @@ public:
   //===--------------------------------------------------------------------===//
   // Gated activations
   //===--------------------------------------------------------------------===//
+
+  Results apply(ActivationOp one) {
+    return {
+        activate(one.getActivation(), in(one.getInputMutable())).value.get()};
+  }
+
+  Results apply(ActivationBackwardOp one) {
+    return {activate(one.getActivation(), in(one.getInputMutable()))
+                .slope.times(in(one.getOutputGradMutable()))};
+  }
 
   Results apply(GatedActOp gated) {
     Activation activation = gated.getActivation();
@@ -197,6 +208,10 @@ public:
   }
 
   Results apply(CombineOp op) { return {combineSlots(body, op)}; }
+  Results apply(RopeOp rope) { return {applyRope(body, rope)}; }
+  Results apply(SplitOp split) { return applySplit(body, split); }
+  Results apply(ConcatOp) { return Results(body.getLookedUp(op)); }
+  Results apply(RepeatOp) { return Results(body.getLookedUp(op)); }
 
   Results apply(CopyOp copy) {
     Tile x = raw(copy.getInputMutable());
@@ -296,7 +311,8 @@ Results lowering::applyFormula(Body &body, Operation *op) {
             GatedActOp, GatedActBackwardOp, QuantizeOp, PartialAmaxOp,
             QuantizeByOp, QuantizeStaticOp, DequantizeOp, SumRowsOp,
             PartialSumsOp, MatmulOp, DecodingMatmulOp, ScaledMatmulOp, RouteOp,
-            CombineOp, CopyOp>([&](auto known) {
+            CombineOp, CopyOp, ActivationOp, ActivationBackwardOp, RopeOp,
+            SplitOp, ConcatOp, RepeatOp>([&](auto known) {
         return round(op, Formulas(body, op).apply(known));
       })
       .Default([&](Operation *) {

@@ -25,7 +25,9 @@ Value Host::getAddress(kernel::View view) {
     Index step = kernel::getBufferLayout(view.buffer).columnMajor
                      ? getLeadingDimension(view.buffer)
                      : Index::get(b, 1, 64);
-    offset = step * (toBytes(view.buffer.getType(), view.firstColumn));
+    int64_t bits = view.firstColumn *
+                   getElementTypeOrSelf(view.buffer).getIntOrFloatBitWidth();
+    offset = bits % 8 == 0 ? step * (bits / 8) : step * bits / 8;
   }
   return launch::AddressOp::create(b, buffers.at(view.buffer), offset);
 }
@@ -193,6 +195,8 @@ void KernelBuilder::removeDeadCode() {
 
 Index KernelBuilder::accepts(Host &host) const {
   Index all = Index::always(host.b);
+  for (const KernelBuilder &section : sections)
+    all = all & section.accepts(host);
   for (auto [buffer, bytes] : addressMultiples)
     all = all & Index(host.b, launch::IsAlignedOp::create(
                                   host.b, host.buffers.at(buffer), bytes));
@@ -204,6 +208,9 @@ Index KernelBuilder::accepts(Host &host) const {
 }
 
 Alignment KernelBuilder::getFallbackAlignment() const {
+  for (const KernelBuilder &section : sections)
+    if (section.getFallbackAlignment() == Alignment::Addresses)
+      return Alignment::Addresses;
   bool asksForSizes = !strideMultiples.empty() || !extentMultiples.empty();
   return asksForSizes || plan.getProblem().products ? Alignment::Addresses
                                                     : Alignment::Elements;

@@ -9,6 +9,7 @@
 #include "kiln/Dialect/Tile/IR/Tile.h"
 
 #include <functional>
+#include <list>
 #include <map>
 
 namespace kiln::lowering {
@@ -21,9 +22,11 @@ struct Host {
   llvm::DenseMap<mlir::Value, unsigned> buffers;
   /// The fusion's m, which in a mapped function may not be the entry's.
   mlir::Value m = {};
+  /// The SMs of one section of a kernel, while its grid is worked out.
+  mlir::Value ownSms = {};
 
   Index getM() { return {b, m}; }
-  Index getSms() { return {b, routine.getSms()}; }
+  Index getSms() { return {b, ownSms ? ownSms : routine.getSms()}; }
   Index getExtent(Extent extent);
   mlir::Value getAddress(kernel::View view);
   Index getLeadingDimension(mlir::Value buffer) {
@@ -96,6 +99,9 @@ public:
   HostValue getGrid() const { return grid; }
   void setGrid(HostValue blocks) { grid = std::move(blocks); }
 
+  /// Makes this empty kernel run each of `built` on blocks of its own.
+  void adoptSections(std::list<KernelBuilder> built);
+
   void awaitPredecessor();
   void admitSuccessor();
 
@@ -111,6 +117,7 @@ public:
 private:
   mlir::Value noteBuffer(mlir::Value parameter, mlir::Value buffer);
 
+  std::list<KernelBuilder> sections;
   HostValue grid;
   llvm::SmallVector<HostValue> arguments;
   llvm::DenseMap<std::pair<mlir::Value, int64_t>, mlir::Value> pointers;

@@ -165,6 +165,17 @@ private:
     });
   }
 
+  void measure(const Port &store, const Problem &problem) {
+    launch::Buffer &buffer = buffers[numbers[store.buffer]];
+    buffer.updates = isa<kernel::CacheWriteOp>(store.value.getDefiningOp());
+    for (auto [extent, side] :
+         llvm::zip(problem.extents, store.placement.block))
+      if (extent.isDynamic() && side != kAll && !buffer.type.hasStaticShape())
+        buffer.divisor = extent.divisor * side;
+    if (kernel::hasPaddedRows(store.buffer))
+      padRows(store.buffer);
+  }
+
   LogicalResult declareBuffers() {
     for (BlockArgument argument : function.getArguments()) {
       unsigned i = argument.getArgNumber();
@@ -193,17 +204,12 @@ private:
         declareMapped(launch);
       if (launch.map || !launch.fusion)
         continue;
-      for (const Port &port : plan.getStores()) {
-        if (port.placement.columns.first)
-          continue;
-        declareTemporary(port.buffer);
-        for (auto [extent, side] :
-             llvm::zip(plan.getProblem().extents, port.placement.block))
-          if (extent.isDynamic() && side != kAll)
-            buffers[numbers[port.buffer]].divisor = extent.divisor * side;
-        if (kernel::hasPaddedRows(port.buffer))
-          padRows(port.buffer);
-      }
+      for (Value result : FusionOp(launch.fusion).getResults())
+        declareTemporary(result);
+      for (const Plan &section : plan.getSections())
+        for (const Port &port : section.getStores())
+          if (port.piece == 0)
+            measure(port, section.getProblem());
     }
     return success();
   }
@@ -223,8 +229,8 @@ private:
     for (const Plan &plan : plans) {
       if (!plan.getProblem().products)
         continue;
-      for (const Port &port :
-           llvm::concat<const Port>(plan.getLoads(), plan.getStores()))
+      for (const Port &port : llvm::concat<const Port>(
+               plan.getLoads(), plan.getLookups(), plan.getStores()))
         require(port.buffer, port.widths.aligned);
       for (Operation *product : plan.getDomain().getProducts())
         for (kernel::MatrixSource matrix :

@@ -112,6 +112,12 @@ public:
       return buildKernel({}, Alignment::Full, "sort").launch(host);
     variants =
         llvm::map_to_vector(fusion.getSchedulesAttr(), kernel::getVariant);
+    for (const kernel::Port &port : plan.getStores())
+      if (auto write = port.value.getDefiningOp<kernel::CacheWriteOp>();
+          write && port.piece == 0)
+        launch::PreserveOp::create(
+            host.b, host.buffers.at(plan.getBuffer(write.getCache())),
+            host.buffers.at(port.buffer));
     auto groups = groupBySchedule(variants);
     SmallVector<size_t> kernelOf(variants.size());
     SmallVector<KernelBuilder *> builders;
@@ -148,6 +154,14 @@ public:
 private:
   void fill(KernelBuilder &builder, const Variant &variant) {
     builder.map = step.launch.map;
+    if (builder.plan.getSections().size() > 1) {
+      std::list<KernelBuilder> sections;
+      for (const Plan &section : builder.plan.getSections())
+        fill(sections.emplace_back(section, routines.gpu, builder.alignment),
+             {adaptToSection(variant.schedule, section.getProblem()),
+              variant.maxM});
+      return builder.adoptSections(std::move(sections));
+    }
     builder.eviction =
         std::visit([](const auto &schedule) { return schedule.eviction; },
                    variant.schedule);

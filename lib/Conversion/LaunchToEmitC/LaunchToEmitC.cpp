@@ -387,6 +387,10 @@ LogicalResult EntryConverter::convertBlock(Block &block,
         return failure();
     } else if (auto routine = dyn_cast<launch::CallOp>(op)) {
       convertCall(routine);
+    } else if (auto copy = dyn_cast<launch::PreserveOp>(op)) {
+      callHelper(
+          "preserve", {},
+          {call, getBuffer(copy.getArgument()), getBuffer(copy.getResult())});
     } else if (auto branch = dyn_cast<scf::IfOp>(op)) {
       if (failed(convertIf(branch)))
         return failure();

@@ -3,6 +3,7 @@ kiln_library(KilnTileToNVVM
   Decoders.cpp
   Elementwise.cpp
   Fragments.cpp
+  Indexing.cpp
   Lockstep.cpp
   Memory.cpp
   Mma.cpp

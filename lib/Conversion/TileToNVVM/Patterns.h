@@ -81,6 +81,7 @@ void addMemoryLowerings(Lowerings &lowerings);
 void addReductionLowerings(Lowerings &lowerings);
 void addRankingLowerings(Lowerings &lowerings);
 void addRearrangementLowerings(Lowerings &lowerings);
+void addIndexingLowerings(Lowerings &lowerings);
 void addRingLowerings(Lowerings &lowerings);
 void addMmaLowerings(Lowerings &lowerings);
 void addLockstepLowerings(Lowerings &lowerings);

@@ -144,7 +144,7 @@ static void lowerRoles(RolesOp op) {
   using NVVM::SetMaxRegisterAction;
   constexpr int64_t lightRegisters = 40;
   SmallVector<RoleOp> roles(op.getOps<RoleOp>());
-  int64_t threads = op.getParentOp().getThreads();
+  int64_t threads = op->getParentOfType<KernelOp>().getThreads();
   int64_t warps = threads / kWarpSize, heavyWarps = roles.front().getWarps();
   // The other warpgroups hand on what they have at launch and do not need.
   int64_t atLaunch = llvm::alignDown(kRegistersPerSm / threads, 8);
@@ -172,6 +172,27 @@ static void lowerRoles(RolesOp op) {
         dealOut(b, ArrayRef(roles).drop_front(), warp, heavyWarps, warps);
         return Registers();
       });
+  op.erase();
+}
+
+static void enterSection(ThreadBuilder &b, SectionsOp op, unsigned number) {
+  auto enter = [&] {
+    inlineRegion(b, op.getSections()[number], Value());
+    return Registers();
+  };
+  if (number == op.getConditions().size()) {
+    enter();
+    return;
+  }
+  b.choose(op.getConditions()[number], enter, [&] {
+    enterSection(b, op, number + 1);
+    return Registers();
+  });
+}
+
+static void lowerSections(SectionsOp op) {
+  ThreadBuilder b(op.getLoc(), op);
+  enterSection(b, op, 0);
   op.erase();
 }
 
@@ -266,7 +287,7 @@ struct ConvertTileToNVVMPass
     target.addDynamicallyLegalDialect<arith::ArithDialect>(
         [&](Operation *op) { return converter.isLegal(op); });
     // These go last: the patterns ask them who runs an op.
-    target.addLegalOp<KernelOp, RolesOp, RoleOp>();
+    target.addLegalOp<KernelOp, SectionsOp, RolesOp, RoleOp>();
 
     RewritePatternSet patterns(context);
     scf::populateSCFStructuralTypeConversionsAndLegality(converter, patterns,
@@ -279,6 +300,7 @@ struct ConvertTileToNVVMPass
     addReductionLowerings(lowerings);
     addRankingLowerings(lowerings);
     addRearrangementLowerings(lowerings);
+    addIndexingLowerings(lowerings);
     addRingLowerings(lowerings);
     addMmaLowerings(lowerings);
     addLockstepLowerings(lowerings);
@@ -302,6 +324,7 @@ struct ConvertTileToNVVMPass
       if (failed(applyPartialConversion(kernel, target, frozen, config)))
         return signalPassFailure();
       kernel.walk(lowerRoles);
+      kernel.walk(lowerSections);
       lowerKernel(kernel, converter);
     }
   }

@@ -256,6 +256,7 @@ static kiln_status kstub_plan_and_launch(const kstub_bundle *bundle,
   const kstub_body *body;
   kstub_device device;
   int64_t sms;
+  int end = entry->argument_count + entry->result_count, i;
   KSTUB_TRY(kstub_load_context(entry->name, bundle, context, &device));
   body = &entry->bodies[device.target];
   kstub_lay_out(body->workspace, body->workspace_count, m,
@@ -267,7 +268,14 @@ static kiln_status kstub_plan_and_launch(const kstub_bundle *bundle,
   call->who = entry->name;
   call->target = &bundle->targets[device.target];
   sms = launch->max_sms ? kstub_min(launch->max_sms, device.sms) : device.sms;
+  for (i = entry->argument_count; i < end; ++i)
+    call->sources[i] = 0;
   KSTUB_TRY(kstub_plan(body, call, m, sms));
+  for (i = entry->argument_count; i < end; ++i)
+    if (call->sources[i])
+      KSTUB_CU(entry->name, cuMemcpyDtoDAsync_v2,
+               (call->views[i].address, call->sources[i],
+                (size_t)call->views[i].span, launch->stream));
   if (call->is_long) {
     call->is_checked = 1;
     KSTUB_TRY(kstub_plan(body, call, m, sms));

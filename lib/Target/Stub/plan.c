@@ -15,6 +15,8 @@ typedef struct {
 typedef struct {
   kstub_tensor_map maps[KSTUB_MAX_TENSOR_MAPS];
   kstub_view views[KSTUB_MAX_BUFFERS];
+  /* The address from which each result is first filled, or 0. */
+  uint64_t sources[KSTUB_MAX_BUFFERS];
   kstub_step steps[KSTUB_MAX_LAUNCHES];
   void *parameters[KSTUB_MAX_PARAMETERS];
   union {
@@ -67,6 +69,11 @@ KSTUB_OPTIONAL int64_t kstub_leading(const kstub_call *call, int buffer) {
 KSTUB_OPTIONAL int kstub_is_aligned(const kstub_call *call, int buffer,
                                     uint64_t bytes) {
   return (call->views[buffer].address & (bytes - 1)) == 0;
+}
+
+KSTUB_OPTIONAL void kstub_preserve(kstub_call *call, int argument, int result) {
+  if (call->views[argument].address != call->views[result].address)
+    call->sources[result] = call->views[argument].address;
 }
 
 KSTUB_OPTIONAL void kstub_too_large(kstub_call *call, const char *what,

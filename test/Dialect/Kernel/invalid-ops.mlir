@@ -515,7 +515,7 @@ func.func @f(%x: tensor<?x256xbf16>) {
 // -----
 
 func.func @f(%v: tensor<128xbf16>) {
-  // expected-error @below {{expects a scalar, a row 'tensor<256xbf16>' or a column 'tensor<?x1xbf16>'}}
+  // expected-error @below {{expects each size of 'tensor<128xbf16>' to be 1 or that of 'tensor<?x256xbf16>'}}
   %0 = kernel.broadcast %v : (tensor<128xbf16>) -> tensor<?x256xbf16>
   return
 }
@@ -523,7 +523,7 @@ func.func @f(%v: tensor<128xbf16>) {
 // -----
 
 func.func @f(%v: tensor<4x1xbf16>) {
-  // expected-error @below {{expects a scalar, a row}}
+  // expected-error @below {{to be 1 or that of}}
   %0 = kernel.broadcast %v : (tensor<4x1xbf16>) -> tensor<?x256xbf16>
   return
 }

@@ -201,7 +201,7 @@ func.func @f(%x: tensor<?x256xbf16>) {
 // -----
 
 func.func @f(%x: tensor<?x256xbf16>) {
-  // expected-error @below {{Kiln's own ops are kernel.broadcast, kernel.dequantize}}
+  // expected-error @below {{Kiln's own ops are kernel.activation, kernel.activation_backward, kernel.broadcast}}
   %0 = kernel.attention %x : (tensor<?x256xbf16>) -> tensor<?x256xbf16>
   return
 }
@@ -234,7 +234,7 @@ func.func @f(%x: tensor<4x4xf32>) {
 
 // -----
 
-// expected-error @below {{at most one of 'pad = N', 'strided' and 'swizzled'}}
+// expected-error @below {{at most one of 'pad = N', 'strided', 'swizzled'}}
 #layout = #kernel.layout<row_major, pad = 4, strided>
 
 // -----

@@ -78,6 +78,24 @@ func.func @products(%x: !x, %w: !w, %wq: !wq, %ws: !ws, %q: !q, %s: tensor<?x1xf
   return %2 : !x
 }
 
+// CHECK-LABEL: @layer
+!cache = tensor<4x2x8x128xbf16>
+func.func @layer(%x: !x, %table: tensor<16x64xf32>, %places: tensor<?xi32>, %cache: !cache) -> !cache {
+  // CHECK: split %arg0 interleaved :
+  %even, %odd = kernel.split %x interleaved : (!x) -> (tensor<?x128xbf16>, tensor<?x128xbf16>)
+  // CHECK: concat %{{.+}}#1, %{{.+}}#0 :
+  %0 = kernel.concat %odd, %even : (tensor<?x128xbf16>, tensor<?x128xbf16>) -> !x
+  // CHECK: activation %{{.+}} kind(silu) alpha(1.702{{.*}}) :
+  %1 = kernel.activation %0 alpha(1.702) kind(silu) : (!x) -> !x
+  // CHECK: activation_backward %{{.+}}, %arg0 kind(relu) :
+  %2 = kernel.activation_backward %1, %x kind(relu) : (!x, !x) -> !x
+  // CHECK: rope %{{.+}}, %arg1, %arg2 head(128) interleaved round_products :
+  %3 = kernel.rope %2, %table, %places round_products interleaved head(128) : (!x, tensor<16x64xf32>, tensor<?xi32>) -> !x
+  // CHECK: cache_write %{{.+}}, %arg3, %arg2 heads_first :
+  %4 = kernel.cache_write %3, %cache, %places heads_first : (!x, !cache, tensor<?xi32>) -> !cache
+  return %4 : !cache
+}
+
 // CHECK-LABEL: @signature
 // CHECK-SAME: {kernel.layout = #kernel.layout<col_major, pad = 4>, kernel.name = "first"}
 // CHECK-SAME: {kernel.layout = #kernel.layout<row_major, strided>, kernel.name = "model.up"}

@@ -175,7 +175,7 @@ tile.kernel @k attributes {threads = 128} {
 tile.kernel @k attributes {threads = 128} {
   %true = arith.constant true
   scf.if %true {
-    // expected-error @below {{expects parent op 'tile.kernel'}}
+    // expected-error @below {{expects parent op to be one of 'tile.kernel, tile.sections'}}
     tile.roles {
     ^bb0:
     }

@@ -36,7 +36,7 @@ tile.kernel @k attributes {threads = 256} {
   tile.roles {
     tile.role warpgroups 4 {
     ^bb0(%id: i32):
-      // expected-error @below {{expects parent op 'tile.kernel'}}
+      // expected-error @below {{expects parent op to be one of 'tile.kernel, tile.sections'}}
       %0 = tile.ring 2 of [!stage]
     }
     tile.role thread 1 {

@@ -273,3 +273,27 @@ tile.kernel @decoding_in_roles attributes {threads = 256} {
     }
   }
 }
+
+!place = tensor<1x1xi64, #tile.layout<[], []>>
+!starts = tensor<1x128xi64, #tile.layout<[], [thread(128 by 1)]>>
+
+// CHECK-LABEL: tile.kernel @indexed
+tile.kernel @indexed attributes {threads = 128} {
+^bb0(%p: !tile.pointer, %n: i64, %isFirst: i1):
+  // CHECK: tile.sections(%{{.+}}) {
+  tile.sections(%isFirst) {
+    // CHECK: tile.indices %{{.+}} {step = 0 : i64} : i64 to
+    %row = tile.indices %n {step = 0} : i64 to !place
+    %columns = tile.indices %n {step = 8} : i64 to !starts
+    // CHECK: tile.load_at %{{.+}}[%{{.+}}, %{{.+}}] :
+    %x = tile.load_at %p[%row, %columns] : !place, !starts, !bf16
+    // CHECK: tile.exchange %{{.+}} {dim = 1 : i64, distance = 32 : i64, period = 64 : i64}
+    %partners = tile.exchange %x {dim = 1, period = 64, distance = 32} : !bf16
+    // CHECK: tile.store_at %{{.+}}, %{{.+}}[%{{.+}}, %{{.+}}] :
+    tile.store_at %partners, %p[%row, %columns] : !place, !starts, !bf16
+  }, {
+    %x = tile.undefined : !row
+    // CHECK: tile.pick %{{.+}} {index = 1 : i64}
+    %seconds = tile.pick %x {index = 1} : !row to !lanes
+  }
+}

@@ -5,5 +5,6 @@ kiln_library(KilnKernelAnalysis
   Forecast.cpp
   Launches.cpp
   Plan.cpp
+  Sections.cpp
   HEADERS core
   LINK KilnKernelDialect KilnSchedule)

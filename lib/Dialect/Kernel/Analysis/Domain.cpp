@@ -116,9 +116,16 @@ Placement Domain::normalize(Placement placement) const {
 
 Placement Domain::compose(Placement frame, Placement local) const {
   frame.layers = local.layers;
-  if (local.isFull())
+  if (local.isFull() && !local.run)
     return frame;
-  return normalize(frame.transposed ? local.flip() : local);
+  Placement placement = frame.transposed ? local.flip() : local;
+  if (frame.pitch > 1) {
+    placement.pitch = frame.pitch;
+    for (int dim : {0, 1})
+      if (placement.block[dim] != kAll && frame.block[dim] != kAll)
+        placement.block[dim] *= frame.block[dim];
+  }
+  return normalize(placement);
 }
 
 Placement Domain::place(Operation *op, Placement local) const {
@@ -155,6 +162,8 @@ void Domain::setDivisor(int64_t divisor) {
   for (Extent *extent : {&extents[0], &extents[1], &k})
     if (extent->isDynamic())
       extent->divisor = divisor;
+  for (Domain &section : sections)
+    section.setDivisor(divisor);
 }
 
 int64_t Domain::getDivisor() const {
@@ -198,6 +207,10 @@ bool Domain::isNeededOutside(Value result) const {
 }
 
 Problem Domain::getProblem() const {
+  if (!sections.empty()) {
+    auto all = llvm::map_range(sections, std::mem_fn(&Domain::getProblem));
+    return Problem::join({all.begin(), all.end()});
+  }
   Problem problem;
   problem.extents = extents;
   auto addBlock = [&](Pair block) {
@@ -209,10 +222,16 @@ Problem Domain::getProblem() const {
       addBlock(source.placement.block);
     for (OpResult result : op->getResults())
       addBlock(getPlacement(result).block);
-    for (auto [local, isSum] : member.footprint.reductions) {
-      Pair block = place(op, {local}).block;
-      problem.reductions.push_back({block, isSum});
-      addBlock(block);
+    for (const Footprint::Reduction &local : member.footprint.reductions) {
+      Reduction &reduction = problem.reductions.emplace_back(
+          Reduction{place(op, {local.block}).block, local.isSum, local.isGroup,
+                    local.picks, local.distance});
+      if (local.distance) {
+        reduction.dim = !member.frame->transposed;
+        reduction.elementBytes =
+            toBytes(getElementTypeOrSelf(member.footprint.points));
+      }
+      addBlock(reduction.block);
     }
     if (member.footprint.parts) {
       Placement partial = member.footprint.results[0];
@@ -224,6 +243,8 @@ Problem Domain::getProblem() const {
       problem.ranksAlong[!member.frame->transposed] = true;
     if (member.frame->isFull())
       problem.work += member.footprint.work;
+    else if (member.frame->pitch > 1 && !member.frame->isScale)
+      problem.work += member.footprint.work / member.frame->pitch;
   }
 
   for (Operation *product : getProducts()) {
@@ -246,10 +267,18 @@ namespace kiln::kernel {
 /// the frame that agrees with the ops already placed.
 class DomainBuilder {
 public:
-  DomainBuilder(ArrayRef<Operation *> ops, DivisorOf divisorOf)
+  DomainBuilder(const Domain::Roster &roster, DivisorOf divisorOf)
       : divisorOf(divisorOf) {
-    for (Operation *op : ops)
-      domain.members.insert({op, {getFootprint(op)}});
+    for (Operation *op : roster.ops) {
+      Footprint footprint = getFootprint(op);
+      for (int64_t i = footprint.pieces; i-- > 0;) {
+        if (llvm::is_contained(roster.pieces, &op->getOpOperand(i)))
+          footprint.points = op->getOperand(i);
+        else
+          footprint.operands[i].reset();
+      }
+      domain.members.insert({op, {std::move(footprint)}});
+    }
   }
 
   llvm::Expected<Domain> build() {
@@ -306,8 +335,12 @@ private:
           if (producer->footprint.parts)
             return createStringError("a reduction over all rows is not "
                                      "complete until its launch ends");
-          if (source.getDefiningOp<JoinOp>())
+          if (producer->footprint.pieces)
             return createStringError("joined tensors meet only in memory");
+          if (producer->footprint.results.front().run)
+            return createStringError("these parts are apart only in memory");
+          if (!local && !isProduct(op) && !member.footprint.lookups.empty())
+            return createStringError("this operand is looked up in memory");
           if (!local)
             return createStringError("a product would compute its operand "
                                      "again for every tile");
@@ -394,6 +427,9 @@ private:
     if (!sources || llvm::any_of(*sources, isTurnedStack) ||
         !fits(member.footprint.points, frame))
       return std::nullopt;
+    for (int64_t i = 0; i < member.footprint.pieces; ++i)
+      if (member.footprint.operands[i] && !fits(op->getOperand(i), frame))
+        return std::nullopt;
     // Any tensor of as many elements fits a single row or column, but the op's
     // blocks do not.
     if (!member.footprint.isPointwise) {
@@ -415,9 +451,19 @@ private:
     });
   }
 
+  /// Whether an op can also work on one of the interleaved parts of the points.
+  static bool takesPitch(Operation *op, const Footprint &footprint) {
+    return !isProduct(op) && !footprint.parts && !footprint.ranks &&
+           footprint.lookups.empty() && !footprint.results.front().run &&
+           llvm::none_of(footprint.reductions, [](const auto &reduction) {
+             return reduction.isSum || reduction.isGroup;
+           });
+  }
+
   bool chooseFrame(Operation *op) {
     SmallVector<Placement> frames = {domain.normalize({})};
-    if (domain.members[op].footprint.isPointwise) {
+    const Footprint &footprint = domain.members[op].footprint;
+    if (footprint.isPointwise || takesPitch(op, footprint)) {
       for (Operation *neighbour : neighbours[op]) {
         if (!domain.members[neighbour].frame)
           continue;
@@ -428,6 +474,15 @@ private:
           frames.push_back(domain.getPlacement(result));
       }
     }
+    if (!footprint.isPointwise)
+      frames.erase(std::remove_if(frames.begin() + 1, frames.end(),
+                                  [](const Placement &frame) {
+                                    return frame.pitch == 1 || frame.isScale;
+                                  }),
+                   frames.end());
+    // A part's neighbours know nothing of where it is scattered to.
+    for (Placement &frame : frames)
+      frame.run = 0;
 
     std::optional<Placement> best;
     int64_t mostShared = -1;
@@ -496,5 +551,14 @@ private:
 
 llvm::Expected<Domain> Domain::analyze(ArrayRef<Operation *> ops,
                                        DivisorOf divisorOf) {
-  return DomainBuilder(ops, divisorOf).build();
+  Roster roster = {SmallVector<Operation *>(ops)};
+  for (Operation *op : ops)
+    for (int64_t i = 0, pieces = getFootprint(op).pieces; i < pieces; ++i)
+      roster.pieces.push_back(&op->getOpOperand(i));
+  return analyze(roster, divisorOf);
+}
+
+llvm::Expected<Domain> Domain::analyze(const Roster &roster,
+                                       DivisorOf divisorOf) {
+  return DomainBuilder(roster, divisorOf).build();
 }

@@ -2,7 +2,7 @@
 
 #include "kiln/Dialect/Kernel/Analysis/Launches.h"
 
-#include "kiln/Dialect/Kernel/Analysis/Footprint.h"
+#include "kiln/Dialect/Kernel/Analysis/Plan.h"
 #include "kiln/Dialect/Kernel/IR/Signature.h"
 
 using namespace mlir;
@@ -26,6 +26,11 @@ static bool holdsProduct(Operation *parent) {
       .wasInterrupted();
 }
 
+static bool hasSections(FusionOp fusion) {
+  FailureOr<Plan> plan = Plan::analyze(fusion);
+  return succeeded(plan) && plan->getSections().size() > 1;
+}
+
 /// Only GEMMs take slots in the order of their experts. The sort shares the
 /// launch before them, if that can spare blocks of any size and has no part in
 /// the ids.
@@ -35,6 +40,7 @@ static void addSort(MapOp map, func::FuncOp function,
     return;
   if (launches.empty() || launches.back().map ||
       holdsProduct(launches.back().fusion) ||
+      hasSections(launches.back().fusion) ||
       map.getIds().getDefiningOp() == launches.back().fusion)
     launches.emplace_back();
   launches.back().sorts = map;

@@ -127,7 +127,7 @@ Access Port::getAccess(bool isStore) const {
   return {isStore,         getElementType().getIntOrFloatBitWidth() / 8.0,
           placement.block, contiguous,
           widths,          isReadAgain,
-          replacesInput};
+          replacesInput,   placement.run != 0};
 }
 
 Value Plan::getBuffer(Value value) const {
@@ -192,7 +192,12 @@ Port Plan::getPort(Value buffer, Placement placement) const {
       (fusion && llvm::any_of(buffer.getUsers(), [&](Operation *user) {
          return isa<FusionOp>(user) && fusion->isBeforeInBlock(user);
        }));
-  if (!placement.isVector()) {
+  if (placement.run) {
+    port.contiguous = !placement.transposed;
+    port.stride = leading;
+    if (layout.columnMajor)
+      return port;
+  } else if (!placement.isVector()) {
     port.contiguous = layout.columnMajor == placement.transposed;
     port.stride = leading;
   } else {
@@ -209,16 +214,16 @@ Port Plan::getPort(Value buffer, Placement placement) const {
   }
 
   int64_t side = placement.block[port.contiguous];
-  if (side != 1)
+  if (side != 1 && side != placement.pitch)
     return port;
   // Every line, segment and period must start and end on a whole vector.
   const Extent &extent = domain.getExtents()[port.contiguous];
   int64_t width =
       layout.swizzled ? kSwizzledLength : port.getView().getAlignment();
   for (int64_t length :
-       {port.stride.value_or(0), placement.period,
-        std::max<int64_t>(problem.getSegment(port.contiguous), 0),
-        extent.isDynamic() ? 0 : extent.size})
+       {port.stride.value_or(0), placement.period, placement.run,
+        std::max<int64_t>(problem.getSegment(port.contiguous), 0) / side,
+        extent.isDynamic() ? 0 : extent.size / side})
     width = std::gcd(width, length);
   // An expert's rows start and end anywhere, and its vector follows another's.
   if (problem.mapping)
@@ -237,6 +242,19 @@ Port Plan::getPort(Value buffer, Placement placement) const {
   return port;
 }
 
+Port Plan::getLookup(OpOperand &operand) const {
+  Operation *op = operand.getOwner();
+  Placement local =
+      llvm::find_if(domain.getLookups(op), [&](const auto &lookup) {
+        return lookup.operand == operand.getOperandNumber();
+      })->placement;
+  MatrixSource source = skipTransposes(operand.get());
+  local.columns = source.columns;
+  if (source.transposed)
+    local.run = 1;
+  return getPort(getBuffer(source.value), domain.place(op, local));
+}
+
 /// In place is safe if each thread reads just the elements that it later
 /// writes.
 std::optional<Plan::Hazard> Plan::findHazard(Value input, Value result) const {
@@ -248,13 +266,20 @@ std::optional<Plan::Hazard> Plan::findHazard(Value input, Value result) const {
     if (auto combine = dyn_cast<CombineOp>(op);
         combine && getBuffer(combine.getWeights()) == input)
       return Hazard{op->getLoc(), "all of a row's threads read its weights"};
-  const Port &written = *llvm::find_if(
-      stores, [&](const Port &port) { return port.buffer == result; });
-  for (const Port &load : loads)
-    if (load.buffer == input &&
-        (!load.placement.matches(written.placement) || !hasEveryPoint(load)))
-      return Hazard{result.getLoc(), "its elements are read by other threads "
-                                     "than those that write them"};
+  for (const Plan &section : getSections()) {
+    auto isRewritten = [&](const Port &load) {
+      return !load.placement.run && section.hasEveryPoint(load) &&
+             llvm::any_of(section.stores, [&](const Port &store) {
+               return store.buffer == result && !store.placement.run &&
+                      load.placement.matches(store.placement);
+             });
+    };
+    for (const Port &load :
+         llvm::concat<const Port>(section.loads, section.lookups))
+      if (load.buffer == input && !isRewritten(load))
+        return Hazard{result.getLoc(), "its elements are read by other threads "
+                                       "than those that write them"};
+  }
   return std::nullopt;
 }
 
@@ -273,8 +298,11 @@ void Plan::findPorts() {
   problem = domain.getProblem();
   problem.mapping = getMapping(*domain.getOps().begin());
   loads.clear();
+  lookups.clear();
   stores.clear();
   for (Operation *op : domain.getOps()) {
+    for (const Footprint::Lookup &lookup : domain.getLookups(op))
+      lookups.push_back(getLookup(op->getOpOperand(lookup.operand)));
     for (auto [value, placement] : domain.getSources(op)) {
       if (domain.computes(value))
         continue;
@@ -287,14 +315,19 @@ void Plan::findPorts() {
     }
   }
   auto addStore = [&](Value value, Value buffer) {
+    if (!domain.computes(value))
+      return;
     Placement placement = domain.getPlacement(cast<OpResult>(value));
-    auto join = value.getDefiningOp<JoinOp>();
-    for (int64_t i = 0; i < (join ? join.getNumOperands() : 1); ++i) {
-      if (join) {
-        int64_t count = getMatrix(join.getOperand(i))[1].size;
-        placement.columns = {i * count, count};
-      }
+    Operation *op = value.getDefiningOp();
+    int64_t pieces = domain.getPieces(op);
+    for (int64_t i = 0; i < std::max<int64_t>(pieces, 1); ++i) {
+      if (isa<JoinOp>(op))
+        placement.columns = {placement.columns.first + placement.columns.count,
+                             getMatrix(op->getOperand(i))[1].size};
+      if (pieces && !domain.getPlacement(op->getOpOperand(i)))
+        continue;
       Port &port = stores.emplace_back(getPort(buffer, placement));
+      port.piece = i;
       port.value = value;
       port.replacesInput = llvm::any_of(loads, [&](const Port &load) {
         return mayOverwrite(buffer, load.buffer);
@@ -333,12 +366,32 @@ void Plan::findPorts() {
 llvm::Expected<Plan> Plan::build(FusionOp fusion, ArrayRef<Operation *> ops,
                                  int64_t divisor) {
   // Divisors were checked when the ops were grouped.
-  llvm::Expected<Domain> domain = Domain::analyze(ops, [](Value) { return 0; });
+  llvm::Expected<Domain> domain =
+      Domain::analyzeInSections(ops, [](Value) { return 0; });
   if (!domain)
     return domain.takeError();
   domain->setDivisor(divisor);
+  if (domain->getSections().size() == 1)
+    return build(fusion, std::move(*domain));
 
-  Plan plan(fusion, std::move(*domain));
+  Plan all(fusion, std::move(*domain));
+  std::vector<Problem> problems;
+  for (const Domain &section : all.domain.getSections()) {
+    llvm::Expected<Plan> own = build(fusion, section);
+    if (!own)
+      return own;
+    all.loads.append(own->loads);
+    all.lookups.append(own->lookups);
+    all.stores.append(own->stores);
+    problems.push_back(own->problem);
+    all.sections.push_back(std::move(*own));
+  }
+  all.problem = Problem::join(std::move(problems));
+  return all;
+}
+
+llvm::Expected<Plan> Plan::build(FusionOp fusion, Domain domain) {
+  Plan plan(fusion, std::move(domain));
   plan.findPorts();
   if (std::optional<std::string> why = findObstacle(plan.problem))
     return llvm::createStringError(*why);
@@ -354,7 +407,7 @@ llvm::Expected<Plan> Plan::build(FusionOp fusion, ArrayRef<Operation *> ops,
       if (!startsAligned(plan.getView(matrix)))
         return llvm::createStringError(
             "a product's operand must start on a multiple of 16 bytes");
-  for (Operation *op : ops)
+  for (Operation *op : plan.domain.getOps())
     for (OpOperand &operand : op->getOpOperands())
       if (!isa<MapOp>(op) &&
           llvm::any_of(lookThroughFreeOps(operand.get()), isArranged))

@@ -20,6 +20,7 @@ kiln_library(KilnKernelDialect
   KernelAttrs.cpp
   KernelDialect.cpp
   KernelOps.cpp
+  LayerOps.cpp
   MapOps.cpp
   OpSyntax.cpp
   OptionSyntax.cpp

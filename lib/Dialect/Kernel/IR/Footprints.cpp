@@ -49,7 +49,9 @@ static Footprint getNorm(Op op, std::optional<int64_t> group, int sums) {
   for (Value weight : op->getOperands().drop_front())
     footprint.operands.push_back(placeWeight(weight, op.getInput()));
   footprint.results.resize(op->getNumResults(), placeStatistic(group));
-  footprint.reductions.assign(sums, {placeStatistic(group).block, true});
+  footprint.reductions.assign(sums, {.block = placeStatistic(group).block,
+                                     .isSum = true,
+                                     .isGroup = group.has_value()});
   return footprint;
 }
 
@@ -207,8 +209,10 @@ Placement SliceOp::placeInput(Placement result) {
 
 /// The result lies over the points once for each input.
 Footprint JoinOp::getFootprint() {
-  Footprint footprint = {
-      .points = getInputs().front(), .results = {kFull}, .work = 0.5};
+  Footprint footprint = {.points = getInputs().front(),
+                         .results = {kFull},
+                         .work = 0.5,
+                         .pieces = getNumOperands()};
   footprint.operands.assign(getNumOperands(), kFull);
   return footprint;
 }

@@ -53,11 +53,14 @@ LogicalResult SliceOp::verify() {
 LogicalResult JoinOp::verify() {
   if (getInputs().empty())
     return emitOpError("needs an input");
-  auto part = cast<RankedTensorType>(getInputs().front().getType());
-  auto count = static_cast<int64_t>(getInputs().size());
-  if (!differInColumns(part, getType()) ||
-      getType().getShape().back() % count != 0 ||
-      getType().getShape().back() / count != part.getShape().back())
+  uint64_t total = 0;
+  for (Type type : getInputs().getTypes()) {
+    auto part = cast<RankedTensorType>(type);
+    if (!differInColumns(part, getType()))
+      return emitOpError("must give the fixed columns of all its inputs");
+    total = llvm::SaturatingAdd<uint64_t>(total, part.getShape().back());
+  }
+  if (total != static_cast<uint64_t>(getType().getShape().back()))
     return emitOpError("must give the fixed columns of all its inputs");
   return success();
 }

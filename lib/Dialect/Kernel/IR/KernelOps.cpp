@@ -476,6 +476,18 @@ bool BroadcastOp::hasOneColumn() {
   return shape.empty() || shape.back() == 1;
 }
 
+bool BroadcastOp::hasSeveralRows() {
+  return !hasOneRow() &&
+         shapeOf(getInput()).drop_back() != shapeOf(getOutput()).drop_back();
+}
+
+bool canRepeat(ArrayRef<int64_t> from, ArrayRef<int64_t> to) {
+  for (auto [index, size] : llvm::enumerate(llvm::reverse(from)))
+    if (size != 1 && (index >= to.size() || size != to[to.size() - 1 - index]))
+      return false;
+  return true;
+}
+
 LogicalResult BroadcastOp::verify() {
   if (failed(expectElement(*this, getOutput(), "the result", getInput(),
                            "the operand")))
@@ -483,16 +495,14 @@ LogicalResult BroadcastOp::verify() {
   ArrayRef<int64_t> from = shapeOf(getInput()), to = shapeOf(getOutput());
   if (to.empty())
     return refuse(*this) << "expects the result to have rank 1 or more";
-  bool isScalar = hasOneRow() && hasOneColumn();
-  bool isRow = hasOneRow() && !from.empty() && from.back() == to.back();
-  if (isScalar || isRow || from == ArrayRef(withColumns(to, 1)))
-    return success();
-  Type element = getElementTypeOrSelf(getOutput());
-  return refuse(*this) << "expects a scalar, a row "
-                       << RankedTensorType::get(to.back(), element)
-                       << " or a column "
-                       << RankedTensorType::get(withColumns(to, 1), element)
-                       << ", not " << getInput().getType();
+  if (!canRepeat(from, to))
+    return refuse(*this) << "expects each size of " << getInput().getType()
+                         << " to be 1 or that of " << getType()
+                         << ", counting from the last";
+  if (hasSeveralRows() && isa<FusionOp>((*this)->getParentOp()))
+    return refuse(*this) << "of several rows stands in a kernel.fusion only as "
+                            "a kernel.repeat";
+  return success();
 }
 
 LogicalResult SumRowsOp::verify() {

@@ -30,8 +30,10 @@ struct Syntax {
   /// before and after `options`.
   bool hasActivation = false;
   bool hasRecipe = false;
-  /// The numbers of results that the op may have.
+  /// The numbers of results that the op may have; empty for any.
   SmallVector<unsigned, 2> resultCounts = {1};
+  /// Whether the last slot takes any number of operands.
+  bool isVariadic = false;
 
   SmallVector<Option> getAllOptions() const {
     SmallVector<Option> all;
@@ -125,6 +127,22 @@ const Syntax kRoute{
                 {"times", Option::Number}},
     .resultCounts = {2}};
 
+const Option kInterleaved{"interleaved", Option::Flag};
+const Option kKind{"kind", Option::Word, "kind(silu)", kActivationNames};
+const Option kAlpha{"alpha", Option::Number};
+const Syntax kSplit{
+    .slots = {{"x"}}, .options = {kInterleaved}, .resultCounts = {}};
+const Syntax kConcat{.slots = {{"a"}}, .isVariadic = true};
+const Syntax kActivation{.slots = {{"x"}}, .options = {kKind, kAlpha}};
+const Syntax kActivationBackward{.slots = {{"dy"}, {"x"}},
+                                 .options = {kKind, kAlpha}};
+const Syntax kRope{.slots = {{"x"}, {"table"}, {"positions"}},
+                   .options = {{"head", Option::Count, "head(128)"},
+                               kInterleaved,
+                               {"round_products", Option::Flag}}};
+const Syntax kCacheWrite{.slots = {{"x"}, {"v", true}, {"cache"}, {"slots"}},
+                         .options = {{"heads_first", Option::Flag}}};
+
 constexpr StringLiteral kSegmentSizes = "operandSegmentSizes";
 
 /// The operands in the order of the function type, and which are present.
@@ -186,8 +204,12 @@ static ParseResult parseSlots(OpAsmParser &parser, const Syntax &syntax,
       return failure();
     operands.segments.push_back(scaled);
   }
-  if (succeeded(parser.parseOptionalComma()))
-    return refuse();
+  while (succeeded(parser.parseOptionalComma())) {
+    if (!syntax.isVariadic)
+      return refuse();
+    if (parser.parseOperand(operands.values.emplace_back()))
+      return failure();
+  }
   return success();
 }
 
@@ -246,7 +268,8 @@ static ParseResult parseOp(OpAsmParser &parser, OperationState &state,
   if (!signature)
     return parser.emitError(loc, "ends in a function type, as in ': (operand "
                                  "types) -> result types'");
-  if (!llvm::is_contained(syntax.resultCounts, signature.getNumResults())) {
+  if (!syntax.resultCounts.empty() &&
+      !llvm::is_contained(syntax.resultCounts, signature.getNumResults())) {
     InFlightDiagnostic error = parser.emitError(loc, "has ");
     llvm::interleave(syntax.resultCounts, error, " or ");
     return error << " result(s), but its type lists "
@@ -283,6 +306,8 @@ static void printOp(OpAsmPrinter &printer, Operation *op, const Syntax &syntax,
                      cast<BlockAttr>(values.get(slot.blockAttr)).getValue())
               << ')';
   }
+  while (syntax.isVariadic && operand < op->getNumOperands())
+    printer << ", " << next();
   for (const Option &option : syntax.getNamedOperands())
     if (Value value = next())
       printer << ' ' << option.name << '(' << value << ')';
@@ -314,6 +339,10 @@ KILN_OP_SYNTAX(BroadcastOp, kUnary)
 KILN_OP_SYNTAX(SumRowsOp, kSumRows)
 KILN_OP_SYNTAX(RouteOp, kRoute)
 KILN_OP_SYNTAX(GatedActBackwardOp, kGatedActBackward)
+KILN_OP_SYNTAX(SplitOp, kSplit)
+KILN_OP_SYNTAX(ConcatOp, kConcat)
+KILN_OP_SYNTAX(RopeOp, kRope)
+KILN_OP_SYNTAX(CacheWriteOp, kCacheWrite)
 
 #undef KILN_OP_SYNTAX
 
@@ -360,6 +389,44 @@ void DequantizeOp::print(OpAsmPrinter &printer) {
              DenseI32ArrayAttr::get(getContext(), {1, 1, getZero() != nullptr,
                                                    getGlobal() != nullptr}));
   printOp(printer, *this, kDequantize, values);
+}
+
+/// An activation by itself has `kind` where a gated one has `activation`.
+static ParseResult parseUngated(OpAsmParser &parser, OperationState &state,
+                                const Syntax &syntax) {
+  SMLoc loc = parser.getCurrentLocation();
+  if (parseOp(parser, state, syntax))
+    return failure();
+  state.attributes.set("activation", state.attributes.erase(kKind.name));
+  ActivationAttr activation = takeActivation(parser, loc, state.attributes);
+  if (activation)
+    state.attributes.set("activation", activation);
+  return success(activation != nullptr);
+}
+
+template <typename Op>
+static void printUngated(OpAsmPrinter &printer, Op op, const Syntax &syntax) {
+  NamedAttrList values;
+  spellOut(op.getActivationAttr(), values);
+  values.set(kKind.name, values.erase("activation"));
+  printOp(printer, op, syntax, values);
+}
+
+ParseResult ActivationOp::parse(OpAsmParser &parser, OperationState &state) {
+  return parseUngated(parser, state, kActivation);
+}
+
+void ActivationOp::print(OpAsmPrinter &printer) {
+  printUngated(printer, *this, kActivation);
+}
+
+ParseResult ActivationBackwardOp::parse(OpAsmParser &parser,
+                                        OperationState &state) {
+  return parseUngated(parser, state, kActivationBackward);
+}
+
+void ActivationBackwardOp::print(OpAsmPrinter &printer) {
+  printUngated(printer, *this, kActivationBackward);
 }
 
 ParseResult QuantizeStaticOp::parse(OpAsmParser &parser,

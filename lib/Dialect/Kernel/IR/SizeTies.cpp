@@ -103,6 +103,8 @@ void TransposeOp::tieSizes(SizeTies &ties) {
 }
 
 void BroadcastOp::tieSizes(SizeTies &ties) {
+  if (hasSeveralRows())
+    return ties.tieRepeated(getInput(), getOutput());
   if (!hasOneRow())
     ties.tieRows(getInput(), getOutput());
   if (!hasOneColumn())

@@ -44,6 +44,13 @@ void SizeTies::tieShapes(Value from, Value to) {
   tieColumns(from, to);
 }
 
+void SizeTies::tieRepeated(Value from, Value to) {
+  int64_t added = getColumns(to).second - getColumns(from).second;
+  for (auto [index, size] : llvm::enumerate(shapeOf(from)))
+    if (size != 1)
+      tie({from, index}, {to, index + added});
+}
+
 void SizeTies::tieAllShapes(Operation *op) {
   for (Value operand : op->getOperands())
     for (Value result : op->getResults())

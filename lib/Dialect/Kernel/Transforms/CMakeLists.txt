@@ -2,6 +2,8 @@ kiln_tablegen(KilnKernelTransformsGen kiln/Dialect/Kernel/Transforms/Passes.td
   Passes.h.inc "-gen-pass-decls -name Kernel")
 
 kiln_library(KilnKernelTransforms
+  Columns.cpp
+  Cutting.cpp
   DecodeWeights.cpp
   Decompose.cpp
   Explain.cpp
@@ -10,6 +12,7 @@ kiln_library(KilnKernelTransforms
   Layouts.cpp
   MapExperts.cpp
   Outline.cpp
+  Repeats.cpp
   Schedule.cpp
   Split.cpp
   WideProducts.cpp

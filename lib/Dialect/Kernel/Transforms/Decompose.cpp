@@ -148,13 +148,20 @@ private:
 struct DecomposePass : kernel::impl::KernelDecomposeBase<DecomposePass> {
   using KernelDecomposeBase::KernelDecomposeBase;
 
-  static LogicalResult decompose(mlir::Block &body, const Gpu &gpu) {
+  static LogicalResult decompose(func::FuncOp function, const Gpu &gpu) {
+    mlir::Block &body = function.front();
+    // Splits move through the parts of a gated MLP, but not through the rest.
+    for (auto mlp : llvm::make_early_inc_range(body.getOps<GatedMlpOp>())) {
+      Decomposer(mlp, gpu).visit(mlp);
+      mlp.erase();
+    }
+    if (failed(dissolveColumns(function)))
+      return failure();
+    lookUpRepeats(body);
     narrowProducts(body);
     for (Operation &op : llvm::make_early_inc_range(body))
       Decomposer(&op, gpu).visit(&op);
-    for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))
-      if (isOpTriviallyDead(&op))
-        op.erase();
+    eraseDeadOps(function);
     return success();
   }
 
@@ -163,7 +170,7 @@ struct DecomposePass : kernel::impl::KernelDecomposeBase<DecomposePass> {
     const Gpu *gpu = getTarget(function, target);
     if (!gpu ||
         failed(takeStep(function, FusionStep::Decompose, [&](const Sizes &) {
-          return decompose(function.front(), *gpu);
+          return decompose(function, *gpu);
         })))
       signalPassFailure();
   }

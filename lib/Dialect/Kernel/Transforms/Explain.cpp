@@ -27,6 +27,8 @@ static StringRef nameForUser(Operation *op) {
       .Case([](QuantizeByOp) { return "quantize"; })
       .Case([](PartialSumsOp) { return "partial sums of rows"; })
       .Case([](CombineOp) { return "sum over experts"; })
+      .Case([](JoinOp) { return "concat"; })
+      .Case([](RepeatOp) { return "broadcast"; })
       .Default([](Operation *op) { return op->getName().stripDialect(); });
 }
 

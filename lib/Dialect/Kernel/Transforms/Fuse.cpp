@@ -26,7 +26,8 @@ void kernel::buildFusePipeline(OpPassManager &pm, const FuseOptions &options,
   pm.addPass(createKernelMapExperts());
   add(createKernelDecodeWeights({options.target}));
   add(createKernelAssignLayouts());
-  add(createKernelGroup({options.target, options.explain, options.merge}));
+  add(createKernelGroup({options.target, options.explain, options.merge},
+                        options.isTuned));
   add(createKernelOutline());
   if (beforeSplit)
     pm.addPass(std::move(beforeSplit));

@@ -19,6 +19,13 @@ mlir::LogicalResult
 takeStep(mlir::func::FuncOp function, FusionStep step,
          llvm::function_ref<mlir::LogicalResult(const Sizes &)> body);
 
+/// Leaves of the splits and concats only what kernels can address. Reports one
+/// that would part a byte.
+mlir::LogicalResult dissolveColumns(mlir::func::FuncOp function);
+
+/// Replaces each broadcast of several rows.
+void lookUpRepeats(mlir::Block &body);
+
 /// The ops of one launch, in program order, without the free ones.
 using Group = llvm::SmallVector<mlir::Operation *>;
 

@@ -17,7 +17,9 @@
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/SaveAndRestore.h"
 
+#include <deque>
 #include <set>
 
 namespace kiln::kernel {
@@ -34,9 +36,31 @@ static constexpr size_t kMaxBuffers = 12;
 /// An op is tried against this many earlier readers of its input.
 static constexpr size_t kMaxSiblings = 8;
 
+/// Whether the ops are the sides of one step, such as the projections of one
+/// input or the parts of one tensor. Others have no reason to share a launch
+/// unless they share a tile.
+static bool areSideBySide(const Group &group) {
+  auto isPart = [](Value value) {
+    return isa_and_present<SliceOp, SplitOp>(value.getDefiningOp());
+  };
+  // An expert's GEMM deals its tiles out from one counter.
+  if (getMapping(group.front()) && llvm::any_of(group, isProduct))
+    return false;
+  SmallVector<MatrixSource> lefts;
+  for (Operation *op : group) {
+    if (isa<JoinOp, RopeOp, CacheWriteOp>(op) ||
+        llvm::any_of(op->getOperands(), isPart))
+      return true;
+    if (isProduct(op))
+      lefts.push_back(ProductOperands(op).values[0]);
+  }
+  return lefts.size() > 1 && llvm::all_equal(lefts);
+}
+
 llvm::Expected<Domain> kernel::analyze(const Group &group, const Sizes &sizes) {
-  return Domain::analyze(group,
-                         [&](Value value) { return sizes.getDivisor(value); });
+  auto divisorOf = [&](Value value) { return sizes.getDivisor(value); };
+  return areSideBySide(group) ? Domain::analyzeInSections(group, divisorOf)
+                              : Domain::analyze(group, divisorOf);
 }
 
 /// Whether every tile has both halves of the bytes of a tensor of 4 bits.
@@ -46,6 +70,47 @@ static bool holdsPairs(const Problem &problem, Pair block) {
     return problem.extents[dim] == Extent() ||
            (block[dim] == 1 && (segment == kAll || segment % 2 == 0));
   });
+}
+
+/// Why one kernel cannot read and write all that a section needs.
+static llvm::Error checkBuffers(const Domain &section) {
+  Problem problem = section.getProblem();
+  if (std::optional<std::string> why = findObstacle(problem))
+    return llvm::createStringError(*why);
+
+  DenseSet<Value> buffers;
+  for (Operation *op : section.getOps()) {
+    if (problem.products && getMapping(op) &&
+        (!section.getLookups(op).empty() ||
+         section.getPlacement(op->getOpResult(0)).run))
+      return llvm::createStringError(
+          "the rows of an expert's GEMM are scattered already");
+    for (const Source &source : section.getSources(op))
+      if (source.placement.isFull() && !section.computes(source.value))
+        buffers.insert(source.value);
+    for (OpResult result : op->getResults()) {
+      if (section.getParts(op) || !section.isNeededOutside(result))
+        continue;
+      buffers.insert(result);
+      if (getElementTypeOrSelf(result).getIntOrFloatBitWidth() < 8 &&
+          !holdsPairs(problem, section.getPlacement(result).block))
+        return llvm::createStringError(
+            "two thread blocks could each have half of a byte to write");
+      bool ignoresM =
+          !isa<CacheWriteOp>(op) &&
+          cast<ShapedType>(result.getType()).hasStaticShape() &&
+          (problem.extents[0].isDynamic() || problem.extents[1].isDynamic());
+      if (section.getPlacement(result).period ||
+          (ignoresM && (problem.parts || problem.products || getMapping(op))))
+        return llvm::createStringError(
+            "a small tensor that is also needed elsewhere would have no "
+            "thread block to write it");
+    }
+  }
+  if (buffers.size() > kMaxBuffers)
+    return llvm::createStringError("a kernel streams at most " +
+                                   Twine(kMaxBuffers) + " tensors");
+  return llvm::Error::success();
 }
 
 llvm::Expected<Domain> kernel::analyzeMerged(const Group &group,
@@ -58,36 +123,9 @@ llvm::Expected<Domain> kernel::analyzeMerged(const Group &group,
   llvm::Expected<Domain> domain = analyze(group, sizes);
   if (!domain)
     return domain;
-  Problem problem = domain->getProblem();
-  if (std::optional<std::string> why = findObstacle(problem))
-    return llvm::createStringError(*why);
-
-  DenseSet<Value> buffers;
-  for (Operation *op : group) {
-    for (const Source &source : domain->getSources(op))
-      if (source.placement.isFull() && !domain->computes(source.value))
-        buffers.insert(source.value);
-    for (OpResult result : op->getResults()) {
-      if (domain->getParts(op) || !domain->isNeededOutside(result))
-        continue;
-      buffers.insert(result);
-      if (getElementTypeOrSelf(result).getIntOrFloatBitWidth() < 8 &&
-          !holdsPairs(problem, domain->getPlacement(result).block))
-        return llvm::createStringError(
-            "two thread blocks could each have half of a byte to write");
-      bool ignoresM =
-          cast<ShapedType>(result.getType()).hasStaticShape() &&
-          (problem.extents[0].isDynamic() || problem.extents[1].isDynamic());
-      if (domain->getPlacement(result).period ||
-          (ignoresM && (problem.parts || problem.products || getMapping(op))))
-        return llvm::createStringError(
-            "a small tensor that is also needed elsewhere would have no "
-            "thread block to write it");
-    }
-  }
-  if (buffers.size() > kMaxBuffers)
-    return llvm::createStringError("a kernel streams at most " +
-                                   Twine(kMaxBuffers) + " tensors");
+  for (const Domain &section : domain->getSections())
+    if (llvm::Error error = checkBuffers(section))
+      return error;
   return domain;
 }
 
@@ -96,6 +134,11 @@ ArrayAttr kernel::getWrittenSchedules(Operation *op) {
   if (!written || isa<ArrayAttr>(written))
     return cast_if_present<ArrayAttr>(written);
   return ArrayAttr::get(op->getContext(), written);
+}
+
+static bool isWide(const Domain &domain) {
+  return domain.getSections().size() > 1 ||
+         domain.getProblem().hasGroupsInEpilogue();
 }
 
 namespace {
@@ -152,6 +195,38 @@ struct Graph {
     return std::nullopt;
   }
 
+  /// Sections must agree on a schedule, and tensor cores fit only some heads.
+  /// Any other domain without an obstacle has a schedule.
+  bool hasSchedule(const Group &group, const Domain &domain) const {
+    if (domain.getSections().size() == 1 &&
+        llvm::none_of(domain.getProblem().reductions,
+                      [&](const Reduction &one) {
+                        return one.isGroup &&
+                               (!one.isSum || !domain.getProducts().empty());
+                      }))
+      return true;
+    std::optional<Plan> plan =
+        llvm::expectedToOptional(Plan::foresee(group, domain.getDivisor()));
+    if (!plan)
+      return false;
+    // The layers of a model ask the same again and again.
+    const Problem &problem = plan->getProblem();
+    auto known = llvm::find_if(
+        scheduled, [&](const auto &one) { return one.first == problem; });
+    if (known != scheduled.end())
+      return known->second;
+    if (scheduled.size() == kMaxRemembered)
+      scheduled.pop_back();
+    return scheduled
+        .emplace_front(problem,
+                       !listSchedules(problem, gpu, /*aligned=*/true).empty())
+        .second;
+  }
+
+  static constexpr size_t kMaxRemembered = 64;
+  mutable std::deque<std::pair<Problem, bool>> scheduled;
+  /// Whether a launch may have sections, or heads in a GEMM's epilogue.
+  bool allowsWideLaunches = true;
   const Sizes &sizes;
   const Gpu &gpu;
   SmallVector<Overwrite> overwrites;
@@ -221,6 +296,9 @@ private:
               producers.push_back(producer);
       for (Operation *producer : producers)
         tryMerge(op, producer, "its producer");
+      // Products share a join's launch only if all its parts do.
+      if (isa<JoinOp, CacheWriteOp>(op) && producers.size() > 1)
+        tryMerge(op, producers, "its producers, such as");
     }
   }
 
@@ -295,14 +373,19 @@ private:
     for (auto [operand, local] :
          llvm::zip(op->getOperands(), getFootprint(op).operands)) {
       Value source = skipTransposes(operand).value;
-      if (local && local->isFull() && llvm::is_contained(sources[op], source))
+      if (!local || !llvm::is_contained(sources[op], source))
+        continue;
+      // The parts of a split count as one input, and so do tokens' places.
+      if (auto split = source.getDefiningOp<SplitOp>())
+        source = split.getResult(0);
+      if (local->isFull() || isa<RopeOp, CacheWriteOp>(op))
         main.push_back(source);
     }
     return main;
   }
 
-  /// Whether some third group needs one of the two and is needed by the other.
-  bool wouldMakeCycle(size_t a, size_t b) {
+  /// Whether some other group needs one of these and is needed by one.
+  bool wouldMakeCycle(const llvm::SetVector<size_t> &merging) {
     llvm::SetVector<size_t> between;
     auto add = [&](ArrayRef<Operation *> followers) {
       for (Operation *follower : followers)
@@ -316,36 +399,48 @@ private:
         add(overwriters.lookup(op));
       }
     };
-    addFollowers(a);
-    addFollowers(b);
-    between.remove_if([&](size_t group) { return group == a || group == b; });
+    llvm::for_each(merging, addFollowers);
+    between.set_subtract(merging);
     for (size_t i = 0; i < between.size(); ++i) {
-      if (between[i] == a || between[i] == b)
+      if (merging.contains(between[i]))
         return true;
       addFollowers(between[i]);
     }
     return false;
   }
 
-  void tryMerge(Operation *op, Operation *other, StringRef relation) {
-    size_t from = groupOf[op], into = groupOf[other];
-    if (from == into)
+  void tryMerge(Operation *op, ArrayRef<Operation *> others,
+                StringRef relation) {
+    llvm::SetVector<size_t> merging;
+    for (Operation *one :
+         llvm::concat<Operation *const>(others, ArrayRef(op))) {
+      merging.insert(groupOf[one]);
+      horizon = std::max(horizon, position[one]);
+    }
+    if (merging.size() == 1)
       return;
     Group merged;
-    std::ranges::merge(
-        groups[from], groups[into], std::back_inserter(merged),
-        [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
-    horizon = std::max({horizon, position[op], position[other]});
+    for (size_t group : merging)
+      llvm::append_range(merged, groups[group]);
+    llvm::sort(merged, [](Operation *a, Operation *b) {
+      return a->isBeforeInBlock(b);
+    });
     llvm::Expected<Domain> domain = analyzeMerged(merged, graph.sizes);
     std::optional<std::string> why;
     if (!domain)
       why = llvm::toString(domain.takeError());
-    if (!why && wouldMakeCycle(from, into))
+    if (!why && wouldMakeCycle(merging))
       why = "another launch must run between them";
-    if (!why && isCareful && !graph.findBreach(groups[from]) &&
-        !graph.findBreach(groups[into]))
+    if (!why && !graph.allowsWideLaunches && isWide(*domain))
+      why = "the tuning file has them apart";
+    if (!why && !graph.hasSchedule(merged, *domain))
+      why = "no tile suits all of them";
+    if (!why && isCareful && llvm::none_of(merging, [&](size_t group) {
+          return graph.findBreach(groups[group]).has_value();
+        }))
       why = graph.findBreach(merged);
 
+    Operation *other = others.front();
     if (explain && reported.emplace(op, other, !why).second)
       decisions.push_back(
           {op, llvm::formatv(
@@ -356,10 +451,11 @@ private:
                              toString(domain->getProblem().getGranule()))});
     if (why)
       return;
-    for (Operation *member : groups[from])
-      groupOf[member] = into;
-    groups[from].clear();
-    groups[into] = std::move(merged);
+    for (Operation *member : merged)
+      groupOf[member] = merging.front();
+    for (size_t group : merging)
+      groups[group].clear();
+    groups[merging.front()] = std::move(merged);
   }
 
   const Graph &graph;
@@ -398,6 +494,34 @@ static SmallVector<Group> group(Graph &graph, bool merge, bool explain) {
   for (const Decision &decision : grouper->decisions)
     emitRemark(decision.op->getLoc(), decision.text);
   return groups;
+}
+
+/// Whether `isTuned` knows the fusion that `group` would become.
+static bool wouldBeTuned(const Group &group, const Sizes &sizes,
+                         const IsTuned &isTuned) {
+  IRMapping buffers;
+  for (Operation *op : group)
+    for (Value source : lookThroughFreeOps(op->getOperands()))
+      buffers.map(source, source);
+  Operation *end = group.front()->getBlock()->getTerminator();
+  OpBuilder builder(end);
+  if (failed(outline(builder, group, sizes, buffers)))
+    return false;
+  Operation *fusion = end->getPrevNode();
+  bool known = isTuned(fusion);
+  fusion->erase();
+  return known;
+}
+
+/// Whether a tuning file has launches that wider ones would swallow.
+static bool isTunedApart(Graph &graph, const IsTuned &isTuned) {
+  SmallVector<Group> wide = group(graph, /*merge=*/true, /*explain=*/false);
+  llvm::SaveAndRestore narrow(graph.allowsWideLaunches, false);
+  std::set<Group> kept(wide.begin(), wide.end());
+  return llvm::any_of(
+      group(graph, /*merge=*/true, /*explain=*/false), [&](const Group &one) {
+        return !kept.contains(one) && wouldBeTuned(one, graph.sizes, isTuned);
+      });
 }
 
 static LogicalResult checkWrittenSchedules(ArrayRef<Operation *> ops) {
@@ -440,6 +564,8 @@ struct GroupPass : kernel::impl::KernelGroupBase<GroupPass> {
     Graph graph(function, sizes, gpu);
     if (failed(checkWrittenSchedules(graph.ops)))
       return failure();
+    if (merge && isTuned && isTunedApart(graph, isTuned))
+      graph.allowsWideLaunches = false;
     SmallVector<Group> groups = group(graph, merge, explain);
     auto starts = llvm::map_to_vector(
         groups, [](const Group &group) { return group.front()->getLoc(); });
@@ -463,5 +589,14 @@ struct GroupPass : kernel::impl::KernelGroupBase<GroupPass> {
         })))
       signalPassFailure();
   }
+
+  IsTuned isTuned;
 };
 } // namespace
+
+std::unique_ptr<Pass> kernel::createKernelGroup(KernelGroupOptions options,
+                                                IsTuned isTuned) {
+  auto pass = std::make_unique<GroupPass>(std::move(options));
+  pass->isTuned = std::move(isTuned);
+  return pass;
+}

@@ -49,13 +49,18 @@ public:
   LogicalResult run() {
     for (OpOperand &result :
          function.front().getTerminator()->getOpOperands()) {
-      if (!isComputed(result.get()) || layouts.contains(result.get()))
-        result.set(copy(result.get()));
-      layouts[result.get()] =
+      BufferLayout layout =
           getResultInfo(function, result.getOperandNumber()).layout;
+      if (!isComputed(result.get()) || layouts.contains(result.get()) ||
+          (layout.swizzled &&
+           isa<JoinOp, SplitOp>(result.get().getDefiningOp())))
+        result.set(copy(result.get()));
+      layouts[result.get()] = layout;
     }
     for (auto map : function.getOps<MapOp>())
       layouts[map.getOutput()] = map.getLayout();
+    for (SliceOp slice : function.getOps<SliceOp>())
+      placeInLines(slice.getInputMutable());
     for (auto product : function.getOps<ProductOpInterface>()) {
       for (int side : {0, 1}) {
         ProductSide operands = product.getSide(side);
@@ -82,6 +87,10 @@ public:
     for (Operation &op : function.front().without_terminator())
       if (!isFree(&op))
         packStatistics(&op);
+    for (Operation &op : function.front().without_terminator())
+      if (!isFree(&op))
+        for (const Footprint::Lookup &lookup : getFootprint(&op).lookups)
+          placeInLines(op.getOpOperand(lookup.operand));
     record();
     return success();
   }
@@ -216,6 +225,15 @@ private:
       operand.set(copy(operand.get()));
       layouts[operand.get()] = wanted;
     }
+  }
+
+  /// For an op that finds an element by its row and column.
+  void placeInLines(OpOperand &operand) {
+    Value source = skipTransposes(operand.get()).value;
+    if (isa<BlockArgument>(source)
+            ? getBufferLayout(source).swizzled
+            : !isComputed(source) || layouts.lookup(source).swizzled)
+      redirect(operand, {});
   }
 
   bool isPacked(Value value) const {

@@ -78,6 +78,14 @@ private:
                         [&](Value value) { return outside.contains(value); }))
         continue;
       Operation *outer = b.clone(inner, outside);
+      if (auto slice = dyn_cast<SliceOp>(outer))
+        if (Operation *view = slice.getInput().getDefiningOp();
+            view && isFree(view)) {
+          OpBuilder before(slice);
+          slice.getInputMutable().set(CopyOp::create(before, op.getLoc(),
+                                                     slice.getInput().getType(),
+                                                     slice.getInput()));
+        }
       if (isa<BroadcastOp>(outer) && divisor > 1)
         outer->setAttr(KernelDialect::kDivisorAttrName,
                        b.getI64IntegerAttr(divisor));

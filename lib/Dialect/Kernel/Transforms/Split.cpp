@@ -329,6 +329,9 @@ static LogicalResult splitAll(func::FuncOp function, const Sizes &sizes,
     FailureOr<Plan> plan = Plan::analyze(fusion);
     if (failed(plan))
       return failure();
+    // Sections share no tile, so none slows another down.
+    if (plan->getSections().size() > 1)
+      continue;
     Partition launches;
     Splitter(fusion, sizes, overwrites, prices, room, explain)
         .split(Group(plan->getDomain().getOps()), launches);

@@ -42,7 +42,8 @@ struct Field {
 
 constexpr Field<bool> kFlags[] = {{"col_major", &Buffer::colMajor},
                                   {"strided", &Buffer::strided},
-                                  {"swizzled", &Buffer::swizzled}};
+                                  {"swizzled", &Buffer::swizzled},
+                                  {"updates", &Buffer::updates}};
 constexpr Field<int64_t> kNumbers[] = {
     {"divisor", &Buffer::divisor}, {"pad", &Buffer::pad},
     {"align", &Buffer::align},     {"leading_align", &Buffer::leadingAlign},
@@ -318,6 +319,10 @@ LogicalResult AddressOp::verify() {
 
 LogicalResult LeadingDimensionOp::verify() {
   return verifyBufferNumber(*this, getBuffer());
+}
+
+LogicalResult PreserveOp::verify() {
+  return verifyBufferNumber(*this, std::max(getArgument(), getResult()));
 }
 
 LogicalResult IsAlignedOp::verify() {

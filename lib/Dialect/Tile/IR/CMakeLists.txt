@@ -1,7 +1,9 @@
 kiln_dialect_tablegen(Tile)
 
 kiln_library(KilnTileDialect
-  TileDecodingOps.cpp TileDialect.cpp
+  TileDecodingOps.cpp
+  TileDialect.cpp
+  TileIndexOps.cpp
   TileLockstepOps.cpp
   TileOps.cpp
   TileRankOps.cpp

@@ -280,7 +280,7 @@ LogicalResult RolesOp::verifyRegions() {
       return emitOpError("requires a crew to start at a multiple of its size");
     threads += own;
   }
-  int64_t all = getParentOp().getThreads();
+  int64_t all = (*this)->getParentOfType<KernelOp>().getThreads();
   return require(*this,
                  getBody()->getOperations().size() > 1 && threads <= all &&
                      all % kWarpgroupSize == 0,

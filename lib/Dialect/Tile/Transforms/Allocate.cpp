@@ -3,6 +3,7 @@
 #include "kiln/Dialect/Tile/IR/Tile.h"
 #include "kiln/Dialect/Tile/Transforms/Passes.h"
 #include "kiln/Hardware/Gpu.h"
+#include "kiln/Layout/Exchange.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
 #include "llvm/ADT/SetVector.h"
@@ -113,18 +114,21 @@ void fenceWaits(RingOp ring) {
 /// a ring lives as long as its kernel.
 class Allocator {
 public:
-  explicit Allocator(KernelOp kernel) : kernel(kernel) {}
+  /// `body` is the kernel's, or that of one of its sections.
+  Allocator(KernelOp kernel, Block *body) : kernel(kernel), body(body) {}
 
   LogicalResult run() {
-    for (RingOp ring : kernel.getOps<RingOp>())
+    for (RingOp ring : body->getOps<RingOp>())
       place(ring);
-    WalkResult result = kernel.walk([&](Operation *op) -> WalkResult {
+    WalkResult result = body->walk([&](Operation *op) -> WalkResult {
       if (auto stages = dyn_cast<StagesOp>(op))
         stages.setOffset(
             allocate(stages.getCount() * stages.getType().getBytes(),
                      stages.getType().getBuffer().getAlignment()));
       if (auto sort = dyn_cast<SortSlotsOp>(op))
         sort.setScratch(allocate(SortSlotsOp::kScratchBytes, kMaxAccessBytes));
+      if (auto exchange = dyn_cast<ExchangeOp>(op))
+        place(exchange);
       if (isa<FreeStagesOp>(op))
         peak = std::max(peak, std::exchange(size, 0));
       if (auto reduce = dyn_cast<ReduceOp>(op))
@@ -141,7 +145,7 @@ public:
       return kernel.emitOpError("needs ")
              << bytes << " bytes of shared memory, and its schedule planned "
              << *kernel.getPlannedBytes();
-    kernel.setSharedBytes(bytes);
+    kernel.setSharedBytes(std::max(bytes, kernel.getSharedBytes().value_or(0)));
     synchronize();
     return success();
   }
@@ -154,7 +158,7 @@ private:
   }
 
   int64_t addBarrier(Operation *user, int64_t count) {
-    Operation *top = kernel.getBody()->findAncestorOpInBlock(*user);
+    Operation *top = body->findAncestorOpInBlock(*user);
     if (!firstUser || top->isBeforeInBlock(firstUser))
       firstUser = top;
     offsets.push_back(allocate(kBarrierBytes, kBarrierBytes));
@@ -195,14 +199,14 @@ private:
     ring.setCopiedBytes(copiedBytes);
 
     llvm::SetVector<Operation *> reads;
-    kernel.walk([&](Operation *read) {
+    body->walk([&](Operation *read) {
       BufferOp buffer = getReadBuffer(read);
       if (buffer && buffer.getRing() == ring &&
           copied.contains(buffer.getIndex()))
         reads.insert(read);
     });
     fenceReads(reads);
-    if (holds<GatherOp>(kernel, ring))
+    if (holds<GatherOp>(ring->getParentOp(), ring))
       fenceWaits(ring);
 
     // A multicast overwrites the stage in every block, so it must wait for
@@ -242,6 +246,17 @@ private:
     return placeExchange(op);
   }
 
+  void place(ExchangeOp op) {
+    const Layout &layout = getLayout(op.getType());
+    if (Exchange::plan(layout, static_cast<int>(op.getDim()),
+                       op.getPeriodAttr().getInt(),
+                       op.getDistanceAttr().getInt())
+            .route == Exchange::Route::SharedMemory)
+      op.setScratch(allocate(layout.getNumRegisters() * getNumThreads(op) *
+                                 op.getType().getElementTypeBitWidth() / 8,
+                             kMaxAccessBytes));
+  }
+
   LogicalResult place(ReduceScatterOp op) {
     int64_t share = getLayout(op.getType()).getNumRegisters() *
                     getNumThreads(op) * sizeof(float);
@@ -252,7 +267,7 @@ private:
     }
     // The ring was placed first, and its barriers follow its stages.
     op.setScratch(std::exchange(drainedBytes, drainedBytes + needed));
-    auto rings = kernel.getOps<RingOp>();
+    auto rings = body->getOps<RingOp>();
     if (rings.empty() ||
         drainedBytes > static_cast<int64_t>(*(*rings.begin()).getBarriers()))
       return op.emitOpError("needs a ring of at least ")
@@ -262,7 +277,7 @@ private:
 
   void placeCopiesOut() {
     SmallVector<CopyOutOp> copies;
-    kernel.walk([&](CopyOutOp op) { copies.push_back(op); });
+    body->walk([&](CopyOutOp op) { copies.push_back(op); });
     // Each buffer's size, and its last turn in the previous round.
     llvm::MapVector<uint64_t, int64_t> sizes;
     DenseMap<uint64_t, int64_t> turns, places;
@@ -286,20 +301,21 @@ private:
       return;
     Location loc = kernel.getLoc();
     bool cluster = kernel.getCluster() > 1;
-    auto builder = OpBuilder::atBlockBegin(kernel.getBody());
+    auto builder = OpBuilder::atBlockBegin(body);
     InitBarriersOp::create(builder, loc, offsets, arrivals);
     if (cluster)
       ArriveOp::create(builder, loc);
     builder.setInsertionPoint(firstUser);
     JoinOp::create(builder, loc, cluster ? Scope::Cluster : Scope::Block);
     if (signalsUntilTheEnd) {
-      builder.setInsertionPointToEnd(kernel.getBody());
+      builder.setInsertionPointToEnd(body);
       ArriveOp::create(builder, loc);
       JoinOp::create(builder, loc, Scope::Cluster);
     }
   }
 
   KernelOp kernel;
+  Block *body;
   int64_t size = 0, peak = 0, drainedBytes = 0;
   SmallVector<int64_t> offsets, arrivals;
   Operation *firstUser = nullptr;
@@ -309,8 +325,17 @@ private:
 struct TileAllocatePass : tile::impl::TileAllocateBase<TileAllocatePass> {
   void runOnOperation() override {
     getOperation()->walk([&](KernelOp kernel) {
-      if (!kernel.getSharedBytes() && failed(Allocator(kernel).run()))
-        signalPassFailure();
+      if (kernel.getSharedBytes())
+        return;
+      SmallVector<Block *> bodies;
+      for (SectionsOp choice : kernel.getOps<SectionsOp>())
+        for (Region &section : choice.getSections())
+          bodies.push_back(&section.front());
+      if (bodies.empty())
+        bodies = {kernel.getBody()};
+      for (Block *body : bodies)
+        if (failed(Allocator(kernel, body).run()))
+          return signalPassFailure();
     });
   }
 };

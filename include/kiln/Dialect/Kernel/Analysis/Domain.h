@@ -45,6 +45,19 @@ public:
   /// have no common domain.
   static llvm::Expected<Domain> analyze(llvm::ArrayRef<mlir::Operation *> ops,
                                         DivisorOf divisorOf);
+  /// The same, but ops that hand each other nothing may lie in sections, each
+  /// with a domain of its own. Only those say where anything lies.
+  static llvm::Expected<Domain>
+  analyzeInSections(llvm::ArrayRef<mlir::Operation *> ops, DivisorOf divisorOf);
+  /// This domain alone, unless it has several.
+  llvm::ArrayRef<Domain> getSections() const {
+    return sections.empty() ? llvm::ArrayRef(*this) : llvm::ArrayRef(sections);
+  }
+  /// The ops of a section, and which pieces of theirs it stores.
+  struct Roster {
+    llvm::SmallVector<mlir::Operation *> ops;
+    llvm::SmallVector<mlir::OpOperand *> pieces = {};
+  };
 
   const std::array<Extent, 2> &getExtents() const { return extents; }
   auto getOps() const { return llvm::make_first_range(members); }
@@ -70,6 +83,13 @@ public:
   int64_t getParts(mlir::Operation *op) const {
     return members.find(op)->second.footprint.parts;
   }
+  /// As in Footprint. Those of other sections have no placement.
+  int64_t getPieces(mlir::Operation *op) const {
+    return members.find(op)->second.footprint.pieces;
+  }
+  llvm::ArrayRef<Footprint::Lookup> getLookups(mlir::Operation *op) const {
+    return members.find(op)->second.footprint.lookups;
+  }
 
   /// Says that the dynamic extent, if there is one, is ceil(m / divisor).
   void setDivisor(int64_t divisor);
@@ -89,6 +109,8 @@ private:
   };
   friend class DomainBuilder;
 
+  static llvm::Expected<Domain> analyze(const Roster &roster,
+                                        DivisorOf divisorOf);
   Placement normalize(Placement placement) const;
   Placement compose(Placement frame, Placement local) const;
 
@@ -97,6 +119,7 @@ private:
   /// Of the products, if there are any.
   Extent k;
   llvm::MapVector<mlir::Operation *, Member> members;
+  std::vector<Domain> sections;
 };
 
 /// The rows and columns of `value`; leading dimensions fold into rows.

@@ -58,6 +58,8 @@ struct Port {
   /// For a store: what is stored.
   mlir::Value value = {};
   bool replacesInput = false;
+  /// Which of the pieces of its op it stores.
+  int64_t piece = 0;
 
   View getView() const { return {buffer, placement.columns.first}; }
   mlir::Type getElementType() const;
@@ -81,6 +83,11 @@ public:
     return (fusion ? fusion : *domain.getOps().begin())->getLoc();
   }
   const Domain &getDomain() const { return domain; }
+  /// This plan alone, unless its domain has several sections. Then its ports
+  /// are all of theirs, and each section is lowered by itself.
+  llvm::ArrayRef<Plan> getSections() const {
+    return sections.empty() ? llvm::ArrayRef(*this) : llvm::ArrayRef(sections);
+  }
   const Problem &getProblem() const { return problem; }
 
   /// The operand of the fusion behind an argument of its block. Null for what
@@ -91,6 +98,9 @@ public:
   }
   Port getPort(mlir::Value buffer, Placement placement) const;
   llvm::ArrayRef<Port> getLoads() const { return loads; }
+  /// What ops read at places of their own.
+  llvm::ArrayRef<Port> getLookups() const { return lookups; }
+  Port getLookup(mlir::OpOperand &operand) const;
   /// One for each result, or for each part of a joined one. A partial result
   /// has the placement of its total.
   llvm::ArrayRef<Port> getStores() const { return stores; }
@@ -114,6 +124,7 @@ private:
   static llvm::Expected<Plan> build(FusionOp fusion,
                                     llvm::ArrayRef<mlir::Operation *> ops,
                                     int64_t divisor);
+  static llvm::Expected<Plan> build(FusionOp fusion, Domain domain);
   void findPorts();
   /// Adds what the layouts say of a product's left (0) or right (1) operand.
   void describe(Multiplicand &operand, const ProductOperands &sources,
@@ -122,7 +133,8 @@ private:
   FusionOp fusion;
   Domain domain;
   Problem problem;
-  llvm::SmallVector<Port> loads, stores;
+  llvm::SmallVector<Port> loads, lookups, stores;
+  std::vector<Plan> sections;
 };
 
 // Schedules as attributes.

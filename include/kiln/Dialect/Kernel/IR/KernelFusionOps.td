@@ -116,8 +116,8 @@ def Kernel_SliceOp : Kernel_Op<"slice", [Pure, Kernel_SizeTies, Kernel_View]> {
   let hasVerifier = 1;
 }
 
-def Kernel_JoinOp : Kernel_StepOp<"join", [SameTypeOperands]> {
-  let summary = "Internal: tensors of one type, side by side";
+def Kernel_JoinOp : Kernel_StepOp<"join"> {
+  let summary = "Internal: a `concat` that the parts' producers store";
   let description = [{
     Each is stored straight to its columns, so only later launches can read the
     result.

@@ -37,6 +37,11 @@ struct Placement {
   /// If not 0, the tensor has this many rows for each row of points, and its op
   /// loads them one by one.
   int64_t layers = 0;
+  /// The points for each element, of a tensor that takes the place of a full
+  /// one where columns have been dealt out. It is a factor of `block`.
+  int64_t pitch = 1;
+  /// If not 0, the op itself works out where each run of this many columns is.
+  int64_t run = 0;
 
   bool isFull() const { return block[0] == 1 && block[1] == 1; }
   bool isVector() const {
@@ -64,6 +69,15 @@ struct Footprint {
   struct Reduction {
     std::array<int64_t, 2> block;
     bool isSum;
+    // As in kiln::Reduction.
+    bool isGroup = false;
+    bool picks = false;
+    int64_t distance = 0;
+  };
+  /// An operand that the op reads from memory at places of its own.
+  struct Lookup {
+    unsigned operand;
+    Placement placement;
   };
 
   /// A pointwise op whose scalar operands serve all points.
@@ -85,6 +99,9 @@ struct Footprint {
   double work = 1;
   /// Whether it ranks the points of each row, which one warp must then hold.
   bool ranks = false;
+  llvm::SmallVector<Lookup, 0> lookups = {};
+  /// The leading operands that only go to their places in the result's buffer.
+  int64_t pieces = 0;
 };
 
 /// One side of a product.

@@ -45,6 +45,12 @@ bool isNarrow(mlir::Type type);
 /// Whether users write this op of the dialect. The others are internal.
 bool isProgramOp(mlir::OperationName name);
 
+/// Of a split or a concat.
+constexpr int64_t kMaxParts = 32;
+
+/// Whether a broadcast can make the shape `to` of `from`.
+bool canRepeat(llvm::ArrayRef<int64_t> from, llvm::ArrayRef<int64_t> to);
+
 /// The shape of the scales of a tensor of rank 2 or more.
 llvm::SmallVector<int64_t> getScaleShape(llvm::ArrayRef<int64_t> shape,
                                          Block block);

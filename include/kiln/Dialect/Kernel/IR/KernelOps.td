@@ -491,15 +491,17 @@ def Kernel_TransposeOp : Kernel_ProgramOp<"transpose", [Kernel_View]> {
 }
 
 def Kernel_BroadcastOp : Kernel_ProgramOp<"broadcast", [Kernel_View]> {
-  let summary = "Repeats a scalar, a row or a column";
+  let summary = "Repeats a tensor along the dimensions that it lacks";
   let description = [{
     ```text
     %y = kernel.broadcast %v
     ```
 
+    As in NumPy, the shapes are matched from their last dimensions. So y of [B, S, C] takes a row [C], a column
+    [B, S, 1] or a row for each sample [B, 1, C], and y of [M, H, D] takes a value for each head, [H, 1] or [H, D].
     A `?` of y that v lacks is that of y's users.
 
-    1. v is a scalar or a 1×1 tensor, a row of shape [C] or [1, C], or a column: y's shape with 1 in place of C.
+    1. v is a scalar or a tensor, each of whose sizes is 1 or y's.
     2. v and y have one float type.
 
     ```mlir
@@ -519,6 +521,8 @@ def Kernel_BroadcastOp : Kernel_ProgramOp<"broadcast", [Kernel_View]> {
     bool hasOneRow();
     /// Whether the operand is one column (or a scalar).
     bool hasOneColumn();
+    /// Whether the operand has more than one row, but fewer than the result.
+    bool hasSeveralRows();
   }];
 }
 
@@ -656,6 +660,7 @@ def Kernel_GatedActBackwardOp
 }
 
 include "kiln/Dialect/Kernel/IR/KernelExpertOps.td"
+include "kiln/Dialect/Kernel/IR/KernelLayerOps.td"
 include "kiln/Dialect/Kernel/IR/KernelFusionOps.td"
 include "kiln/Dialect/Kernel/IR/KernelMapOps.td"
 

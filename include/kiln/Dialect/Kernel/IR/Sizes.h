@@ -33,6 +33,8 @@ public:
   /// Every dimension of `from` but the last.
   void tieRows(mlir::Value from, mlir::Value to, int64_t divisor = 1);
   void tieShapes(mlir::Value from, mlir::Value to);
+  /// The dimensions that a broadcast keeps.
+  void tieRepeated(mlir::Value from, mlir::Value to);
   /// Every operand to every result.
   void tieAllShapes(mlir::Operation *op);
 

@@ -43,6 +43,7 @@ struct Buffer {
   int64_t align = 16;
   int64_t leadingAlign = 1;
   mlir::StringAttr overwrites = {};
+  bool updates = false;
   int64_t minM = 0;
   int64_t maxM = std::numeric_limits<int64_t>::max();
 

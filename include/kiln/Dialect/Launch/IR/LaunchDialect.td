@@ -68,6 +68,7 @@ def Launch_BufferAttr : AttrDef<Launch_Dialect, "Buffer"> {
     | `arranged_codes`, `arranged_scales` | a weight in that layout | neither |
     | `align` | bytes to which the kernels need the address aligned | 16 |
     | `leading_align` | bytes of which the leading dimension must be a multiple | 1 |
+    | `updates` | a call writes only a small part of this result, which starts as a copy of an argument | no |
     | `overwrites` | the argument whose buffer this result may be given; in the workspace, the earlier buffer whose place this one takes | none |
     | `min_m`, `max_m` | a workspace buffer takes room only for m in this range | any m |
 

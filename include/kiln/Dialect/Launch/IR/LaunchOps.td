@@ -130,6 +130,21 @@ def Launch_IsAlignedOp : Launch_Op<"is_aligned", [Pure]> {
   let hasVerifier = 1;
 }
 
+def Launch_PreserveOp : Launch_Op<"preserve"> {
+  let summary = "Has a result start with an argument's contents";
+  let description = [{
+    Both are packed, and of one size. Unless the caller passes one buffer for
+    both, the call copies the argument before its first launch.
+
+    ```mlir
+    launch.preserve 1 in 3
+    ```
+  }];
+  let arguments = (ins I32Attr:$argument, I32Attr:$result);
+  let assemblyFormat = "$argument `in` $result attr-dict";
+  let hasVerifier = 1;
+}
+
 // Not Pure: an empty tensor cannot be encoded, so the op must stay in its branch.
 def Launch_TensorMapOp : Launch_Op<"tensor_map", [NoMemoryEffect]> {
   let summary = "Describes a matrix to the tensor memory accelerator";

@@ -8,7 +8,7 @@ include "mlir/Interfaces/InferTypeOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
 def Tile_RolesOp : Tile_Op<"roles",
-    [HasParent<"KernelOp">, NoTerminator, SingleBlock]> {
+    [Tile_AtTopLevel, NoTerminator, SingleBlock]> {
   let summary = "Runs several programs at once, on different warps";
   let description = [{
     It holds only `tile.role`s, which take the kernel's warps in order. The
@@ -47,7 +47,7 @@ def Tile_RoleOp : Tile_Op<"role",
 // Rings
 //===----------------------------------------------------------------------===//
 
-def Tile_RingOp : Tile_Op<"ring", [HasParent<"KernelOp">]> {
+def Tile_RingOp : Tile_Op<"ring", [Tile_AtTopLevel]> {
   let summary = "Declares `stages` copies of `buffers` in shared memory";
   let description = [{
     Writers acquire a stage, fill it and commit it; readers wait for it and

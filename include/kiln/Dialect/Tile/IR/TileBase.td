@@ -106,6 +106,9 @@ def Tile_I32Tile : ConfinedType<Tile_Tile,
     [CPred<"::mlir::cast<::mlir::ShapedType>($_self).getElementType().isInteger(32)">],
     "tile of i32", "::mlir::RankedTensorType">;
 
+// An op that all threads of a block run, once.
+def Tile_AtTopLevel : ParentOneOf<["KernelOp", "SectionsOp"]>;
+
 class Tile_Op<string mnemonic, list<Trait> traits = []>
     : Op<Tile_Dialect, mnemonic, traits # [PredOpTrait<"it is in a tile.kernel",
           CPred<"$_op.getParentOfType<KernelOp>()">>]>;

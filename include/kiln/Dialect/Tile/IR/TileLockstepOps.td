@@ -7,7 +7,7 @@ include "kiln/Dialect/Tile/IR/TileBase.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
-def Tile_StagesOp : Tile_Op<"stages", [HasParent<"KernelOp">]> {
+def Tile_StagesOp : Tile_Op<"stages", [Tile_AtTopLevel]> {
   let summary = "Declares `count` buffers in shared memory, and is the first";
   let description = [{
     Unlike a ring's, they have no barriers of their own: all threads fill them

@@ -348,6 +348,7 @@ def Tile_UndefinedOp : Tile_Op<"undefined", [Pure]> {
 
 include "kiln/Dialect/Tile/IR/TileAsyncOps.td"
 include "kiln/Dialect/Tile/IR/TileDecodingOps.td"
+include "kiln/Dialect/Tile/IR/TileIndexOps.td"
 include "kiln/Dialect/Tile/IR/TileLockstepOps.td"
 include "kiln/Dialect/Tile/IR/TileSlotOps.td"
 include "kiln/Dialect/Tile/IR/TileRankOps.td"
