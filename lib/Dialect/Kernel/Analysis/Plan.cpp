@@ -226,10 +226,11 @@ Port Plan::getPort(Value buffer, Placement placement) const {
         extent.isDynamic() ? 0 : extent.size / side})
     width = std::gcd(width, length);
   // An expert's rows start and end anywhere, and its vector follows another's.
-  if (problem.mapping)
-    width = extent.isDynamic()    ? 1
-            : type.getRank() == 1 ? std::gcd(width, type.getDimSize(0))
-                                  : width;
+  if (problem.mapping && extent.isDynamic())
+    width = 1;
+  else if (problem.mapping && placement.isVector())
+    width = std::gcd(width, leading.value_or(1) *
+                                getMatrix(buffer)[layout.columnMajor].size);
   if (placement.isScale) {
     port.widths.lucky = port.stride && !extent.isDynamic() ? width : 1;
     return port;
