@@ -80,7 +80,7 @@ static std::vector<Schedule> listTilingsOfSlots(const Problem &problem,
 /// difference. Null if `p` is not worth ranking.
 static std::optional<Pipeline> adapt(const Problem &problem, Pipeline p,
                                      const Gpu &gpu) {
-  constexpr int64_t fewRows = 32, fullRows = 128, enoughBytes = 160 << 10;
+  constexpr int64_t fewRows = 32, fullRows = 128, enoughBytes = 128 << 10;
   p.staged &= !problem.gathersRows();
   // Weights that leave L2 first make room for rows. But wherever tiles are
   // tall, some experts have two, and then that loses a tenth.
@@ -97,6 +97,10 @@ static std::optional<Pipeline> adapt(const Problem &problem, Pipeline p,
     return std::nullopt;
   if (p.swapped && !decodes && p.tile[0] != fewRows && p.tile[0] != 2 * fewRows)
     return std::nullopt;
+  // Nothing runs while a lone warpgroup scales and adds two wide panels.
+  if (!p.swapped && p.warpgroups == 1 &&
+      p.tile[1] * std::ssize(problem.products->rhs) > fullRows)
+    return std::nullopt;
   // A longer ring only delays the rows, and takes their scales' room in L1.
   GemmPlan plan = mapped::plan(problem, p, gpu, /*aligned=*/true);
   int64_t enough = enoughBytes / plan.stage.getBytes(1, /*hasBarriers=*/false);
@@ -110,11 +114,19 @@ std::vector<Schedule> mapped::list(const Problem &problem, const Gpu &gpu,
   if (!problem.products)
     return listTilingsOfSlots(problem, gpu, aligned);
   std::vector<Schedule> all;
-  for (const Pipeline &dense :
-       getMainLoopRules(problem, gpu).list(problem, gpu))
+  auto add = [&](const Pipeline &dense) {
     if (std::optional<Pipeline> p = adapt(problem, dense, gpu);
         p && !llvm::is_contained(all, Schedule(*p)))
       all.emplace_back(*p);
+  };
+  llvm::for_each(getMainLoopRules(problem, gpu).list(problem, gpu), add);
+  // An expert's K may be so short that only a wide tile fills the ring.
+  if (problem.products->rhs.size() == 1 && !problem.products->decodes())
+    for (int64_t rows : {8, 16})
+      add({.tile = {rows, 256},
+           .warpgroups = 2,
+           .swapped = true,
+           .prefetch = 1});
   return all;
 }
 
@@ -202,8 +214,8 @@ Problem mapped::getExpected(const Problem &problem, int64_t m) {
 }
 
 /// Measured on an H100.
-static constexpr double kSwappedStores = 2, kStreamedShare = 0.98,
-                        kRereadShare = 0.2;
+static constexpr double kSwappedStores = 2, kStreamedShare = 0.965,
+                        kRereadShare = 0.2, kTileMicroseconds = 0.15;
 
 static double estimateProducts(const Problem &problem, const Pipeline &p,
                                const Gpu &gpu, int64_t m,
@@ -226,6 +238,10 @@ static double estimateProducts(const Problem &problem, const Pipeline &p,
   double time = estimateWith(fewer);
   if (tiles > fewer)
     time = std::lerp(time, estimateWith(fewer + 1), tiles - fewer);
+  // Each tile is found and posted, and its sums start anew.
+  double waves = problem.mapping->experts * counts.getActiveShare() * tiles *
+                 ceilDiv(problem.extents[1].size, p.tile[1]) / gpu.sms;
+  time += kTileMicroseconds * waves;
   // Streamed weights come from memory again for some of an expert's tiles.
   return time * (p.eviction.streamLoads
                      ? kStreamedShare + kRereadShare * std::min(tiles - 1, 1.0)
