@@ -102,7 +102,7 @@ set_up_llvm() {
     llvm=$(llvm-config-22 --prefix)
   else
     conda_install llvm 'mlir=22.1' 'llvmdev=22.1' 'llvm-tools=22.1' 'lit=22.1' 'clangxx=22.1' \
-      'clang-tools=22.1' 'compiler-rt=22.1' 'lld=22.1' gtest zlib zstd
+      'clangdev=22.1' 'compiler-rt=22.1' 'lld=22.1' gtest zlib zstd
     llvm=$toolchain/llvm
     export LDFLAGS="${LDFLAGS:-} -L$llvm/lib -Wl,-rpath,$llvm/lib"
     # FileCheck and the other tools that the tests run.
