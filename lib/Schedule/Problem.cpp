@@ -114,6 +114,10 @@ std::optional<std::string> kiln::findObstacle(const Problem &problem) {
                                : std::to_string(std::min(side, segment)));
     }
     const Extent &extent = problem.extents[dim];
+    // The blocks of an interleaved part are twice as wide, and may be ragged.
+    if (segment > 0 && !extent.isDynamic() && extent.size % segment != 0)
+      return llvm::formatv("groups of {0} do not divide {1}", segment,
+                           extent.size);
     if (granule[dim] != kAll)
       patch[dim] = std::min(granule[dim], unbounded);
     else
