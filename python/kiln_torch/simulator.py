@@ -2,13 +2,12 @@
 
 import ctypes
 import os
-import shutil
 from ctypes import byref, c_char_p, c_uint64, c_void_p
-from pathlib import Path
 from typing import Any
 
 from kiln_torch.launcher import Simulator
 from kiln_torch.signature import KilnError
+from kiln_torch.tools import look_for_tool
 
 DRIVER = "libcuda.so.1"
 
@@ -17,10 +16,10 @@ _targets: list[str] = []
 
 
 def find_driver(manifest: dict[str, Any]) -> str:
-    """That of the Kiln that compiled the bundle, or else of the one on PATH."""
+    """That of the Kiln that compiled the bundle, or else of the wheel or the one on PATH."""
     candidates = [manifest.get("simulator", "")]
-    if compiler := shutil.which("kernel-compile"):
-        candidates.append(Path(compiler).resolve().parents[1] / "lib/kiln/sim" / DRIVER)
+    if compiler := look_for_tool("kernel-compile"):
+        candidates.append(compiler.parents[1] / "lib/kiln/sim" / DRIVER)
     return str(next(filter(os.path.isfile, candidates), DRIVER))
 
 
