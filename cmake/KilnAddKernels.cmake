@@ -1,4 +1,4 @@
-# kiln_add_kernels(<target> SOURCES <file.mlir>... TARGETS <sm_90a>...
+# kiln_add_kernels(<target> SOURCES <file.mlir or imported folder>... TARGETS <sm_90a>...
 #                  [PREFIX <prefix>] [SHAPES <arg=?x3584>...] [TUNING <file>]
 #                  [SIMULATE] [OPTIONS <kernel-compile flag>...])
 #
@@ -56,7 +56,16 @@ function(kiln_add_kernels target)
 
   foreach(source IN LISTS arg_SOURCES)
     cmake_path(ABSOLUTE_PATH source)
-    cmake_path(GET source STEM LAST_ONLY stem)
+    set(program "${source}")
+    set(bindings "")
+    if(IS_DIRECTORY "${source}")
+      set(program "${source}/model.mlir")
+      set(bindings "${source}/bindings.json")
+      if(NOT EXISTS "${program}")
+        message(FATAL_ERROR "${source} has no model.mlir; give a folder that kernel-import wrote")
+      endif()
+    endif()
+    cmake_path(GET program STEM LAST_ONLY stem)
     set(stem "${arg_PREFIX}${stem}")
     string(REGEX REPLACE "[^A-Za-z0-9_.+-]" "_" step "${target}-${stem}-kernels")
     if(TARGET ${step})
@@ -65,7 +74,7 @@ function(kiln_add_kernels target)
     set(outputs "${folder}/${stem}.c" "${folder}/${stem}.h")
     add_custom_command(OUTPUT ${outputs} "${folder}/${stem}.json"
       COMMAND "${compiler}" "${source}" ${flags} -o "${folder}"
-      DEPENDS "${source}" ${inputs}
+      DEPENDS "${program}" ${bindings} ${inputs}
       COMMENT "Compiling the kernels of ${stem} for ${gpus}"
       VERBATIM)
     # A step of its own lets <target> come from another folder.

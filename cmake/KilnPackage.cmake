@@ -13,7 +13,7 @@ endif()
 
 # The folders are fixed, because the tools find the simulator's driver relative to
 # themselves, and it must stay out of the loader's way.
-foreach(tool kernel-bench kernel-compile kernel-lsp-server kernel-opt kernel-run
+foreach(tool kernel-bench kernel-compile kernel-import kernel-lsp-server kernel-opt kernel-run
     kernel-tune kernel-tune-measure)
   if(TARGET ${tool})
     set_target_properties(${tool} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)

@@ -138,7 +138,8 @@ set_up_pytorch() {
   conda_install pytorch 'python=3.12' 'pytorch 2.10.* cpu_generic*' numpy pip 'setuptools>=77'
   local install=("$toolchain/pytorch/bin/python3" -m pip install --quiet --no-compile
     --disable-pip-version-check --root-user-action=ignore)
-  "${install[@]}" --no-deps torchao==0.17.0
+  # The tests use only these libraries' quantizers, which need none of their dependencies.
+  "${install[@]}" --no-deps torchao==0.17.0 auto-round==0.16.1 nvidia-modelopt==0.49.0
   "${install[@]}" transformers==5.27.1 safetensors==0.8.0 compressed-tensors==0.21.0 accelerate==1.16.0
 }
 

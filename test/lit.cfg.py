@@ -34,9 +34,22 @@ if subprocess.run([python, "-c", probe], env=config.environment).returncode == 0
 elif python != "python3":
     lit_config.fatal(f"{python} has no PyTorch")
 
+probe = probe.replace("torch", "transformers")
+if subprocess.run([python, "-c", probe], env=config.environment).returncode == 0:
+    config.available_features.add("transformers")
+
+# The tests of real models download them, with the user's own settings and cache.
+if config.slow_tests:
+    config.available_features.add("slow")
+    for name, value in os.environ.items():
+        if name.startswith(("HOME", "HF_", "SSL_")) or name.upper().endswith(
+            ("_PROXY", "_CA_BUNDLE")
+        ):
+            config.environment[name] = value
+
 # The stubs that the tools build get the sanitizers too.
 if config.sanitizer_flags:
     config.available_features.add("sanitizers")
     config.environment["CC"] = f"{config.c_compiler} {config.sanitizer_flags}"
     # Their programs are built as a user's are, and could not load a sanitized driver.
-    config.excludes += ["python-free.test", "pytorch.test", "Peers"]
+    config.excludes += ["pytorch.test", "Peers"]

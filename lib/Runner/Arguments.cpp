@@ -214,7 +214,7 @@ ArgumentSource::findUnusedFiles(func::FuncOp entry) const {
 Expected<Tensor> ArgumentSource::readArgument(const std::string &name) const {
   auto binding = bindings.find(name);
   if (binding == bindings.end())
-    return read(name);
+    return providers.contains(name) ? providers.at(name)() : read(name);
   StringRef source = binding->second;
   if (contains(source) || !source.consume_back(".T"))
     return read(source);
@@ -303,7 +303,8 @@ ArgumentSource::makeCall(func::FuncOp entry,
   seeded.clear();
   for (auto [name, argument, tensor] :
        llvm::zip(names, entry.getArguments(), call.arguments)) {
-    if (seed && !bindings.contains(name) && !contains(name)) {
+    if (seed && !bindings.contains(name) && !providers.contains(name) &&
+        !contains(name)) {
       seeded[name] = {};
       continue;
     }

@@ -17,6 +17,7 @@ uses(Hardware)
 uses(Layout                   Hardware)
 uses(Schedule                 Hardware Layout)
 uses(Runtime)
+uses(Importer                 Runtime)
 uses(Dialect/ElementTypes     mlir)
 uses(Dialect/Kernel/IR        mlir)
 uses(Dialect/Kernel           mlir Dialect/Kernel/IR Hardware Layout Schedule)
@@ -38,6 +39,7 @@ uses(Tuner                    mlir ${kernel} Dialect/Launch Conversion/LaunchToE
 # The two judges share nothing with what they judge.
 uses(Reference                mlir Dialect/Kernel/IR Runtime)
 uses(Simulator                mlir Hardware)
+uses(Imported                 mlir Dialect/Kernel/IR Frontend Importer Reference Runtime)
 uses(Runner                   mlir ${kernel} Dialect/Launch Conversion/Passes Frontend Hardware
                               Pipelines Reference Runtime Schedule Simulator Target)
 uses(Fuzzer                   ${uses_Runner})

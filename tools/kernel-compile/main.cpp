@@ -1,12 +1,15 @@
 //===- main.cpp - kernel-compile ------------------------------------------===//
 
 #include "kiln/Frontend/Load.h"
+#include "kiln/Imported/Imported.h"
 #include "kiln/Pipelines/Pipelines.h"
 #include "kiln/Target/Bundle.h"
 #include "kiln/Target/ToolDiagnostics.h"
 #include "llvm/Support/CommandLine.h"
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/Path.h"
+#include "llvm/Support/Program.h"
 
 using namespace mlir;
 using kiln::refuse;
@@ -15,7 +18,7 @@ namespace cl = llvm::cl;
 namespace {
 struct Flags {
   cl::OptionCategory category{"Options"};
-  cl::list<std::string> positional{cl::Positional, cl::desc("FILE"),
+  cl::list<std::string> positional{cl::Positional, cl::desc("FILE|DIR"),
                                    cl::cat(category)};
   cl::list<std::string> targets{
       "target", cl::CommaSeparated, cl::value_desc("sm_90a[,sm_89,...]"),
@@ -52,6 +55,10 @@ struct Flags {
       "strict",
       cl::desc("Refuse a kernel that spills or that ptxas reports as slow"),
       cl::cat(category)};
+  cl::opt<bool> check{
+      "check",
+      cl::desc("First check every entry on the simulator, for each target"),
+      cl::cat(category)};
   cl::opt<bool> simulate{
       "simulate",
       cl::desc("Make a bundle for the simulator's stand-in driver, not a GPU"),
@@ -83,16 +90,63 @@ static kiln::BundleOptions getOptions(Flags &flags, StringRef path) {
   return options;
 }
 
-static LogicalResult compile(StringRef path, std::vector<std::string> shapes,
-                             const kiln::BundleOptions &options) {
+/// An edit to an imported program must not make its weights unfit for it.
+static llvm::Error checkImported(StringRef folder, ModuleOp program) {
+  auto bindings = kiln::importer::Bindings::read(folder);
+  if (!bindings)
+    return bindings.takeError();
+  for (auto function : program.getOps<func::FuncOp>())
+    if (llvm::Error error = kiln::importer::checkWeights(function, *bindings))
+      return error;
+  return llvm::Error::success();
+}
+
+/// Leaves it to kernel-run, so that the compiler needs no simulator. Returns
+/// the exit status.
+static int checkOnSimulator(const Flags &flags, StringRef path,
+                            const char *argv0) {
+  if (path == "-" || !flags.tuning.empty())
+    return refuse("--check takes neither standard input nor --tuning");
+  std::string runner = kiln::importer::inFolder(
+      llvm::sys::path::parent_path(llvm::sys::fs::getMainExecutable(
+          argv0, reinterpret_cast<void *>(&checkImported))),
+      "kernel-run");
+  for (StringRef target : flags.targets) {
+    std::vector<StringRef> words = {runner,     "--backend=sim", "--random",
+                                    "--rows=3", "--check",       "--target",
+                                    target};
+    for (StringRef shape : flags.shapes)
+      words.insert(words.end(), {"--shape", shape});
+    if (flags.noFuse)
+      words.push_back("--no-fuse");
+    words.insert(words.end(), {"--", path});
+    std::string reason;
+    if (llvm::sys::ExecuteAndWait(runner, words, {}, {}, 0, 0, &reason))
+      return refuse("the check for " + target +
+                    " did not pass, so nothing was written" +
+                    (reason.empty() ? "" : ": " + reason));
+  }
+  return 0;
+}
+
+/// `path` is the program `file`, or the imported folder that holds it.
+static int compile(Flags &flags, StringRef path, StringRef file,
+                   const char *argv0) {
   DialectRegistry registry;
   kiln::registerDialects(registry);
   MLIRContext context(registry);
   kiln::ToolDiagnostics diagnostics(context);
   OwningOpRef<ModuleOp> program = kiln::loadProgram(
-      path, context,
-      {.shapes = std::move(shapes), .sources = &diagnostics.sources});
-  return success(program && succeeded(kiln::compileBundle(*program, options)));
+      file, context, {.shapes = flags.shapes, .sources = &diagnostics.sources});
+  if (!program)
+    return 1;
+  if (path != file)
+    if (llvm::Error error = checkImported(path, *program))
+      return refuse(toString(std::move(error)));
+  if (flags.check)
+    if (int status = checkOnSimulator(flags, path, argv0))
+      return status;
+  return failed(kiln::compileBundle(*program, getOptions(flags, file)));
 }
 
 int main(int argc, char **argv) {
@@ -115,5 +169,8 @@ int main(int argc, char **argv) {
     if (kind != "ptx" && kind != "shared")
       return refuse("cannot emit '" + kind +
                     "'; the choices are ptx and shared");
-  return failed(compile(*path, flags.shapes, getOptions(flags, *path)));
+  llvm::Expected<std::string> file = kiln::importer::findProgram(*path);
+  if (!file)
+    return refuse(toString(file.takeError()));
+  return compile(flags, *path, *file, argv[0]);
 }

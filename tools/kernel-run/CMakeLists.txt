@@ -1,1 +1,1 @@
-kiln_executable(kernel-run main.cpp Report.cpp HEADERS core LINK KilnRunner)
+kiln_executable(kernel-run main.cpp Model.cpp Report.cpp HEADERS core LINK KilnImported KilnRunner)

@@ -17,9 +17,18 @@ namespace cl = llvm::cl;
 struct Flags {
   cl::OptionCategory category{"Options"};
   cl::cat in{category};
-  cl::list<std::string> positional{cl::Positional, cl::desc("FILE"), in};
+  cl::list<std::string> positional{cl::Positional, cl::desc("FILE|DIR"), in};
   cl::opt<std::string> entry{"entry", cl::value_desc("NAME"), in,
                              cl::desc("The function to run; by default, all")};
+  cl::opt<int64_t> layer{
+      "layer", cl::value_desc("L"), in,
+      cl::desc("Of an imported model: whose weights to take")};
+  cl::opt<std::string> weights{"weights", cl::value_desc("FILE"), in,
+                               cl::desc("Of an imported model: its weights "
+                                        "file, in place of the checkpoint")};
+  cl::opt<std::string> checkpoint{
+      "checkpoint", cl::value_desc("DIR"), in,
+      cl::desc("Of an imported model: where its checkpoint has moved to")};
   cl::opt<std::string> backend{"backend", cl::value_desc("reference|sim|gpu"),
                                in, cl::desc("Where to run it")};
   cl::opt<std::string> target{
@@ -95,6 +104,8 @@ struct Flags {
                        "or --random --rows M");
     if (rows < 0 || rows > limits::kElements)
       return makeError("--rows {0} is not from 0 to 2^40", rows.getValue());
+    if (!weights.empty() && !checkpoint.empty())
+      return makeError("--weights takes the place of --checkpoint; choose one");
     if (extraStride > 1 << 20)
       return makeError("--extra-stride is past the limit of 2^20");
     if (shift > 1 << 20)
@@ -108,6 +119,7 @@ struct Flags {
     for (const std::string &input : llvm::concat<const std::string>(
              llvm::ArrayRef<std::string>(inputs),
              llvm::ArrayRef<std::string>(positional),
+             llvm::ArrayRef<std::string>(weights.getValue()),
              llvm::ArrayRef<std::string>(expect.getValue())))
       if (llvm::sys::fs::equivalent(input, outputs))
         return makeError("--outputs would replace the input {0}; choose "

@@ -1,6 +1,7 @@
 //===- main.cpp - kernel-run ----------------------------------------------===//
 
 #include "Flags.h"
+#include "Model.h"
 #include "Report.h"
 #include "kiln/Dialect/Kernel/IR/Signature.h"
 #include "kiln/Frontend/Load.h"
@@ -35,12 +36,21 @@ namespace {
 
 class Runner {
 public:
-  Runner(const Flags &flags, StringRef path) : flags(flags), path(path) {}
+  /// `model` is null unless the program was imported.
+  Runner(const Flags &flags, StringRef path, Model *model)
+      : flags(flags), path(path), model(model) {}
 
   Error run(ModuleOp program) {
     SmallVector<func::FuncOp> entries = kernel::getEntries(program);
     if (entries.empty() || llvm::any_of(entries, isFused))
       return makeError("{0} is already lowered; run the original program",
+                       path);
+    if (model)
+      llvm::erase_if(entries, [&](func::FuncOp entry) {
+        return !model->has(entry.getName());
+      });
+    if (entries.empty())
+      return makeError("{0} has none of the functions that its bindings name",
                        path);
     if (entries.size() > 1 && (flags.writesResults() || !flags.expect.empty() ||
                                !flags.random || !flags.inputs.empty()))
@@ -89,10 +99,16 @@ private:
   }
 
   Error run(func::FuncOp entry) {
+    if (model)
+      if (Error error = model->provideWeights(entry, source))
+        return error;
     Seeds seeds;
     Expected<reference::Call> call = source.makeCall(entry, seeds);
     if (!call)
       return call.takeError();
+    if (model)
+      if (Error error = model->fitTable(*call))
+        return error;
     for (const std::string &file : source.findUnusedFiles(entry))
       llvm::WithColor::warning(llvm::errs(), getToolName())
           << file << " gave @" << entry.getName() << " no argument; choose "
@@ -262,6 +278,7 @@ private:
 
   const Flags &flags;
   StringRef path;
+  Model *model;
   runner::ArgumentSource source;
   std::optional<runner::Backend> backend;
   std::optional<runtime::Bundle> bundle;
@@ -282,15 +299,32 @@ static Error run(Flags &flags) {
   if (Error error = flags.verify())
     return error;
 
+  Expected<std::string> file = importer::findProgram(*path);
+  if (!file)
+    return file.takeError();
+  std::optional<Model> model;
+  if (*file != *path) {
+    if (Error error = Model::open(*path, flags).moveInto(model))
+      return error;
+  } else if (flags.layer.getNumOccurrences() || !flags.weights.empty() ||
+             !flags.checkpoint.empty()) {
+    return makeError("--layer, --weights and --checkpoint are for a folder "
+                     "that kernel-import wrote, and {0} is none",
+                     *path);
+  }
+
   DialectRegistry registry;
   registerDialects(registry);
   MLIRContext context(registry);
   ToolDiagnostics diagnostics(context);
-  OwningOpRef<ModuleOp> program = loadProgram(
-      *path, context, {flags.shapes, flags.entry, &diagnostics.sources});
+  OwningOpRef<ModuleOp> program =
+      loadProgram(*file, context,
+                  {flags.shapes,
+                   model ? model->getFunction().str() : flags.entry.getValue(),
+                   &diagnostics.sources});
   if (!program)
     return llvm::make_error<runner::AlreadyReported>();
-  return Runner(flags, *path).run(*program);
+  return Runner(flags, *file, model ? &*model : nullptr).run(*program);
 }
 
 int main(int argc, char **argv) {

@@ -23,6 +23,9 @@ public:
   /// `ARG=TENSOR` or `ARG=TENSOR.T`.
   llvm::Error addBinding(llvm::StringRef text);
 
+  /// Makers of arguments, by name. They win over files, but not over bindings.
+  std::map<std::string, std::function<llvm::Expected<runtime::Tensor>()>>
+      providers;
   /// If set, an argument that no file holds is random.
   std::optional<uint64_t> seed;
   /// m. If unset, the tensors decide.

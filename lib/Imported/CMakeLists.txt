@@ -1,0 +1,1 @@
+kiln_library(KilnImported Imported.cpp HEADERS core LINK KilnFrontend KilnImporter KilnReference)

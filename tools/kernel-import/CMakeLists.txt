@@ -1,0 +1,1 @@
+kiln_executable(kernel-import main.cpp HEADERS core LINK KilnImported)
