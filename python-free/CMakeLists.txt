@@ -1,24 +1,33 @@
 cmake_minimum_required(VERSION 3.22)
-project(FeedForward LANGUAGES C)
+project(Generate LANGUAGES C)
 
-# The defaults are SmolLM2-135M's. A model's config.json has its own.
-set(HIDDEN_SIZE 576 CACHE STRING "The model's hidden_size")
-set(INTERMEDIATE_SIZE 1536 CACHE STRING "The model's intermediate_size")
+set(MODEL "" CACHE PATH "A folder that kernel-import --head --weights wrote")
 set(GPUS sm_90a CACHE STRING "The targets to compile for")
 option(SIMULATE "Compile for Kiln's stand-in driver, which needs no GPU" OFF)
+if(NOT EXISTS "${MODEL}/bindings.json")
+  message(FATAL_ERROR "Give -DMODEL=DIR, after kernel-import CHECKPOINT -o DIR --head --weights")
+endif()
 
 find_package(Kiln REQUIRED)
 
-add_executable(feed-forward main.c checkpoint.c driver.c reference.c)
-set_target_properties(feed-forward PROPERTIES C_STANDARD 99)
-target_compile_definitions(feed-forward PRIVATE
-  HIDDEN_SIZE=${HIDDEN_SIZE} INTERMEDIATE_SIZE=${INTERMEDIATE_SIZE})
-target_link_libraries(feed-forward PRIVATE m)
-
+add_executable(generate main.c attention.c driver.c files.c text.c weights.c)
+set_target_properties(generate PROPERTIES C_STANDARD 99)
+target_link_libraries(generate PRIVATE m)
 if(SIMULATE)
   set(simulate SIMULATE)
 endif()
-set(in ${HIDDEN_SIZE}x${INTERMEDIATE_SIZE})
-set(out ${INTERMEDIATE_SIZE}x${HIDDEN_SIZE})
-kiln_add_kernels(feed-forward SOURCES layer.mlir TARGETS ${GPUS} ${simulate}
-  SHAPES x=?x${HIDDEN_SIZE} norm=${HIDDEN_SIZE} gate=${in} up=${in} down=${out})
+kiln_add_kernels(generate SOURCES "${MODEL}" TARGETS ${GPUS} ${simulate})
+
+# The model's sizes become macros, such as HIDDEN_SIZE.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${MODEL}/bindings.json")
+file(READ "${MODEL}/bindings.json" bindings)
+foreach(key family type ranks layers hidden_size heads kv_heads head_size positions vocabulary)
+  string(JSON ${key} ERROR_VARIABLE absent GET "${bindings}" model ${key})
+  string(TOUPPER ${key} macro)
+  list(APPEND sizes ${macro}=${${key}})
+endforeach()
+if(NOT "${family} ${type} ${ranks}" STREQUAL "llama bf16 1" OR NOT vocabulary)
+  message(FATAL_ERROR "This program runs a whole Llama model in bf16, imported with --head")
+endif()
+string(JSON fingerprint GET "${bindings}" fingerprint)
+target_compile_definitions(generate PRIVATE ${sizes} FINGERPRINT="${fingerprint}")

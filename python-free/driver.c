@@ -33,3 +33,10 @@ const char *openDevice(void) {
   CUDA(cuCtxSetCurrent(context));
   return name;
 }
+
+void *allocate(size_t size) {
+  void *address = NULL;
+  if (size)
+    CUDA(cuMemAlloc_v2(&address, size));
+  return address;
+}

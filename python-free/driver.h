@@ -2,12 +2,10 @@
    at run time, so that it builds without a CUDA toolkit. An engine would
    include cuda.h or cuda_runtime.h instead. */
 
-#ifndef FEED_FORWARD_DRIVER_H
-#define FEED_FORWARD_DRIVER_H
+#ifndef GENERATE_DRIVER_H
+#define GENERATE_DRIVER_H
 
 #include <stddef.h>
-
-struct CUstream_st;
 
 #define DRIVER_CALLS(X)                                                        \
   X(cuInit, (unsigned flags))                                                  \
@@ -16,16 +14,9 @@ struct CUstream_st;
   X(cuDeviceGetName, (char *name, int size, int device))                       \
   X(cuDevicePrimaryCtxRetain, (void **context, int device))                    \
   X(cuCtxSetCurrent, (void *context))                                          \
-  X(cuCtxSynchronize, (void))                                                  \
   X(cuMemAlloc_v2, (void **address, size_t size))                              \
   X(cuMemcpyHtoD_v2, (void *to, const void *from, size_t size))                \
-  X(cuMemcpyDtoH_v2, (void *to, const void *from, size_t size))                \
-  X(cuStreamCreate, (struct CUstream_st * *stream, unsigned flags))            \
-  X(cuStreamBeginCapture_v2, (struct CUstream_st * stream, int mode))          \
-  X(cuStreamEndCapture, (struct CUstream_st * stream, void **graph))           \
-  X(cuGraphInstantiateWithFlags,                                               \
-    (void **ready, void *graph, unsigned long long flags))                     \
-  X(cuGraphLaunch, (void *ready, struct CUstream_st *stream))
+  X(cuMemcpyDtoH_v2, (void *to, const void *from, size_t size))
 
 #define DECLARE_CALL(name, parameters) extern int(*name) parameters;
 DRIVER_CALLS(DECLARE_CALL)
@@ -33,8 +24,11 @@ DRIVER_CALLS(DECLARE_CALL)
 /* Makes the first card's context current, and gives the card's name. */
 const char *openDevice(void);
 
+/* Device memory, or NULL for a size of 0. */
+void *allocate(size_t size);
+
 /* Ends the program with the reason if the call failed. */
 #define CUDA(call) checkCall(call, #call)
 void checkCall(int status, const char *call);
 
-#endif /* FEED_FORWARD_DRIVER_H */
+#endif /* GENERATE_DRIVER_H */
