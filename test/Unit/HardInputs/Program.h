@@ -39,6 +39,7 @@ public:
         loadProgram(llvm::MemoryBuffer::getMemBufferCopy(text, "f"), context);
     if (!module)
       unwrap(llvm::createStringError("cannot load:\n" + text));
+    compilation.targets = {target};
     compilation.lowering.fuse = fuse;
     bundle = unwrap(backend.compile(*module, compilation));
   }

@@ -122,8 +122,10 @@ public:
 private:
   Value walkK(const Work &work, Values &carried,
               function_ref<void()> prefetch) override {
-    if (prefetch)
-      prefetch();
+    // Some microseconds before the last product.
+    constexpr int64_t stagesBeforeEnd = 4;
+    Index signal =
+        work.endStep.max(work.firstStep + stagesBeforeEnd) - stagesBeforeEnd;
     constexpr int64_t instructionsInBatch = 4;
     int64_t slabs = layout.getNumRegisters(1) / 2;
     int64_t batch = std::max<int64_t>(instructionsInBatch / slabs, 1);
@@ -131,6 +133,8 @@ private:
     auto takeStage = [&](Index number, const Values &values) {
       Value sums = values[0], previous = values[1], current = values[2];
       Values ahead = fetch(number + 1);
+      if (prefetch)
+        number.equals(signal).branch(prefetch);
       ring.wait(current);
       open(number, ring.getSlot(current), ArrayRef(values).drop_front(3));
       for (int64_t first = 0; first < steps; first += batch) {
