@@ -79,7 +79,8 @@ static std::string chooseLayout(const Variable &variable, Dice &dice) {
       dice.pick<StringRef>({"", "", "", "", "", ", strided", ", strided",
                             ", pad = 3", ", pad = 4", ", pad = 16"});
   if (variable.isAligned && leading != ", strided" &&
-      (!leading.empty() || ShapedType::isDynamic(length) || length % 16))
+      (!leading.empty() || ShapedType::isDynamic(length) ||
+       length % (findElementInfo(variable.type.element)->bits < 8 ? 32 : 16)))
     leading = ", pad = 16";
   if (variable.isAligned && leading == ", pad = 16" &&
       findElementInfo(variable.type.element)->bits < 8)
