@@ -81,6 +81,20 @@ def scaled_mm(left: Quantized, weight: Quantized) -> Tensor:
     return torch._scaled_mm(left[0], weight[0], left[1], weight[1], out_dtype=BF16)
 
 
+def humming_int4(codes: Tensor, scales: Tensor) -> Callable[[Tensor], Tensor]:
+    """The product with a weight of [N, K / 2] bytes, whose scales are [N, K / 128]."""
+    layer = importlib.import_module("humming.layer").HummingLayer(
+        shape_n=codes.shape[0],
+        shape_k=2 * codes.shape[1],
+        weight_config={"dtype": "uint4", "group_size": 128},
+        torch_dtype=BF16,
+    )
+    layer.weight.data = codes.view(torch.int32).clone()
+    layer.weight_scale.data = scales.clone()
+    layer.transform()
+    return layer
+
+
 def deep_gemm_bf16(left: Tensor, weight: Tensor) -> Tensor:
     product = left.new_empty((left.shape[0], weight.shape[1]))
     importlib.import_module("deep_gemm").bf16_gemm_nt(left, weight.t(), product)

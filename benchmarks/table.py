@@ -21,6 +21,7 @@ FASTEST = "fastest peer"
 SECTIONS = {
     "block": ("The FP8 feed-forward block of Llama-3-8B", "M"),
     "models": ("The FP8 block at other models' sizes", "d x h / M"),
+    "int4": ("The feed-forward block of Llama-3-8B with int4 weights", "layout / M"),
     "qkv": ("From a layer's input to q and the paged cache", "model / M"),
     "swiglu": ("SwiGLU in 16 bits, K = 4096 and N = 14336", "M"),
     "product": ("One blockwise FP8 product", "M x K x N"),
@@ -172,6 +173,17 @@ def model_rows() -> Iterator[Row]:
             yield Row("models", label, "block", program, "mlp_block", m, peers, targets)
 
 
+def int4_rows() -> Iterator[Row]:
+    peers = ("Humming", "cuBLAS on bf16")
+    for layout, source, sizes, rival in [
+        ("arranged", "benchmarks/programs/int4_arranged.mlir", (128, 512, 4096), peers[0]),
+        ("plain", "examples/int4_mlp_block.mlir", (), peers[1]),
+    ]:
+        for m in (1, 16, 64, *sizes):
+            label, targets = f"{layout}/{m}", (Target(rival, 1.0),)
+            yield Row("int4", label, "int4_block", Program(source), "int4_block", m, peers, targets)
+
+
 def qkv_rows() -> Iterator[Row]:
     program = Program("benchmarks/programs/qkv.mlir")
     for model in ("qwen3", "llama"):
@@ -285,6 +297,7 @@ ROWS = (
     *narrow_rows(),
     *block_rows(),
     *model_rows(),
+    *int4_rows(),
     *qkv_rows(),
     *swiglu_rows(),
     *product_rows(),

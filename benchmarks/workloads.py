@@ -269,6 +269,56 @@ def block(row: Row, bundle: Bundle) -> Workload:
     )
 
 
+def int4_block(row: Row, bundle: Bundle) -> Workload:
+    entry, m, d, h = bundle[row.entry], row.m, 4096, 14336
+
+    def weight(n: int, k: int) -> Quantized:
+        codes = torch.randint(256, (n, k // 2), dtype=torch.uint8, device="cuda")
+        return codes, (unequal_scales(n, k // BLOCK) / (4.6 * k**0.5)).to(BF16)
+
+    def make(prepare: Callable[[Quantized, Quantized], Any]) -> tuple[Any, ...]:
+        weights = weight(2 * h, d), weight(d, h)
+        return normal(m, d), normal(d), weights, prepare(*weights)
+
+    def for_kiln(joined: Quantized, down: Quantized) -> list[Tensor]:
+        gate, up = zip(joined[0].chunk(2), joined[1].chunk(2), strict=True)
+        tensors = [tensor.t() for tensor in (*gate, *up, *down)]
+        if row.label.startswith("plain"):
+            return tensors
+        return [entry.arrange(a.name, t) for a, t in zip(entry.arguments[2:], tensors, strict=True)]
+
+    def for_cublas(*weights: Quantized) -> list[Callable[[Tensor], Tensor]]:
+        widened = [formats.widen("int4", *one, torch.ones(1)).to(BF16) for one in weights]
+        return [functools.partial(F.linear, weight=one) for one in widened]
+
+    def for_humming(*weights: Quantized) -> list[Callable[[Tensor], Tensor]]:
+        return [peers.humming_int4(*one) for one in weights]
+
+    before, between = compiled(recipes.rms_norm), compiled(gate_halves)
+
+    def kiln(x: Tensor, w: Tensor, _: Any, prepared: Any) -> Tensor:
+        return entry(x, w, *prepared)
+
+    def theirs(x: Tensor, w: Tensor, _: Any, prepared: Any) -> Tensor:
+        first, second = prepared
+        return x + second(between(first(before(x, w, 1e-5))))
+
+    def reference(x: Tensor, w: Tensor, weights: Any, _: Any) -> Tensor:
+        first, second = for_cublas(*weights)
+        return x + second(gate_halves(first(recipes.rms_norm(x, w, 1e-5))))
+
+    rivals = {"Humming": for_humming, "cuBLAS on bf16": for_cublas}
+    return Workload(
+        make=lambda: make(for_kiln),
+        contenders={KILN: kiln, **dict.fromkeys(rivals, theirs)},
+        reference=reference,
+        tolerance=2 * ROUNDING,
+        traffic=3 * d * h // 2 + 6 * d * h // BLOCK + 4 * m * d,
+        flops=6 * m * d * h,
+        own_inputs={name: functools.partial(make, prepare) for name, prepare in rivals.items()},
+    )
+
+
 def qkv(row: Row, bundle: Bundle) -> Workload:
     m, d, n, is_fp8 = row.m, 4096, 6144, row.entry == "qwen3"
     shape = bundle[row.entry].arguments[-1].shape

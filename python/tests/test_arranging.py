@@ -1,8 +1,8 @@
 """Weights in the arranged layouts."""
 
 import torch
-
 from common import DEVICE, CallsCase, kernels, make
+
 from kiln_torch import KilnError
 
 
