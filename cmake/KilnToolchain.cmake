@@ -4,7 +4,13 @@ if(KILN_LLVM_CONFIG)
   execute_process(COMMAND ${KILN_LLVM_CONFIG} --libdir
     OUTPUT_VARIABLE llvm_libdir OUTPUT_STRIP_TRAILING_WHITESPACE)
 endif()
-find_package(MLIR 22.1 REQUIRED CONFIG HINTS ${llvm_libdir}/cmake/mlir)
+find_package(MLIR 22.1 CONFIG HINTS ${llvm_libdir}/cmake/mlir)
+if(NOT MLIR_FOUND)
+  message(FATAL_ERROR "Building Kiln needs LLVM and MLIR 22.1 with their development files, and "
+    "CMake finds none. On Debian or Ubuntu, run\n"
+    "  apt install clang-22 lld-22 llvm-22-dev libmlir-22-dev mlir-22-tools zlib1g-dev\n"
+    "Elsewhere, set MLIR_DIR to the folder that has MLIRConfig.cmake. docs/building.md has more.")
+endif()
 list(APPEND CMAKE_MODULE_PATH ${MLIR_CMAKE_DIR} ${LLVM_CMAKE_DIR})
 
 # KilnMLIR is what our libraries link to get MLIR and LLVM.

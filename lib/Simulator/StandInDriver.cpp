@@ -3,9 +3,8 @@
 #include "kiln/Simulator/StandInDriver.h"
 
 #include "kiln/Simulator/Control.h"
-#include "llvm/ADT/SmallString.h"
+#include "kiln/Support/Installation.h"
 #include "llvm/Support/FileSystem.h"
-#include "llvm/Support/Path.h"
 
 #include <dlfcn.h>
 
@@ -15,12 +14,8 @@ using namespace kiln::sim;
 
 /// Where it is installed beside the running tool, or else where it was built.
 static std::string findLibrary() {
-  std::string tool = llvm::sys::fs::getMainExecutable(
-      nullptr, reinterpret_cast<void *>(&findLibrary));
-  llvm::SmallString<128> path =
-      llvm::sys::path::parent_path(llvm::sys::path::parent_path(tool));
-  llvm::sys::path::append(path, "lib/kiln/sim/libcuda.so.1");
-  return llvm::sys::fs::exists(path) ? path.c_str() : KILN_BUILT_STAND_IN;
+  std::string path = kiln::getSimulatorPath();
+  return llvm::sys::fs::exists(path) ? path : KILN_BUILT_STAND_IN;
 }
 
 llvm::Expected<StandInDriver> StandInDriver::load(llvm::StringRef devices,

@@ -4,6 +4,7 @@
 
 #include "Config.h"
 #include "Files.h"
+#include "kiln/Support/Installation.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/BinaryFormat/ELF.h"
 #include "llvm/Support/FileSystem.h"
@@ -52,6 +53,26 @@ static SmallVector<std::string> getToolkitRoots() {
   return roots;
 }
 
+/// Where NVIDIA's package has ptxas, if pip installed this tool with Kiln's
+/// wheel.
+static SmallVector<std::string> listPackagedPtxas() {
+  std::string prefix = getInstallPrefix();
+  // `pip install --target` puts the packages beside bin.
+  SmallVector<std::string> sites = {prefix};
+  std::error_code code;
+  for (sys::fs::directory_iterator folder(prefix + "/lib", code), end;
+       !code && folder != end; folder.increment(code))
+    if (sys::path::filename(folder->path()).starts_with("python3"))
+      for (const char *name : {"/site-packages", "/dist-packages"})
+        sites.push_back(folder->path() + name);
+  sort(sites);
+  SmallVector<std::string> paths;
+  for (const std::string &site : sites)
+    if (sys::fs::exists(site + "/kiln_torch"))
+      paths.push_back(site + "/nvidia/cu13/bin/ptxas");
+  return paths;
+}
+
 Expected<Ptxas> Ptxas::probe(StringRef path) {
   if (!sys::fs::can_execute(path))
     return createStringError("there is no ptxas to run at '" + path + "'");
@@ -79,6 +100,7 @@ Expected<Ptxas> Ptxas::find(StringRef path) {
     ErrorOr<std::string> found = sys::findProgramByName(chosen);
     candidates.push_back(found ? *found : chosen);
   } else {
+    candidates = listPackagedPtxas();
     if (ErrorOr<std::string> found = sys::findProgramByName("ptxas"))
       candidates.push_back(*found);
     for (const std::string &root : getToolkitRoots())

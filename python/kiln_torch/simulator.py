@@ -19,7 +19,7 @@ def find_driver(manifest: dict[str, Any]) -> str:
     """That of the Kiln that compiled the bundle, or else of the wheel or the one on PATH."""
     candidates = [manifest.get("simulator", "")]
     if compiler := look_for_tool("kernel-compile"):
-        candidates.append(compiler.parents[1] / "lib/kiln/sim" / DRIVER)
+        candidates += [compiler.parents[1] / f"{d}/kiln/sim/{DRIVER}" for d in ("libexec", "lib")]
     return str(next(filter(os.path.isfile, candidates), DRIVER))
 
 

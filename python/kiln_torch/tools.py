@@ -20,7 +20,7 @@ def look_for_tool(name: str) -> Path | None:
     """The wheel's, even if its environment is not active, or else the one on PATH."""
     # `pip install --target` moves the programs beside the package, and records other paths.
     moved = Path(__file__).parents[1] / "bin" / name
-    candidates = [*_list_installed("kiln-compiler", name), moved, name]
+    candidates: list[str | Path] = [*_list_installed("kiln-compiler", name), moved, name]
     found = next(filter(None, (shutil.which(candidate) for candidate in candidates)), None)
     return Path(found).resolve() if found else None
 

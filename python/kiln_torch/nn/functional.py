@@ -110,9 +110,7 @@ def find_activation(name: str) -> str:
 
 def _check(place: str, tensor: Tensor, shape: Sequence[int], x: Tensor) -> None:
     if tensor.dtype not in FLOATS:
-        raise KilnError(
-            f"{place} has type {tensor.dtype}, but must be bf16, f16 or f32"
-        )
+        raise KilnError(f"{place} has type {tensor.dtype}, but must be bf16, f16 or f32")
     if tuple(tensor.shape) != tuple(shape):
         raise KilnError(f"{place} has shape {tuple(tensor.shape)}, but must have {tuple(shape)}")
     if tensor.device != x.device:

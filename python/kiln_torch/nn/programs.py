@@ -32,7 +32,8 @@ def _multiply(f: Function, a: Value, b: Value, dtype: torch.dtype) -> Value:
 def _multiply_fp8(
     f: Function, a: Value, b: Value, b_block: tuple[int, int], dtype: torch.dtype
 ) -> Value:
-    texts, operands = [], []
+    texts = []
+    operands: list[Value] = []
     for x, block in (a, (1, BLOCK)), (b, b_block):
         sides = zip(x.type.shape, block, strict=True)
         blocks = tuple(size if size == DYNAMIC else ceil_div(size, side) for size, side in sides)
