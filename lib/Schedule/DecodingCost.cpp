@@ -3,7 +3,7 @@
 // An SM goes through its instructions, of 64 columns by 16 of K each, at the
 // pace of the slowest of the decoder, the tensor cores and the path from L2.
 // Memory must meanwhile deliver each weight once. The constants are set from
-// timings of single loops, and take no part in the fit of the other models.
+// timings on an H200, and take no part in the fit of the other models.
 //
 //===----------------------------------------------------------------------===//
 
@@ -18,13 +18,15 @@ using namespace kiln;
 using namespace kiln::decoding;
 
 /// Of one product's instruction, and of each that its decoder adds.
-static constexpr double kIssueCycles = 11, kDecoderCycles = 1.5;
+static constexpr double kIssueCycles = 14, kDecoderCycles = 1.7;
 /// What a warp loses that has its scheduler to itself.
-static constexpr double kLoneWarpShare = 0.2;
-static constexpr double kStageCycles = 60, kBarrierCycles = 120;
+static constexpr double kLoneWarpShare = 0.15;
+static constexpr double kStageCycles = 30;
+/// For each warpgroup that meets at it.
+static constexpr double kBarrierCycles = 70;
 static constexpr double kL2BytesPerCycle = 48;
 static constexpr double kLatencyMicroseconds = 0.9;
-static constexpr double kLaunchMicroseconds = 2, kClusterMicroseconds = 0.5;
+static constexpr double kLaunchMicroseconds = 2, kClusterMicroseconds = 0.8;
 /// For each sum that passes between teams or blocks, and each byte of a result.
 static constexpr double kExchangeCycles = 0.1, kStoreCycles = 0.04;
 
@@ -115,12 +117,13 @@ private:
       double decoder =
           kIssueCycles +
           kDecoderCycles * countDecoderInstructions(*rhs.format.encoding);
-      busy += instructions * join({decoder, tensor, reads}, 3);
+      busy += instructions * join({decoder, tensor, reads}, 2);
     }
     if (blocks * p.warpgroups == 1)
       busy *= 1 + kLoneWarpShare;
-    busy = blocks * busy +
-           (gpu.hasWarpgroupMma ? kStageCycles : kBarrierCycles / blocks);
+    busy = blocks * busy + (gpu.hasWarpgroupMma
+                                ? kStageCycles
+                                : kBarrierCycles * p.warpgroups / blocks);
     // A stage is in use for about as long again as it is on its way.
     double latency =
         kLatencyMicroseconds * gpu.cyclesPerMicrosecond / (plan.stages - 1);
