@@ -38,7 +38,7 @@ class Imported:
 
 def import_checkpoint(folder: Path, flags: Sequence[str]) -> Imported:
     with tempfile.TemporaryDirectory() as output:
-        command = [find_tool("kernel-import"), folder.absolute(), "-o", output, *flags]
+        command = [str(find_tool("kernel-import")), str(folder.absolute()), "-o", output, *flags]
         done = subprocess.run(command, capture_output=True, text=True, errors="replace")
         if done.returncode:
             reason = done.stderr.strip().removeprefix("kernel-import: error: ")

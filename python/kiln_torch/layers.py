@@ -68,16 +68,16 @@ class Grafted(nn.Module):
 
 
 @functools.cache
-def _subclass(graft: type[Any], base: type[Any]) -> type[Any]:
-    return type("Kiln" + base.__name__, (graft, base), {})
+def _subclass(bases: tuple[type[Any], ...]) -> type[Any]:
+    return type("Kiln" + bases[-1].__name__, bases, {})
 
 
-def _create(graft: type[Any], base: type[Any]) -> Any:
-    return object.__new__(_subclass(graft, base))
+def _create(*bases: type[Any]) -> Any:
+    return object.__new__(_subclass(bases))
 
 
 def graft(module: nn.Module, kind: type[Grafted], **attributes: object) -> None:
-    module.__class__ = _subclass(kind, type(module))
+    module.__class__ = _subclass((kind, type(module)))
     for name, value in attributes.items():
         setattr(module, name, value)
 
