@@ -330,7 +330,7 @@ EXPERT_MODELS = {
         Program(
             "examples/moe_block.mlir",
             "deepseek_",
-            ("gate=256x7168x256", "logits=?x256", "router=7168x256"),
+            ("gate=256x7168x256", "down=256x256x7168", "logits=?x256", "router=7168x256"),
         ),
         8,
     ),

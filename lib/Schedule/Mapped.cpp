@@ -20,12 +20,12 @@ static int getRowDim(const Problem &problem) {
   return problem.extents[1].isDynamic();
 }
 
-/// Two tables, and the notices of tiles: four numbers, and the rows' slots.
+/// Two tables, and the notices of tiles: five numbers, and the rows' slots.
 static int64_t countReservedBytes(const Problem &problem, const Pipeline &p) {
-  int64_t notice = 4 + (problem.gathersRows() ? p.tile[0] : 0);
+  int64_t notice = 5 + (problem.gathersRows() ? p.tile[0] : 0);
   return sizeof(int32_t) *
              (2 * getTableRows(*problem.mapping) + kMostNotices * notice) +
-         4 * kMostNotices * kBarrierBytes + 5 * kCopyAlignment;
+         4 * kMostNotices * kBarrierBytes + 6 * kCopyAlignment;
 }
 
 static Gpu reserve(const Problem &problem, const Pipeline &p, Gpu gpu) {
@@ -43,6 +43,11 @@ std::optional<std::string> mapped::check(const Problem &problem,
     return "the tiles of experts take neither multicast nor split_tail";
   if (problem.gathersRows() && (p.staged || p.tile[0] > kMostGatheredRows))
     return "a tile of gathered rows has at most 128 of them, and is not staged";
+  if (p.combines && (!gpu.hasWarpgroupMma || p.split > 1 ||
+                     (p.tile[1] != 128 && p.tile[1] != 256) ||
+                     problem.extents[1].size % p.tile[1] != 0))
+    return "combines needs sm_90a, no split, and tiles of 128 or 256 columns "
+           "that divide the result's";
   return getMainLoopRules(problem, gpu)
       .check(problem, p, reserve(problem, p, gpu));
 }
@@ -127,6 +132,14 @@ std::vector<Schedule> mapped::list(const Problem &problem, const Gpu &gpu,
            .warpgroups = 2,
            .swapped = true,
            .prefetch = 1});
+  // Combining pays only in wide columns, and if the weights leave L2 first.
+  if (problem.gathersRows() && problem.products->rhs.size() == 1)
+    for (size_t i = 0, count = all.size(); i < count; ++i) {
+      Pipeline p = std::get<Pipeline>(all[i]);
+      p.combines = p.eviction.streamLoads = true;
+      if (p.tile[0] > 16 && p.tile[1] == 256 && !mapped::check(problem, p, gpu))
+        all.emplace_back(p);
+    }
   return all;
 }
 
@@ -217,6 +230,26 @@ Problem mapped::getExpected(const Problem &problem, int64_t m) {
 static constexpr double kSwappedStores = 2, kStreamedShare = 0.965,
                         kRereadShare = 0.2, kTileMicroseconds = 0.15;
 
+/// What `combines` saves of this launch and the next, in µs. It goes through
+/// all input rows for each column of tiles, so they must stay in L2 beside two
+/// such columns. Slots that fit into L2 whole leave nothing to save.
+static double estimateSaving(const Problem &problem, const Pipeline &p,
+                             const Gpu &gpu, int64_t m) {
+  constexpr double mostRowBytes = 9e6, mostColumnBytes = 18e6, keptBytes = 36e6,
+                   bytesPerMicrosecond = 2e6;
+  const Mapping &mapping = *problem.mapping;
+  double slots = static_cast<double>(m) * mapping.slots * mapping.experts /
+                 std::max(mapping.spread, mapping.experts);
+  double columnBytes = slots * problem.accesses.back().elementBytes;
+  double rowBytes =
+      slots * problem.products->k.size * problem.products->lhs.format.bits / 8;
+  double saving =
+      (columnBytes * problem.extents[1].size - keptBytes) / bytesPerMicrosecond;
+  bool fits =
+      rowBytes <= mostRowBytes && columnBytes * p.tile[1] <= mostColumnBytes;
+  return fits && m * mapping.slots > kFewSlots ? saving : -std::abs(saving);
+}
+
 static double estimateProducts(const Problem &problem, const Pipeline &p,
                                const Gpu &gpu, int64_t m,
                                const CostConstants &k) {
@@ -242,6 +275,8 @@ static double estimateProducts(const Problem &problem, const Pipeline &p,
   double waves = problem.mapping->experts * counts.getActiveShare() * tiles *
                  ceilDiv(problem.extents[1].size, p.tile[1]) / gpu.sms;
   time += kTileMicroseconds * waves;
+  if (p.combines)
+    return std::max(time - estimateSaving(problem, p, gpu, m), time / 2);
   // Streamed weights come from memory again for some of an expert's tiles.
   return time * (p.eviction.streamLoads
                      ? kStreamedShare + kRereadShare * std::min(tiles - 1, 1.0)

@@ -25,7 +25,7 @@ static Fields getFields(Tiling &t) {
 static Fields getFields(Pipeline &p) {
   Fields fields = {{&p.warpgroups, &p.stages, &p.depth, &p.split, &p.band,
                     &p.prefetch, &p.slices},
-                   {&p.swapped, &p.splitTail, &p.staged}};
+                   {&p.swapped, &p.splitTail, &p.staged, &p.combines}};
   for (Pair *pair : {&p.tile, &p.multicast})
     llvm::append_range(fields.counts, llvm::make_pointer_range(*pair));
   return fields;

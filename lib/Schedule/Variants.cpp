@@ -24,6 +24,9 @@ kiln::check(const Problem &problem, const Schedule &schedule, const Gpu &gpu) {
     return problem.products
                ? "a fusion with products takes a #kernel.pipeline"
                : "a fusion without products takes a #kernel.tiling";
+  if (const auto *p = std::get_if<Pipeline>(&schedule);
+      p && p->combines && !problem.gathersRows())
+    return "only the GEMM of an expert that is chosen by ids combines";
   if (problem.mapping)
     return mapped::check(problem, schedule, gpu);
   if (const auto *tiling = std::get_if<Tiling>(&schedule))

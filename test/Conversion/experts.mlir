@@ -29,7 +29,7 @@
 // RUN: FileCheck %s --check-prefix=FUSED < %t/fused.mlir
 // RUN: kernel-opt %t/fused.mlir --kernel-fuse --kernel-schedule | diff - %t/fused.mlir
 // FUSED: func.func private @mix.linear({{.*}} attributes {kernel.mapping = #kernel.mapping<experts = 5, slots = 4, spread = 5>}
-// FUSED: kernel.map @mix.linear({{.*}} -> (tensor<?x4x256xbf16>, tensor<?x4xi32>, tensor<6xi32>)
+// FUSED: kernel.map @mix.linear({{.*}} -> (tensor<?x4x256xbf16>, tensor<?x4xi32>, tensor<133xi32>)
 // RUN: sed 's/experts = 5, slots/experts = 6, slots/' %t/fused.mlir | not kernel-opt 2>&1 | FileCheck %s --check-prefix=EDITED
 // EDITED: 'kernel.map' op has types that do not follow from its function's
 

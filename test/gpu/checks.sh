@@ -99,6 +99,9 @@ check moe_block 70
 program deepseek_moe_small examples/deepseek_moe.mlir gate=32x512x256 router=512x32 shared_gate=512x256
 check deepseek_moe 70
 
+program experts_combine test/Conversion/experts-combine.mlir
+check mix 131 && same_bits 131 0 "${any_rows[@]}"
+
 program expert_parallel_small examples/expert_parallel.mlir gate=4x512x256
 check normal 5 && close 0.04 "${product_rows[@]}"
 check low_latency 150

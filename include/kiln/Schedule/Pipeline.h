@@ -39,6 +39,9 @@ struct Pipeline {
   /// The epilogue takes the tile's columns in this many parts, so that it needs
   /// registers and shared memory for only one or two of them.
   int64_t slices = 1;
+  /// An expert's last GEMM also sums each token's slots while they are in L2,
+  /// where the launch that would do so allows it.
+  bool combines = false;
   /// Of the epilogue's accesses.
   Eviction eviction = {};
 

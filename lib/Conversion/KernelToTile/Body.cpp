@@ -286,6 +286,20 @@ Tile Body::loadLayer(OpOperand &operand, int64_t layer, Tile taken) {
   return {b, load};
 }
 
+void Body::discardLayers() {
+  for (const Port &port : plan.getLoads()) {
+    int64_t layers = port.placement.layers;
+    for (int64_t layer = 0; layer < layers; ++layer) {
+      int64_t length =
+          cast<ShapedType>(port.buffer.getType()).getShape().back();
+      tile::DiscardOp::create(
+          b, kernel.getPointer(port.buffer), Index::get(b, layers * length, 64),
+          window.origin[0], window.origin[1] + layer * length, window.size[0],
+          window.size[1], tile::getTileType(layout, port.getElementType()));
+    }
+  }
+}
+
 Tile Body::getWhole(Value value) {
   constexpr int64_t width = 4;
   int64_t count = cast<ShapedType>(value.getType()).getNumElements();

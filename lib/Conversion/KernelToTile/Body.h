@@ -74,6 +74,8 @@ public:
   /// One of an operand's layers. Rows that are not `taken`, if that is given,
   /// are zeros.
   Tile loadLayer(mlir::OpOperand &operand, int64_t layer, Tile taken);
+  /// Drops all layers of the inputs from L2. Nothing may read them again.
+  void discardLayers();
   /// What `op` looks up in memory.
   llvm::ArrayRef<Tile> getLookedUp(mlir::Operation *op);
   /// Every element of a [1, P] operand, spread over each warp.

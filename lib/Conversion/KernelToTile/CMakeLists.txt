@@ -6,10 +6,12 @@ kiln_library(KilnKernelToTile
   Experts.cpp
   Formulas.cpp
   Gemm/CodeSources.cpp
+  Gemm/CombiningWork.cpp
   Gemm/Decoder.cpp
   Gemm/DecodingLoops.cpp
   Gemm/EncodedSources.cpp
   Gemm/Epilogue.cpp
+  Gemm/ExpertTiles.cpp
   Gemm/ExpertWork.cpp
   Gemm/Formats.cpp
   Gemm/GatheredSources.cpp

@@ -255,11 +255,17 @@ void lowering::buildBesideSort(KernelBuilder &kernel, kernel::MapOp map,
                                       IntegerAttr());
       });
     });
-    Index zero = Index::get(b, 0, 64), one = Index::get(b, 1);
+    constexpr int64_t counters = kernel::MapOp::kCounters;
     block.equals(0).branch([&] {
-      tile::StoreOp::create(b, Tile::constant(b, b.getI32IntegerAttr(0)), tally,
-                            zero, zero, zero.like(mapping.experts), one, one,
-                            /*contiguous=*/1, /*vector=*/1);
+      Index zero = Index::get(b, 0, 64);
+      Tile zeros =
+          Tile::constant(b, b.getI32IntegerAttr(0))
+              .broadcast(Layout({}, {{Owner::Register, counters / kWarpSize},
+                                     {Owner::Thread, kWarpSize}}));
+      tile::StoreOp::create(b, zeros, tally, zero, zero,
+                            zero.like(mapping.experts), Index::get(b, 1),
+                            Index::get(b, counters), /*contiguous=*/1,
+                            /*vector=*/1);
     });
   };
   if (!skeleton) {

@@ -77,6 +77,10 @@ private:
 void buildBesideSort(KernelBuilder &kernel, kernel::MapOp map,
                      llvm::function_ref<void()> skeleton);
 
+/// Whether a GEMM on slots leaves whole columns of tiles that `next`, which
+/// combines them, could take one by one.
+bool canCombineWithin(const kernel::Plan &next, const kernel::Plan &gemm);
+
 /// One integer, from element `index` of a buffer.
 Index loadScalar(KernelBuilder &kernel, mlir::Value buffer, Index index);
 

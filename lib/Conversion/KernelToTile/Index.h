@@ -127,11 +127,11 @@ private:
 };
 
 /// Runs `body` while `condition` holds of the values that it returns.
-inline void repeat(Builder &b, const Values &initial,
-                   llvm::function_ref<Index(const Values &)> condition,
-                   llvm::function_ref<Values(const Values &)> body) {
+inline Values repeat(Builder &b, const Values &initial,
+                     llvm::function_ref<Index(const Values &)> condition,
+                     llvm::function_ref<Values(const Values &)> body) {
   using namespace mlir;
-  scf::WhileOp::create(
+  auto op = scf::WhileOp::create(
       b, b.getLoc(), ValueRange(initial).getTypes(), initial,
       [&](OpBuilder &, Location, ValueRange values) {
         scf::ConditionOp::create(b, condition(Values(values)), values);
@@ -139,6 +139,7 @@ inline void repeat(Builder &b, const Values &initial,
       [&](OpBuilder &, Location, ValueRange values) {
         scf::YieldOp::create(b, body(Values(values)));
       });
+  return op.getResults();
 }
 
 /// The row and column of the `number`th of `counts` tiles, if they go down a

@@ -54,7 +54,16 @@ KernelBuilder::KernelBuilder(const kernel::Plan &plan, const Gpu &gpu,
   b.createBlock(&kernel.getBodyRegion());
 }
 
+KernelBuilder &KernelBuilder::replaceSuccessor(const kernel::Plan &successor) {
+  guest = std::make_unique<KernelBuilder>(successor, gpu, alignment);
+  std::exchange(guest->kernel, kernel).erase();
+  guest->owner = this;
+  return *guest;
+}
+
 Value KernelBuilder::addParameter(Type type, HostValue value) {
+  if (owner)
+    return owner->addParameter(type, std::move(value));
   arguments.push_back(std::move(value));
   return kernel.getBody()->addArgument(type, kernel.getLoc());
 }
@@ -194,7 +203,9 @@ void KernelBuilder::removeDeadCode() {
 }
 
 Index KernelBuilder::accepts(Host &host) const {
-  Index all = Index::always(host.b);
+  Index all = guest ? guest->accepts(host) : Index::always(host.b);
+  for (const HostValue &condition : conditions)
+    all = all & Index(host.b, condition(host));
   for (const KernelBuilder &section : sections)
     all = all & section.accepts(host);
   for (auto [buffer, bytes] : addressMultiples)
@@ -224,5 +235,6 @@ void KernelBuilder::launch(Host &host) {
   Values values = llvm::map_to_vector(
       arguments, [&](const HostValue &value) { return value(host); });
   launch::KernelOp::create(host.b, callee, blocks, values,
-                           /*dependent=*/gpu.hasDependentLaunch);
+                           /*dependent=*/gpu.hasDependentLaunch,
+                           /*replaces_next=*/guest != nullptr);
 }

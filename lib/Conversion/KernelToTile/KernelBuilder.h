@@ -99,6 +99,14 @@ public:
   HostValue getGrid() const { return grid; }
   void setGrid(HostValue blocks) { grid = std::move(blocks); }
 
+  /// Has the host skip the next launch. The result builds that one's code, in
+  /// this kernel.
+  KernelBuilder &replaceSuccessor(const kernel::Plan &successor);
+  /// Leaves the calls that fail `condition` to another kernel.
+  void require(HostValue condition) {
+    conditions.push_back(std::move(condition));
+  }
+
   /// Makes this empty kernel run each of `built` on blocks of its own.
   void adoptSections(std::list<KernelBuilder> built);
 
@@ -118,8 +126,11 @@ private:
   mlir::Value noteBuffer(mlir::Value parameter, mlir::Value buffer);
 
   std::list<KernelBuilder> sections;
+  /// The successor's builder, and in that one the builder of the kernel.
+  std::unique_ptr<KernelBuilder> guest;
+  KernelBuilder *owner = nullptr;
   HostValue grid;
-  llvm::SmallVector<HostValue> arguments;
+  llvm::SmallVector<HostValue> arguments, conditions;
   llvm::DenseMap<std::pair<mlir::Value, int64_t>, mlir::Value> pointers;
   llvm::DenseMap<mlir::Value, mlir::Value> leadingDimensions, layerBytes,
       mappedBuffers;
@@ -141,6 +152,8 @@ struct PipelineContext {
   /// The largest m that the kernel serves; 0 for any.
   int64_t maxM = 0;
   Readiness choices = Readiness::Late;
+  /// The next launch, if it combines this one's slots and could run within it.
+  const kernel::Plan *successor = nullptr;
 };
 
 // The skeletons. They decide where data lives; Body decides what is computed.

@@ -43,6 +43,9 @@ public:
     for (unsigned i = 0; i < function.getNumResults(); ++i)
       if (failed(checkOverwrite(i)))
         return failure();
+    for (size_t i = 1; i < steps.size(); ++i)
+      if (canRunWithin(steps[i], steps[i - 1]))
+        steps[i - 1].successor = steps[i].plan;
     describeAccesses();
     reuseWorkspace();
 
@@ -126,7 +129,7 @@ private:
     llvm::for_each(map.getTables(), add);
     if (!launch.map)
       return;
-    for (Value value : getRoutineBuffers({launch.fusion})) {
+    for (Value value : getRoutineBuffers(kernel::Launch{launch.fusion})) {
       if (Value outer = launch.resolve(value); outer != value) {
         if (outer == map.getOutput())
           add(outer);
@@ -147,9 +150,9 @@ private:
 
   /// The numbers of the buffers that a launch reads or writes.
   SmallVector<int32_t> getNumbers(const Step &step) const {
-    return llvm::map_to_vector(
-        getRoutineBuffers(step.launch),
-        [&](Value buffer) { return static_cast<int32_t>(numbers.at(buffer)); });
+    return llvm::map_to_vector(getRoutineBuffers(step), [&](Value buffer) {
+      return static_cast<int32_t>(numbers.at(buffer));
+    });
   }
 
   /// Those that it writes.
@@ -160,6 +163,8 @@ private:
       llvm::append_range(written, launch.fusion.getResults());
     if (kernel::MapOp map = launch.map ? launch.map : launch.sorts)
       llvm::append_range(written, map.getTables());
+    if (step.successor)
+      llvm::append_range(written, step.successor->getFusion().getResults());
     return llvm::map_to_vector(written, [&](Value buffer) {
       return static_cast<int32_t>(numbers.at(buffer));
     });
@@ -199,7 +204,8 @@ private:
       declare(value, launch::Role::Result, info.name).overwrites = overwritten;
     }
 
-    for (const auto &[launch, plan, weightsAreReady, choices] : steps) {
+    for (const auto &[launch, plan, weightsAreReady, choices, successor] :
+         steps) {
       if (launch.map || launch.sorts)
         declareMapped(launch);
       if (launch.map || !launch.fusion)
@@ -292,7 +298,7 @@ private:
         return refuse(step.plan.getLoc(), "a later launch still reads it here");
 
     // In a mapped function, other values stand for the two.
-    Values own = getRoutineBuffers({writer->launch.fusion});
+    Values own = getRoutineBuffers(kernel::Launch{writer->launch.fusion});
     Value written = *llvm::find_if(
         own, [&](Value v) { return writer->launch.resolve(v) == result; });
     for (Value read : own)
@@ -327,6 +333,29 @@ private:
   //===--------------------------------------------------------------------===//
   // Launches
   //===--------------------------------------------------------------------===//
+
+  /// Whether `next` combines the slots that `step` writes, point by point, and
+  /// overwrites nothing that `step` reads.
+  bool canRunWithin(const Step &next, const Step &step) const {
+    kernel::MapOp map = step.launch.map;
+    if (!map || next.launch.map || next.launch.sorts ||
+        !canCombineWithin(next.plan, step.plan) ||
+        step.launch.resolve(step.plan.getStores().front().buffer) !=
+            map.getOutput() ||
+        !llvm::all_of(next.plan.getLoads(),
+                      [&](const Port &port) {
+                        return (port.placement.layers != 0) ==
+                               (port.buffer == map.getOutput());
+                      }) ||
+        !map.getOutput().hasOneUse() ||
+        *map.getOutput().user_begin() != next.launch.fusion)
+      return false;
+    return llvm::none_of(getWritten(next), [&](int32_t written) {
+      return llvm::any_of(getNumbers(step), [&](int32_t read) {
+        return buffers[written].overwrites == buffers[read].name;
+      });
+    });
+  }
 
   /// Every kernel waits for its predecessor before it admits its successor. So
   /// when launch i starts, all that came before launch i − 1 is complete, if

@@ -29,6 +29,14 @@ Values lowering::getRoutineBuffers(kernel::Launch launch) {
   return buffers;
 }
 
+Values lowering::getRoutineBuffers(const Step &step) {
+  Values buffers = getRoutineBuffers(step.launch);
+  if (step.successor)
+    buffers.append(
+        getRoutineBuffers(kernel::Launch{step.successor->getFusion()}));
+  return buffers;
+}
+
 //===----------------------------------------------------------------------===//
 // Equality
 //===----------------------------------------------------------------------===//
@@ -65,13 +73,13 @@ static bool isSameCode(Operation *a, Operation *b,
 static bool lowerAlike(const Step &a, const Step &b) {
   auto describePlace = [](const Step &step) {
     kernel::MapOp map = step.launch.map ? step.launch.map : step.launch.sorts;
-    return std::tuple(step.weightsAreReady, step.choices, !step.launch.fusion,
-                      !step.launch.sorts, map ? map.getFirst() : 0,
-                      map ? kernel::getMapping(map.getFunction())
-                          : std::nullopt);
+    return std::tuple(
+        step.weightsAreReady, step.choices, !step.launch.fusion,
+        !step.launch.sorts, !step.successor, map ? map.getFirst() : 0,
+        map ? kernel::getMapping(map.getFunction()) : std::nullopt);
   };
   auto describeBuffers = [](const Step &step) {
-    Values all = getRoutineBuffers(step.launch);
+    Values all = getRoutineBuffers(step);
     return llvm::map_to_vector<4>(all, [&](Value buffer) {
       return std::tuple(buffer.getType(), kernel::getBufferLayout(buffer),
                         kernel::isWorkspace(buffer),
@@ -83,6 +91,8 @@ static bool lowerAlike(const Step &a, const Step &b) {
   return describePlace(a) == describePlace(b) &&
          a.plan.getProblem() == b.plan.getProblem() &&
          (!a.launch.fusion || isSameCode(a.launch.fusion, b.launch.fusion)) &&
+         (!a.successor ||
+          isSameCode(a.successor->getFusion(), b.successor->getFusion())) &&
          describeBuffers(a) == describeBuffers(b);
 }
 
@@ -100,8 +110,7 @@ public:
         routine(known.routine), step(known),
         host{Builder::atBlockBegin(plan.getLoc(), routine.getBody()), routine,
              DenseMap<Value, unsigned>(), routine.getM()} {
-    for (auto [number, buffer] :
-         llvm::enumerate(getRoutineBuffers(step.launch)))
+    for (auto [number, buffer] : llvm::enumerate(getRoutineBuffers(step)))
       host.buffers.try_emplace(buffer, number);
     if (std::optional<Mapping> mapping = plan.getProblem().mapping)
       host.m = host.getExtent(mapping->rows);
@@ -168,7 +177,8 @@ private:
     const auto *tiling = std::get_if<Tiling>(&variant.schedule);
     if (!tiling)
       lowering::buildKernel(builder, std::get<Pipeline>(variant.schedule),
-                            {step.weightsAreReady, variant.maxM, step.choices});
+                            {step.weightsAreReady, variant.maxM, step.choices,
+                             step.successor ? &*step.successor : nullptr});
     else if (builder.map)
       buildForAll(builder, [&] { lowering::buildKernel(builder, *tiling); });
     else
@@ -283,7 +293,7 @@ launch::RoutineOp Routines::get(const Step &step, const Twine &name) {
   kernel::MapOp map = launch.map ? launch.map : launch.sorts;
   OpBuilder builder(map ? map->getParentOp() : launch.fusion->getParentOp());
   auto routine = launch::RoutineOp::create(builder, launch.getLoc(), name.str(),
-                                           getRoutineBuffers(launch).size());
+                                           getRoutineBuffers(step).size());
   auto added = routines.emplace(hash, Known{step, routine});
   RoutineBuilder(*this, added->second).build();
   // Only now may a clash with an entry change the name: the kernels have

@@ -25,7 +25,12 @@ struct Step {
   kernel::Plan plan;
   bool weightsAreReady = false;
   Readiness choices = Readiness::Late;
+  /// The next launch, if this one's kernels may do its work too.
+  std::optional<kernel::Plan> successor = {};
 };
+
+/// Those of its launch, and then those of that successor.
+Values getRoutineBuffers(const Step &step);
 
 /// The routines and kernels of one module. The fusions must outlive it.
 class Routines {

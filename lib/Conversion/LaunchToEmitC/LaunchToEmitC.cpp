@@ -334,6 +334,8 @@ LogicalResult EntryConverter::convertLaunch(launch::KernelOp op) {
   callHelper("add_launch", {},
              {call, getLiteral(number), mapping.lookup(op.getGrid()),
               getLiteral(op.getDependent())});
+  if (op.getReplacesNext())
+    callHelper("replace_next", {}, {call});
   return success();
 }
 

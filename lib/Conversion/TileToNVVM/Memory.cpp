@@ -84,8 +84,11 @@ class Addresses {
 public:
   template <typename Adaptor>
   Addresses(ThreadBuilder &b, Type element, Adaptor operands)
-      : b(b), inner(static_cast<int>(operands.getContiguous())),
-        bits(element.getIntOrFloatBitWidth()),
+      : Addresses(b, element, operands,
+                  static_cast<int>(operands.getContiguous())) {}
+  template <typename Adaptor>
+  Addresses(ThreadBuilder &b, Type element, Adaptor operands, int inner)
+      : b(b), inner(inner), bits(element.getIntOrFloatBitWidth()),
         stride(measure(operands.getStride().front())),
         origin{operands.getRow().front(), operands.getColumn().front()},
         corner(operands.getPointer().front()) {
@@ -290,6 +293,27 @@ static void lowerPrefetch(ThreadBuilder &b, PrefetchOp op,
   }
 }
 
+static void lowerDiscard(ThreadBuilder &b, DiscardOp op,
+                         Operands<DiscardOp> operands) {
+  constexpr int64_t lineBytes = 128;
+  const Layout &layout = getLayout(op.getTile());
+  Window window(b, layout, operands);
+  Addresses addresses(b, cast<ShapedType>(op.getTile()).getElementType(),
+                      operands, /*inner=*/1);
+  Registers starts;
+  for (auto &[index, _] : getAccesses(layout, 1, layout.getRun(1)))
+    starts.push_back(addresses.get(window.getClampedPlace(0, index[0], 1),
+                                   window.getClampedPlace(1, index[1], 1)));
+  NVVM::SyncWarpOp::create(b, b.i32(-1));
+  Value first = LLVM::PtrToIntOp::create(b, b.getI64Type(), starts.front());
+  b.when(b.equal(b.rem(first, lineBytes), 0), [&] {
+    for (Value start : starts)
+      LLVM::CallIntrinsicOp::create(
+          b, b.getStringAttr("llvm.nvvm.discard.global.L2"),
+          ValueRange{start, b.constant(b.getI64Type(), lineBytes)});
+  });
+}
+
 /// ptxas moves no instruction across a profiler's event, and this one signals
 /// none.
 static void lowerIssueLoads(ThreadBuilder &b, IssueLoadsOp,
@@ -461,5 +485,6 @@ static Registers lowerRead(ThreadBuilder &b, ReadOp op,
 
 void tile::addMemoryLowerings(Lowerings &lowerings) {
   lowerings.add(lowerLoad, lowerIssueLoads, lowerIsAligned, lowerPrefetch,
-                lowerStore, lowerAdvance, lowerMask, lowerWrite, lowerRead);
+                lowerDiscard, lowerStore, lowerAdvance, lowerMask, lowerWrite,
+                lowerRead);
 }

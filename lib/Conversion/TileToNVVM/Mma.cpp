@@ -232,7 +232,7 @@ static void lowerCopyOut(ThreadBuilder &b, CopyOutOp op,
   Value lane = b.rem(b.threadId(), kWarpSize),
         warp = b.div(b.threadId(), kWarpSize);
   Value isFirstLane = b.equal(lane, 0);
-  auto syncWarp = [&] { SyncWarpOp::create(b, b.i32(-1)); };
+  auto syncWarp = [&] { NVVM::SyncWarpOp::create(b, b.i32(-1)); };
 
   // The copies of the buffer's last turn must have read it.
   CpAsyncBulkWaitGroupOp::create(b, op.getPending(), b.getUnitAttr());

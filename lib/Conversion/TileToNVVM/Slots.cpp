@@ -400,7 +400,34 @@ static Registers lowerClaim(ThreadBuilder &b, ClaimOp,
                      }).front())};
 }
 
+static void lowerSignal(ThreadBuilder &b, SignalOp,
+                        Operands<SignalOp> operands) {
+  b.when(b.equal(getLane(b), 0), [&] {
+    LLVM::InlineAsmOp::create(
+        b, TypeRange(),
+        ValueRange{operands.getCounter().front(), operands.getAmount().front()},
+        "red.release.gpu.global.add.u32 [$0], $1;", "l,r,~{memory}",
+        /*has_side_effects=*/true, /*is_align_stack=*/false,
+        LLVM::tailcallkind::TailCallKind::None, LLVM::AsmDialectAttr(),
+        ArrayAttr());
+  });
+}
+
+static Registers lowerPoll(ThreadBuilder &b, PollOp,
+                           Operands<PollOp> operands) {
+  auto load = LLVM::LoadOp::create(b, b.getI32Type(),
+                                   operands.getCounter().front(), kWordBytes);
+  load.setOrdering(LLVM::AtomicOrdering::acquire);
+  load.setSyncscope("device");
+  return {b.uniform(load)};
+}
+
+static void lowerSyncWarp(ThreadBuilder &b, SyncWarpOp, Operands<SyncWarpOp>) {
+  synchronizeWarp(b);
+}
+
 void tile::addSlotLowerings(Lowerings &lowerings) {
   lowerings.add(lowerSortSlots, lowerCountSlots, lowerSelectSlots,
-                lowerMatchSlots, lowerSumCounts, lowerFindExpert, lowerClaim);
+                lowerMatchSlots, lowerSumCounts, lowerFindExpert, lowerClaim,
+                lowerSignal, lowerPoll, lowerSyncWarp);
 }

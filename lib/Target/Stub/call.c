@@ -243,7 +243,7 @@ kstub_make_room(kstub_call *call) {
 static kiln_status kstub_plan(const kstub_body *body, kstub_call *call,
                               int64_t m, int64_t sms) {
   kstub_begin_batch(call);
-  call->launch_count = 0;
+  call->launch_count = call->is_replaced = 0;
   body->plan(call, m, sms);
   return call->status;
 }

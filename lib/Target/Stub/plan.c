@@ -29,6 +29,8 @@ typedef struct {
   int launch_count, made_count;
   /* Whether a batch has been dropped, and whether this is the second pass. */
   int is_long, is_checked;
+  /* Whether the last launch has done the work of the next. */
+  int is_replaced;
   /* Where the parameters of the next launch begin. */
   int first_parameter;
   /* The first failure. The body runs on after it, but nothing is launched. */
@@ -155,7 +157,7 @@ KSTUB_OPTIONAL void kstub_add_launch(kstub_call *call, int kernel,
                                 "a grid of %u blocks does not divide into "
                                 "clusters of %u",
                                 (unsigned)blocks, cluster_size);
-  } else if (blocks != 0) {
+  } else if (blocks != 0 && !call->is_replaced) {
     kstub_step *step = &call->steps[call->step_count++];
     step->number = call->launch_count;
     step->kernel = kernel;
@@ -164,5 +166,13 @@ KSTUB_OPTIONAL void kstub_add_launch(kstub_call *call, int kernel,
     step->first_parameter = call->first_parameter;
   }
   call->first_parameter = call->parameter_count;
+  call->is_replaced = 0;
   ++call->launch_count;
+}
+
+/* The launch that was just planned takes the place and number of the next. */
+KSTUB_OPTIONAL void kstub_replace_next(kstub_call *call) {
+  call->is_replaced = 1;
+  if (call->status == KILN_SUCCESS)
+    ++call->steps[call->step_count - 1].number;
 }

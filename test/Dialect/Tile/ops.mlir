@@ -199,6 +199,12 @@ tile.kernel @slots attributes {threads = 128 : i64} {
   %tiles = tile.sum_counts %table, %table {tile_rows = 32} : !table
   // CHECK: tile.claim %{{.+}} of %{{.+}}
   %next = tile.claim %p of %tiles
+  // CHECK: tile.signal %{{.+}} by %{{.+}}
+  tile.signal %p by %next
+  // CHECK: tile.poll %{{.+}}
+  %done = tile.poll %p
+  // CHECK: tile.sync_warp
+  tile.sync_warp
   // CHECK: tile.find_expert %{{.+}} in %{{.+}}, %{{.+}} :
   %found:4 = tile.find_expert %next in %table, %table : !table
   // CHECK: tile.select_slots %{{.+}} for %{{.+}} past %{{.+}} to %{{.+}}

@@ -76,13 +76,15 @@ static void buildWithRoles(const Gemm &gemm) {
   lowering::Builder &b = gemm.b;
   gemm.kernel.kernel.setEmptyMaps(gemm.products.k.isDynamic());
   Ring ring(gemm);
-  std::unique_ptr<ExpertWork> posted =
+  std::unique_ptr<PostedWork> posted =
       gemm.problem.mapping ? createPostedWork(gemm) : nullptr;
   std::unique_ptr<WorkSource> walk = posted ? nullptr : createClusterWalk(gemm);
   WorkSource *work = posted ? posted.get() : walk.get();
 
   Block *roles = b.createBlock(&tile::RolesOp::create(b).getRegion());
   auto enterRole = [&](Team team, int64_t warps) {
+    if (posted)
+      posted->team = team;
     b.setInsertionPointToEnd(roles);
     Region &body = tile::RoleOp::create(b, team, warps).getRegion();
     return b.createBlock(&body, {}, b.getI32Type(), b.getLoc())->getArgument(0);

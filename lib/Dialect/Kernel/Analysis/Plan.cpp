@@ -506,6 +506,7 @@ Variant kernel::getVariant(Attribute schedule) {
                    .prefetch = a.getPrefetch(),
                    .staged = a.getStaged(),
                    .slices = a.getSlices(),
+                   .combines = a.getCombines(),
                    .eviction = getEviction(a)},
           a.getMaxM()};
 }
@@ -519,8 +520,9 @@ Attribute kernel::getScheduleAttr(MLIRContext *context,
                            t->lateWeights, t->resident, t->eviction.streamLoads,
                            t->eviction.streamStores, variant.maxM);
   const auto &p = std::get<Pipeline>(variant.schedule);
-  return PipelineAttr::get(
-      context, convert(p.tile), p.warpgroups, p.swapped, p.stages, p.depth,
-      convert(p.multicast), p.split, p.splitTail, p.band, p.prefetch, p.staged,
-      p.slices, p.eviction.streamLoads, p.eviction.streamStores, variant.maxM);
+  return PipelineAttr::get(context, convert(p.tile), p.warpgroups, p.swapped,
+                           p.stages, p.depth, convert(p.multicast), p.split,
+                           p.splitTail, p.band, p.prefetch, p.staged, p.slices,
+                           p.combines, p.eviction.streamLoads,
+                           p.eviction.streamStores, variant.maxM);
 }

@@ -74,7 +74,7 @@ LogicalResult MapOp::verifySymbolUses(SymbolTableCollection &symbols) {
   if (getIds())
     agrees &= slots && has(getIds(), result.take_front(2)) &&
               has(getOrder(), result.take_front(2)) &&
-              has(getTally(), experts + 1);
+              has(getTally(), experts + kCounters);
   else
     agrees &= !slots && has(getCounts(), experts);
   if (!agrees)

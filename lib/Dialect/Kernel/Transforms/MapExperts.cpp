@@ -182,10 +182,11 @@ private:
   Value mapSlots() {
     auto row = cast<RankedTensorType>(function.getResultTypes().front());
     int64_t slots = op.getNumSlots(), experts = op.getNumExperts();
-    MapOp map = createMap(row.clone({rows, slots, row.getDimSize(1)}),
-                          {row.clone({rows, slots}, b.getI32Type()),
-                           row.clone({experts + 1}, b.getI32Type())},
-                          {});
+    MapOp map =
+        createMap(row.clone({rows, slots, row.getDimSize(1)}),
+                  {row.clone({rows, slots}, b.getI32Type()),
+                   row.clone({experts + MapOp::kCounters}, b.getI32Type())},
+                  {});
     bool skips = !op.getIds().getDefiningOp<RouteOp>() || op.getFirst() != 0 ||
                  getSpread() > experts;
     return CombineOp::create(b, op.getType(), map.getOutput(), op.getWeights(),

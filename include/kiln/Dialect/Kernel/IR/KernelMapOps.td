@@ -35,7 +35,8 @@ def Kernel_MapOp : Kernel_Op<"map", [AttrSizedOperandSegments, Pure,
     /// The ids or the counts.
     ::mlir::Value getChoices() { return getOperands().back(); }
     ::mlir::Value getOrder() { return getTables().front(); }
-    /// Each expert's count, and then the counter from which tiles are claimed.
+    /// Each expert's count, and then the counters that the GEMMs' blocks share.
+    static constexpr int64_t kCounters = 128;
     ::mlir::Value getTally() { return getTables().back(); }
   }];
 }

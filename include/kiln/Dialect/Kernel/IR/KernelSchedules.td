@@ -54,7 +54,7 @@ def Kernel_PipelineAttr : Kernel_ScheduleAttr<"Pipeline", "pipeline"> {
       Kernel_PairParameter:$multicast, Kernel_CountParameter<1>:$split,
       Kernel_FlagParameter:$split_tail, Kernel_CountParameter<0>:$band,
       Kernel_CountParameter<0>:$prefetch, Kernel_FlagParameter:$staged,
-      Kernel_CountParameter<1>:$slices,
+      Kernel_CountParameter<1>:$slices, Kernel_FlagParameter:$combines,
       Kernel_FlagParameter:$stream_loads, Kernel_FlagParameter:$stream_stores,
       Kernel_CountParameter<0>:$max_m);
 }

@@ -181,11 +181,12 @@ def Launch_KernelOp : Launch_Op<"kernel",
     A grid of 0 blocks launches nothing. With `dependent` the kernel may start
     before the previous launch of the same call has finished. A call's first
     launch follows the caller's work, and may start early only under
-    `KILN_DEPENDENT_LAUNCH`. Both need a target that has dependent launch.
+    `KILN_DEPENDENT_LAUNCH`. Both need a target that has dependent launch. With
+    `replaces_next` it does the next launch's work too, and that one is not made.
   }];
   let arguments = (ins SymbolRefAttr:$callee, I64:$grid,
     Variadic<AnyTypeOf<[Launch_AddressType, Launch_TensorMapType, I64, I32]>>:$args,
-    UnitAttr:$dependent);
+    UnitAttr:$dependent, UnitAttr:$replaces_next);
   let assemblyFormat = [{
     $callee (`dependent` $dependent^)? `grid` `(` $grid `)`
     ` ` `(` ($args^ `:` type($args))? `)` attr-dict

@@ -119,4 +119,40 @@ def Tile_ClaimOp : Tile_Op<"claim"> {
   let assemblyFormat = "$counter `of` $claims attr-dict";
 }
 
+def Tile_SignalOp : Tile_Op<"signal"> {
+  let summary = "Adds to a counter in global memory, once for the warp";
+  let description = [{
+    Whoever polls the sum then sees the stores that this warp has waited for.
+  }];
+  let arguments = (ins Tile_PointerType:$counter, I32:$amount);
+  let assemblyFormat = "$counter `by` $amount attr-dict";
+}
+
+def Tile_PollOp : Tile_Op<"poll"> {
+  let summary = "Reads a counter that other blocks signal";
+  let arguments = (ins Tile_PointerType:$counter);
+  let results = (outs I32:$number);
+  let assemblyFormat = "$counter attr-dict";
+}
+
+def Tile_SyncWarpOp : Tile_Op<"sync_warp"> {
+  let summary = "Orders the accesses of a warp's lanes";
+  let assemblyFormat = "attr-dict";
+}
+
+def Tile_DiscardOp : Tile_Op<"discard"> {
+  let summary = "Lets L2 drop what a load has read, without writing it back";
+  let description = [{
+    The tile's rows are contiguous and hold whole cache lines, each of which one
+    warp has read. Their contents are undefined afterwards.
+  }];
+  let arguments = (ins Tile_PointerType:$pointer, I64:$stride, I64:$row,
+                       I64:$column, I32:$rows, I32:$columns,
+                       TypeAttrOf<Tile_Tile>:$tile);
+  let assemblyFormat = [{
+    $pointer `[` $row `,` $column `]` `stride` $stride
+    `within` `[` $rows `,` $columns `]` attr-dict `:` $tile
+  }];
+}
+
 #endif // KILN_DIALECT_TILE_IR_TILESLOTOPS_TD
