@@ -42,6 +42,8 @@ tile.kernel @registers attributes {cluster = 2 : i64, empty_maps, planned_bytes 
   %aligned = tile.is_aligned %p to 16
   // CHECK: tile.prefetch %{{.+}}[%{{.+}}, %{{.+}}] stride %{{.+}} within[%{{.+}}, %{{.+}}] {contiguous = 1 : i64}
   tile.prefetch %p[%n, %n] stride %n within[%i, %i] {contiguous = 1 : i64} : !row
+  // CHECK: tile.discard %{{.+}}[%{{.+}}, %{{.+}}] stride %{{.+}} within[%{{.+}}, %{{.+}}] :
+  tile.discard %p[%n, %n] stride %n within[%i, %i] : !row
   // CHECK: tile.load %{{.+}}[%{{.+}}, %{{.+}}] stride %{{.+}} within[%{{.+}}, %{{.+}}] {contiguous = 1 : i64, period = 64 : i64, streaming, vector = 4 : i64}
   %x = tile.load %p[%n, %n] stride %n within[%i, %i] {contiguous = 1 : i64, period = 64 : i64, streaming, vector = 4 : i64} : !row
   // CHECK: tile.issue_loads

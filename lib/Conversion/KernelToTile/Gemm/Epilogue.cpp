@@ -59,14 +59,18 @@ bool Epilogue::copyOut(const Window &window, const kernel::Port &port,
   return true;
 }
 
+bool Epilogue::hasRaggedColumns() const {
+  int64_t columns = gemm.pipeline.tile[1] * work.group[1];
+  return work.end[1].getConstant().value_or(1) % columns != 0;
+}
+
 /// Whether any of a slice lies within the domain.
 Index Epilogue::exists(int64_t slice) const {
   int64_t columns = gemm.pipeline.tile[1];
   Index all = Index::always(gemm.b);
   if (work.group[0] > 1)
     all = work.origin[0] < work.end[0];
-  if ((slice > 0 || work.group[1] > 1) &&
-      work.end[1].getConstant().value_or(1) % (columns * work.group[1]) != 0)
+  if ((slice > 0 || work.group[1] > 1) && hasRaggedColumns())
     all = all & (work.origin[1] + slice * (columns / std::ssize(bodies)) <
                  work.end[1]);
   return all;
@@ -77,8 +81,18 @@ void Epilogue::finish(const Values &sums) {
       gemm.kernel.plan.getDomain().getProducts();
   bool isStaged = gemm.pipeline.staged && !work.isSplit();
   int64_t slices = std::ssize(bodies);
+  // A slice outside the domain would load the last one again, over which TMA
+  // may be writing.
+  bool mayRace = isStaged && hasRaggedColumns() &&
+                 llvm::any_of(gemm.problem.accesses, [](const Access &access) {
+                   return access.replacesInput;
+                 });
   for (int64_t slice = 0; slice < slices; ++slice) {
-    load(slice + 1, /*weightsToo=*/false);
+    if (slice == 0 || !mayRace)
+      load(slice + 1, /*weightsToo=*/false);
+    bool loadsLate = !bodies[slice];
+    if (loadsLate)
+      bodies[slice] = makeBody(slice);
     Body *body = bodies[slice].get();
     for (auto [product, sum] : llvm::zip(products, sums))
       body->sums[product] = Tile(gemm.b, sum).getColumns(slice, slices);
@@ -86,11 +100,16 @@ void Epilogue::finish(const Values &sums) {
       body->onStore = [this, body](const kernel::Port &port, Tile tile) {
         return copyOut(body->getWindow(), port, tile);
       };
-    exists(slice).branch([&] { body->run(); },
-                         [&] {
-                           if (isStaged && slice > 0)
-                             tile::FlushOp::create(gemm.b);
-                         });
+    exists(slice).branch(
+        [&] {
+          if (loadsLate)
+            body->loadInputs(/*weightsToo=*/false);
+          body->run();
+        },
+        [&] {
+          if (isStaged && slice > 0)
+            tile::FlushOp::create(gemm.b);
+        });
   }
 }
 

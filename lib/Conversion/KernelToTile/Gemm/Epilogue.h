@@ -34,6 +34,7 @@ public:
 private:
   std::unique_ptr<Body> makeBody(int64_t slice) const;
   void load(int64_t slice, bool weightsToo);
+  bool hasRaggedColumns() const;
   Index exists(int64_t slice) const;
   bool copyOut(const Window &window, const kernel::Port &port, Tile tile);
 
