@@ -219,28 +219,40 @@ static Value encodeFP8(ThreadBuilder &b, Value x, const ElementInfo &info) {
                   b.constant(b.getI8Type(), 0x7F), code.as(b.getI8Type()));
 }
 
+namespace {
+/// Two bf16, apart: their magnitudes, and a word that has their signs.
+struct Halves {
+  Value sizes;
+  Word signs;
+};
+} // namespace
+
+static Type getPairType(ThreadBuilder &b) {
+  return VectorType::get(2, b.getBF16Type());
+}
+
 /// Two f32 as bf16, rounded to odd: rounding those again, to fewer bits, gives
 /// what rounding once would.
-static Word roundToOdd(ThreadBuilder &b, Value first, Value second) {
+static Halves roundToOdd(ThreadBuilder &b, Value first, Value second) {
   Word x = Word::of(b, first), y = Word::of(b, second);
+  Word cut = x.permute(y, 0x7632);
   Type halves = VectorType::get(2, b.getI16Type());
   // With a constant, LLVM would compare each half by itself.
   Value ones = b.bitcast(b.opaque(0x0001'0001), halves);
   Value isInexact =
       LLVM::UMinOp::create(b, x.permute(y, 0x5410).as(halves), ones);
-  return x.permute(y, 0x7632) | Word::of(b, isInexact);
+  return {((cut & 0x7FFF'7FFF) | Word::of(b, isInexact)).as(getPairType(b)), cut};
 }
 
 /// A word of E2M1 codes, from four pairs of bf16. The magnitudes 0, 0.5, 1,
 /// 1.5, 2, 3, 4 and 6 lie on three lines, so the code of a is
 /// min(2a, a + 2, a/2 + 4, 7), rounded. From 128 on, bf16 holds only integers.
-static Value encodeE2M1(ThreadBuilder &b, ArrayRef<Word> pairs) {
-  auto type = VectorType::get(2, b.getBF16Type());
+static Value encodeE2M1(ThreadBuilder &b, ArrayRef<Halves> pairs) {
   auto both = [&](float value) {
-    return b.bitcast(b.i32((getBits(value) >> 16) * 0x0001'0001), type);
+    return b.bitcast(b.i32((getBits(value) >> 16) * 0x0001'0001), getPairType(b));
   };
-  auto getMagnitudes = [&](Word pair) {
-    Value size = LLVM::FAbsOp::create(b, pair.as(type)), least = both(128 + 7);
+  auto getMagnitudes = [&](Value size) {
+    Value least = both(128 + 7);
     for (auto [slope, offset] :
          {std::pair(2.0F, 0.0F), {1.0F, 2.0F}, {0.5F, 4.0F}})
       least = LLVM::MinNumOp::create(
@@ -249,10 +261,10 @@ static Value encodeE2M1(ThreadBuilder &b, ArrayRef<Word> pairs) {
     return Word::of(b, least);
   };
   // The bytes are elements 0, 2, 1 and 3 of the two pairs.
-  auto getBytes = [&](Word first, Word second) {
-    Word low = getMagnitudes(first), high = getMagnitudes(second);
+  auto getBytes = [&](const Halves &first, const Halves &second) {
+    Word low = getMagnitudes(first.sizes), high = getMagnitudes(second.sizes);
     Word magnitudes = low.permute(high, 0x6240);
-    return magnitudes | (first.permute(second, 0x7351) >> 4 & 0x0808'0808);
+    return magnitudes | (first.signs.permute(second.signs, 0x7351) >> 4 & 0x0808'0808);
   };
   Word low = getBytes(pairs[0], pairs[1]), high = getBytes(pairs[2], pairs[3]);
   Word even = low.permute(high, 0x5410), odd = low.permute(high, 0x7632);
@@ -283,10 +295,11 @@ static Registers lowerSaturate(ThreadBuilder &b, SaturateOp op,
       return roundToOdd(b, x[first], x[second]);
     auto gather = [&](ValueRange all) {
       return b.bitcast(b.pack({all[first], all[second]}),
-                       VectorType::get(2, b.getBF16Type()));
+getPairType(b));
     };
     Value values = gather(x);
-    return Word::of(b, LLVM::FMulOp::create(b, values, gather(factors)));
+    Value scaled = LLVM::FMulOp::create(b, values, gather(factors));
+    return Halves{LLVM::FAbsOp::create(b, scaled), Word::of(b, scaled)};
   };
   return narrow(b, op, 8, [&](ArrayRef<size_t> i) {
     return encodeE2M1(b, {getPair(i[0], i[1]), getPair(i[2], i[3]),
