@@ -275,7 +275,10 @@ private:
       codes = transpose(writer.addArgument(flip(type)));
     else
       codes = writer.addArgument(type);
-    return {codes, operand(scalesOf(type, block).with(scaleType()), 60)};
+    ValueType scales = scalesOf(type, block);
+    if (dice.chance(20))
+      return {codes, writer.addArgument(scales.with("f8E8M0FNU"))};
+    return {codes, operand(scales.with(scaleType()), 60)};
   }
 
   /// The element types and the block of a format of any kind.
@@ -668,7 +671,8 @@ private:
   }
 
   Block productBlock(bool spansDepth) {
-    return {dice.pick<int64_t>({1, 1, 128, kAll}), spansDepth ? kAll : 128};
+    return {dice.pick<int64_t>({1, 1, 1, 1, 128, 128, kAll, 32, 64}),
+            spansDepth ? kAll : dice.pick<int64_t>({128, 128, 128, 64, 32})};
   }
 
   bool scaledProduct(Quantized a, Block left, Quantized b, Block right) {

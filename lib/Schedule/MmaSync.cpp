@@ -191,7 +191,7 @@ static double getMicroseconds(const Problem &problem, const Pipeline &p,
       countLines(products, getWarpShape(mma_sync::getLayout(products, p)));
   double tensor = sums * 64 / gpu.mmaPerCycle;
   if (products.promotes)
-    tensor += sums / 256;
+    tensor += sums / 256 * static_cast<double>(countSpans(products));
   double busy = std::pow(std::pow(tensor, 4) + std::pow(reads + lines, 4) +
                              std::pow(128 * lines / kMmaL2BytesPerCycle, 4),
                          0.25);

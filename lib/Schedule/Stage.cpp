@@ -9,7 +9,18 @@
 
 using namespace kiln;
 
-Stage::Stage(const Products &products, Shape shape) : shape(shape) {
+int64_t kiln::countSpans(const Products &products) {
+  int64_t spans = 1;
+  for (unsigned i = 0; i < products.getNumOperands(); ++i)
+    if (const Format &format = products.getOperand(i).format;
+        format.hasScalesAlongK())
+      spans = std::max(spans,
+                       products.getBlockElements() / format.scales->block[1]);
+  return spans;
+}
+
+Stage::Stage(const Products &products, Shape shape)
+    : shape(shape), spans(countSpans(products)) {
   auto add = [&](SharedBuffer buffer) {
     buffers.push_back(buffer);
     return static_cast<unsigned>(buffers.size() - 1);
@@ -64,6 +75,9 @@ Stage::Stage(const Products &products, Shape shape) : shape(shape) {
       strips.push_back(strip);
     }
   }
+  for (size_t i = 0, count = (spans - 1) * (buffers.size() - codeBuffers);
+       i < count; ++i)
+    add(buffers[codeBuffers + i]);
 }
 
 GroupRun::GroupRun(const Encoding &encoding, int64_t share) {

@@ -45,7 +45,7 @@ static bool canCopyScales(const Format &format, int side, bool aligned) {
     return false;
   if (format.getScaling() == Scaling::ByBlock)
     return side == 1 && format.scales->block[0] != kAll;
-  return format.scales->bits == 32 &&
+  return format.scales->bits == 32 && format.scales->block[0] == 1 &&
          format.scales->alignment >=
              (aligned ? LineAlignment::InAlignedCalls : LineAlignment::Always);
 }
@@ -63,7 +63,7 @@ static bool canGatherScales(const Format &format, int side, bool aligned) {
 /// where they can be.
 static ScaleRoute chooseRoute(const Products &products, const Pipeline &p,
                               bool aligned) {
-  bool any = false, allCanBeCopied = true;
+  bool any = false, allCanBeCopied = countSpans(products) == 1;
   for (unsigned i = 0; i < products.getNumOperands(); ++i) {
     const Format &format = products.getOperand(i).format;
     any |= format.hasScalesAlongK();
@@ -202,9 +202,11 @@ static std::optional<std::string> checkTile(const Problem &problem,
                      "in boxes of {2}",
                      share, dim ? "columns" : "rows", unit);
     int64_t span = dim ? getStrip(p) : p.tile[0];
-    if (side.format.getScaling() == Scaling::ByBlock &&
-        side.format.scales->block[0] != kAll &&
-        side.format.scales->block[0] % span != 0)
+    int64_t lines =
+        side.format.hasScalesAlongK() ? side.format.scales->block[0] : kAll;
+    bool holdsWholeBlocks =
+        side.format.getScaling() == Scaling::ByLine && span % lines == 0;
+    if (lines != kAll && lines % span != 0 && !holdsWholeBlocks)
       return formatv(
           "a tile of {0} straddles the blocks of an operand's scales",
           toString(p.tile));

@@ -49,6 +49,9 @@ double getComputeCycles(const Products &products, const Pipeline &p,
     alone += k.swappedFactorCycles * rows * columns / getPanel(p);
   else if (products.promotes && products.hasColumnFactors())
     alone += k.columnFactorCycles * rows * columns / 128 / p.warpgroups;
+  // Each further span scales and adds every sum again, 128 of them a cycle.
+  alone += static_cast<double>(countSpans(products) - 1) * rows * columns /
+           128 * (products.hasColumnFactors() ? 2 : 1);
   return join<3>({tensor, shared, alone});
 }
 

@@ -144,7 +144,7 @@ static void describeBuffer(raw_ostream &os, const Entry &entry,
   int64_t multiple = std::lcm(
       buffer.strided ? pad : 1,
       std::max<int64_t>(buffer.leadingAlign * 8 / buffer.getElementBits(), 1));
-  if (multiple > 1)
+  if (multiple > (buffer.strided ? 1 : countPerByte(buffer.getElementBits())))
     os << " *     the leading dimension must be a multiple of " << multiple
        << " elements\n";
   if (int overwritten = findOverwritten(entry.buffers, buffer);

@@ -47,7 +47,7 @@ func.func @copy(%q: !odd) -> (!odd {kernel.name = "rows"}, !odd {kernel.name = "
 
 // RUN: kernel-compile %s --target sm_90a --simulate -o out && FileCheck %s --check-prefix=HEADER < out/narrow-files.h
 // HEADER:      rows: result, ui4 [m, 3], row-major, leading dimension 4
-// HEADER-NEXT: 2 * m bytes
+// HEADER-NEXT: m * 2 bytes
 // HEADER-NEXT: two elements to a byte, the first in its low half
 // HEADER-NEXT: columns: result, ui4 [m, 3], column-major, leading dimension round_up(m, 2)
-// HEADER-NEXT: 3 * round_up(m, 2) / 2 bytes
+// HEADER-NEXT: round_up(m, 2) * 3 / 2 bytes

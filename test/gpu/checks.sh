@@ -141,6 +141,9 @@ for entry in mxfp8 norm_mxfp4 gate_nvfp4 linear_nvfp4 int4 int4_zeros int4_down_
   widen_int4 widen_nvfp4 widen_mxfp8; do
   check "$entry" 133
 done
+for entry in linear_mxfp8 linear_squares; do
+  check "$entry" 5 && close 0.005 "${product_rows[@]}"
+done
 
 program decoding test/gpu/Inputs/decoding.mlir
 for entry in gate_to_mxfp8 transposed fp8_blocks experts; do

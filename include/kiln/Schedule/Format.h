@@ -24,7 +24,8 @@ enum class Scaling : uint8_t {
   None,
   /// They span all of K, so the epilogue applies them.
   AfterSum,
-  /// In each block of K, every row or column of sums has its own.
+  /// In each block of K, every row or column of sums has its own, or shares it
+  /// with fewer lines than a tile may have.
   ByLine,
   /// In each block of K, one serves many rows or columns.
   ByBlock
@@ -79,7 +80,9 @@ struct Format {
       return Scaling::None;
     if (scales->block[1] == kAll)
       return Scaling::AfterSum;
-    return scales->block[0] == 1 ? Scaling::ByLine : Scaling::ByBlock;
+    return scales->block[0] == kAll || scales->block[0] >= 128
+               ? Scaling::ByBlock
+               : Scaling::ByLine;
   }
   bool hasScalesAlongK() const { return getScaling() > Scaling::AfterSum; }
 

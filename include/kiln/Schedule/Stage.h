@@ -31,6 +31,10 @@ enum class ScaleRoute : uint8_t {
   Fed
 };
 
+/// A span is a run of K over which no scale of the tensor cores' operands
+/// changes. A block of K has 1, 2 or 4 of them.
+int64_t countSpans(const Products &products);
+
 class Stage {
 public:
   /// What a main loop asks of its stages.
@@ -83,7 +87,9 @@ public:
   llvm::SmallVector<SharedBuffer, 8> buffers;
   /// As Products::getOperand numbers them.
   llvm::SmallVector<Place, 3> operands;
+  /// With the buffers of the first span. Those of the others follow.
   llvm::SmallVector<Strip, 2> strips;
+  int64_t spans;
   /// For each product, if the weights are decoded.
   llvm::SmallVector<Encoded, 2> encoded;
 
@@ -95,6 +101,13 @@ public:
 
   bool holdsBoxes(unsigned buffer) const {
     return buffer + boxBuffers >= buffers.size();
+  }
+
+  /// The buffer that takes the place of `buffer` in a later span.
+  unsigned getInSpan(unsigned buffer, int64_t span) const {
+    return buffer < codeBuffers
+               ? buffer
+               : buffer + span * (buffers.size() - codeBuffers) / spans;
   }
 
   /// The codes in one block of K, of the left (0) or all right (1) operands.

@@ -241,7 +241,8 @@ static Halves roundToOdd(ThreadBuilder &b, Value first, Value second) {
   Value ones = b.bitcast(b.opaque(0x0001'0001), halves);
   Value isInexact =
       LLVM::UMinOp::create(b, x.permute(y, 0x5410).as(halves), ones);
-  return {((cut & 0x7FFF'7FFF) | Word::of(b, isInexact)).as(getPairType(b)), cut};
+  return {((cut & 0x7FFF'7FFF) | Word::of(b, isInexact)).as(getPairType(b)),
+          cut};
 }
 
 /// A word of E2M1 codes, from four pairs of bf16. The magnitudes 0, 0.5, 1,
@@ -249,7 +250,8 @@ static Halves roundToOdd(ThreadBuilder &b, Value first, Value second) {
 /// min(2a, a + 2, a/2 + 4, 7), rounded. From 128 on, bf16 holds only integers.
 static Value encodeE2M1(ThreadBuilder &b, ArrayRef<Halves> pairs) {
   auto both = [&](float value) {
-    return b.bitcast(b.i32((getBits(value) >> 16) * 0x0001'0001), getPairType(b));
+    return b.bitcast(b.i32((getBits(value) >> 16) * 0x0001'0001),
+                     getPairType(b));
   };
   auto getMagnitudes = [&](Value size) {
     Value least = both(128 + 7);
@@ -264,7 +266,8 @@ static Value encodeE2M1(ThreadBuilder &b, ArrayRef<Halves> pairs) {
   auto getBytes = [&](const Halves &first, const Halves &second) {
     Word low = getMagnitudes(first.sizes), high = getMagnitudes(second.sizes);
     Word magnitudes = low.permute(high, 0x6240);
-    return magnitudes | (first.signs.permute(second.signs, 0x7351) >> 4 & 0x0808'0808);
+    return magnitudes |
+           (first.signs.permute(second.signs, 0x7351) >> 4 & 0x0808'0808);
   };
   Word low = getBytes(pairs[0], pairs[1]), high = getBytes(pairs[2], pairs[3]);
   Word even = low.permute(high, 0x5410), odd = low.permute(high, 0x7632);
@@ -294,8 +297,7 @@ static Registers lowerSaturate(ThreadBuilder &b, SaturateOp op,
     if (factors.empty())
       return roundToOdd(b, x[first], x[second]);
     auto gather = [&](ValueRange all) {
-      return b.bitcast(b.pack({all[first], all[second]}),
-getPairType(b));
+      return b.bitcast(b.pack({all[first], all[second]}), getPairType(b));
     };
     Value values = gather(x);
     Value scaled = LLVM::FMulOp::create(b, values, gather(factors));

@@ -101,6 +101,8 @@ static Registers lowerMma(ThreadBuilder &b, MmaOp op,
   auto fragmentType = LLVM::LLVMStructType::getLiteral(
       b.getContext(), SmallVector<Type>(n / 2, b.getF32Type()));
 
+  int64_t steps = kStepsPerBuffer / static_cast<int64_t>(op.getSpans());
+  int64_t firstStep = steps * static_cast<int64_t>(op.getSpan());
   Registers sums(operands.getSums());
   WgmmaFenceAlignedOp::create(b);
   for (int64_t slab = 0; slab < layout.getNumRegisters(tallDim) / 2; ++slab) {
@@ -114,8 +116,8 @@ static Registers lowerMma(ThreadBuilder &b, MmaOp op,
     Value fragment = LLVM::PoisonOp::create(b, fragmentType);
     for (int64_t i = 0; i < n / 2; ++i)
       fragment = LLVM::InsertValueOp::create(b, fragment, at(i), i);
-    for (int64_t step = 0; step < kStepsPerBuffer; ++step) {
-      bool overwrite = step == 0 && op.getOverwrite();
+    for (int64_t step = firstStep; step < firstStep + steps; ++step) {
+      bool overwrite = step == firstStep && op.getOverwrite();
       fragment = WgmmaMmaAsyncOp::create(
           b, fragmentType, fragment, tall.get(slab * warpgroups, step),
           wide.get(0, step), shape, tall.getElementType(),

@@ -235,8 +235,8 @@ func.func @f(%x: tensor<?x256xbf16>, %g: tensor<256x384xf8E4M3FN>, %s: tensor<2x
 // -----
 
 func.func @f(%x: tensor<?x256xbf16>, %g: tensor<256x384xf8E4M3FN>, %s: tensor<2x3xf32>, %u: tensor<256x384xbf16>) {
-  // expected-error @below {{cannot scale the activations by block(1, 64)}}
-  %0 = kernel.gated_mlp %x, %g scale(%s) block(128, 128), %u activation(silu) activation_block(1, 64) : (tensor<?x256xbf16>, tensor<256x384xf8E4M3FN>, tensor<2x3xf32>, tensor<256x384xbf16>) -> tensor<?x384xbf16>
+  // expected-error @below {{cannot scale the activations by block(1, 16)}}
+  %0 = kernel.gated_mlp %x, %g scale(%s) block(128, 128), %u activation(silu) activation_block(1, 16) : (tensor<?x256xbf16>, tensor<256x384xf8E4M3FN>, tensor<2x3xf32>, tensor<256x384xbf16>) -> tensor<?x384xbf16>
   return
 }
 
@@ -451,16 +451,16 @@ func.func @f(%a: tensor<?x256xf8E4M3FN>, %sa: tensor<?x2xf32>, %b: tensor<256x38
 // -----
 
 func.func @f(%a: tensor<?x256xf8E4M3FN>, %sa: tensor<?x2xf32>, %b: tensor<256x384xf8E4M3FN>, %sb: tensor<2x3xf32>) {
-  // expected-error @below {{cannot scale a by block(1, 64) on the tensor cores}}
-  %0 = kernel.scaled_matmul %a scale(%sa) block(1, 64), %b scale(%sb) block(128, 128) : (tensor<?x256xf8E4M3FN>, tensor<?x2xf32>, tensor<256x384xf8E4M3FN>, tensor<2x3xf32>) -> tensor<?x384xbf16>
+  // expected-error @below {{cannot scale a by block(1, 16) on the tensor cores}}
+  %0 = kernel.scaled_matmul %a scale(%sa) block(1, 16), %b scale(%sb) block(128, 128) : (tensor<?x256xf8E4M3FN>, tensor<?x2xf32>, tensor<256x384xf8E4M3FN>, tensor<2x3xf32>) -> tensor<?x384xbf16>
   return
 }
 
 // -----
 
 func.func @f(%a: tensor<?x256xf8E4M3FN>, %sa: tensor<?x2xf32>, %b: tensor<256x384xf8E4M3FN>, %sb: tensor<2x3xf32>) {
-  // expected-error @below {{cannot scale b by block(128, 32) on the tensor cores}}
-  %0 = kernel.scaled_matmul %a scale(%sa) block(1, 128), %b scale(%sb) block(128, 32) : (tensor<?x256xf8E4M3FN>, tensor<?x2xf32>, tensor<256x384xf8E4M3FN>, tensor<2x3xf32>) -> tensor<?x384xbf16>
+  // expected-error @below {{cannot scale b by block(128, 16) on the tensor cores}}
+  %0 = kernel.scaled_matmul %a scale(%sa) block(1, 128), %b scale(%sb) block(128, 16) : (tensor<?x256xf8E4M3FN>, tensor<?x2xf32>, tensor<256x384xf8E4M3FN>, tensor<2x3xf32>) -> tensor<?x384xbf16>
   return
 }
 

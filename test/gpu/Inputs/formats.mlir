@@ -72,3 +72,23 @@ func.func @widen_mxfp8(%q: !fp8, %s: !mx) -> !x {
   %y = kernel.dequantize %q, %s block(1, 32) : (!fp8, !mx) -> !x
   return %y : !x
 }
+
+// K ends inside the tensor cores' second block.
+!a = tensor<?x160xbf16>
+!qa = tensor<?x160xf8E4M3FN>
+!sa = tensor<?x5xf8E8M0FNU>
+!qb = tensor<160x200xf8E4M3FN>
+!y = tensor<?x200xbf16>
+func.func @linear_mxfp8(%a: !a, %b: !qb {kernel.layout = #col}, %sb: tensor<5x200xf8E8M0FNU> {kernel.layout = #col}) -> !y {
+  %q, %s = kernel.quantize %a block(1, 32) pow2 : (!a) -> (!qa, !sa)
+  %y = kernel.scaled_matmul %q scale(%s) block(1, 32), %b scale(%sb) block(32, 1)
+      : (!qa, !sa, !qb, tensor<5x200xf8E8M0FNU>) -> !y
+  return %y : !y
+}
+
+// The operands' scales change at different places.
+func.func @linear_squares(%a: !qa, %sa: tensor<?x3xf32>, %b: !qb {kernel.layout = #col}, %sb: tensor<5x7xf32>) -> !y {
+  %y = kernel.scaled_matmul %a scale(%sa) block(1, 64), %b scale(%sb) block(32, 32)
+      : (!qa, tensor<?x3xf32>, !qb, tensor<5x7xf32>) -> !y
+  return %y : !y
+}

@@ -63,8 +63,16 @@ Tile lowering::readColumnMultipliers(const Gemm &gemm, const Slot &slot,
 
 Tile lowering::loadScales(const Gemm &gemm, const Operand &operand,
                           const Layout &layout, Index first, Index count,
-                          Index block) {
+                          Index span) {
   KernelBuilder &kernel = gemm.kernel;
+  Index block = span;
+  if (int64_t spans = gemm.plan.stage.spans; spans > 1) {
+    // The last block of K may have spans beyond K, whose codes are zeros.
+    int64_t along = operand.facts.format.scales->block[1];
+    Index last = kernel.getExtent(gemm.products.k).ceilDiv(along).to(32) - 1;
+    block =
+        (span / (along * spans / gemm.products.getBlockElements())).min(last);
+  }
   int side = operand.side;
   std::array origin = {block.to(64), block.to(64)};
   std::array size = {count.like(1), count.like(1)};
@@ -83,20 +91,20 @@ Tile lowering::loadScales(const Gemm &gemm, const Operand &operand,
 
 Tile lowering::loadScales(const Gemm &gemm, const Operand &operand,
                           const Layout &layout, const Window &window,
-                          Index block) {
+                          Index span) {
   const Format &format = operand.facts.format;
   if (!format.hasScalesAlongK())
     return {};
   int side = operand.side;
-  int64_t span = format.scales->block[0];
+  int64_t lines = format.scales->block[0];
   Pair shared = layout.getShape();
-  Index first = window.origin[side], count = block.like(1);
-  if (span != kAll && span < shared[side]) {
-    shared[side] = span;
-    count = window.size[side].ceilDiv(span);
+  Index first = window.origin[side], count = span.like(1);
+  if (lines != kAll && lines < shared[side]) {
+    shared[side] = lines;
+    count = window.size[side].ceilDiv(lines);
   }
   return loadScales(gemm, operand, *layout.reduce(shared),
-                    span == kAll ? first.like(0) : first / span, count, block);
+                    lines == kAll ? first.like(0) : first / lines, count, span);
 }
 
 Multipliers lowering::combineScales(Tile ofLhs, const Operand &rhs,

@@ -24,7 +24,7 @@ mlir::Value getMatrix(const Gemm &gemm, const Operand &operand,
 /// The type in which the tensor cores take it.
 mlir::Type getMultipliedType(const Operand &operand);
 
-/// In f32, what the partial sums over one block of K are multiplied by. Either
+/// In f32, what the partial sums over one span of K are multiplied by. Either
 /// may be null.
 struct Multipliers {
   Tile byRow, byColumn;
@@ -43,14 +43,14 @@ Tile readColumnMultipliers(const Gemm &gemm, const Slot &slot,
 
 // From global memory, in the scales' own type.
 
-/// The scales of the `block`th block of K in `layout`, which starts at scale
+/// The scales of the `span`th span of K in `layout`, which starts at scale
 /// `first` along the operand's lines and has `count` that exist.
 Tile loadScales(const Gemm &gemm, const Operand &operand, const Layout &layout,
-                Index first, Index count, Index block);
+                Index first, Index count, Index span);
 /// Those that the sums of `layout` need, over `window`. Null if they do not
 /// change along K.
 Tile loadScales(const Gemm &gemm, const Operand &operand, const Layout &layout,
-                const Window &window, Index block);
+                const Window &window, Index span);
 /// Either may be null.
 Multipliers combineScales(Tile ofLhs, const Operand &rhs, Tile ofRhs);
 

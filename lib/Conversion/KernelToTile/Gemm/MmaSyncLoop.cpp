@@ -96,24 +96,29 @@ private:
     return sums;
   }
 
-  /// Scales and adds each product over one block of K. The products go one at a
-  /// time, so that they can share the registers of their partial sums, which
-  /// leave none for reading ahead.
+  /// Scales and adds each product over each span of a block of K. The products
+  /// go one at a time, so that they can share the registers of their partial
+  /// sums, which leave none for reading ahead.
   Values promote(Values sums, const Step &step) {
     const Operand &lhs = gemm.operands.front();
     Window window = getWindow(step.work, gemm.pipeline.tile);
-    Tile ofLhs = loadScales(gemm, lhs, layout, window, step.number);
-    for (auto [i, sum] : llvm::enumerate(sums)) {
-      const Operand &rhs = gemm.getWeights(i);
-      Tile ofRhs = loadScales(gemm, rhs, layout, window, step.number);
-      Value partial = Tile::zeros(b, layout);
-      for (int64_t quarter = 0; quarter < kQuarters; ++quarter) {
-        Value words = read(lhs, step.stage, quarter);
-        partial = issue(i, partial, words, read(rhs, step.stage, quarter));
-        if (i == 0)
-          step.refill(quarter);
+    int64_t spans = gemm.plan.stage.spans, each = kQuarters / spans;
+    for (int64_t span = 0; span < spans; ++span) {
+      Index number = step.number * spans + span;
+      Tile ofLhs = loadScales(gemm, lhs, layout, window, number);
+      for (auto [i, sum] : llvm::enumerate(sums)) {
+        const Operand &rhs = gemm.getWeights(i);
+        Tile ofRhs = loadScales(gemm, rhs, layout, window, number);
+        Value partial = Tile::zeros(b, layout);
+        for (int64_t quarter : llvm::seq(span * each, (span + 1) * each)) {
+          Value words = read(lhs, step.stage, quarter);
+          partial = issue(i, partial, words, read(rhs, step.stage, quarter));
+          if (i == 0)
+            step.refill(quarter);
+        }
+        sum =
+            combineScales(ofLhs, rhs, ofRhs).addScaled({b, sum}, {b, partial});
       }
-      sum = combineScales(ofLhs, rhs, ofRhs).addScaled({b, sum}, {b, partial});
     }
     tile::FillWaitOp::create(b, count - 2);
     return sums;

@@ -17,14 +17,17 @@ using namespace kiln::lowering;
 /// The scales of `count` of an operand's lines, from the tile's `offset`th.
 static Tile loadLines(const Gemm &gemm, const Operand &operand,
                       const Work &work, int64_t offset, int64_t count,
-                      Index block) {
-  int64_t span = operand.facts.format.scales->block[0];
+                      Index span) {
+  int64_t lines = operand.facts.format.scales->block[0];
   Index end = work.end[operand.side];
   Index first = (work.origin[operand.side] + offset).min(end - 1);
+  bool hasMany = lines != kAll && lines < count;
+  Pair shared = {1, 1};
+  shared[operand.side] = hasMany ? lines : count;
   return loadScales(
-      gemm, operand, spreadOverWarp(operand.side, span == 1 ? count : 1),
-      span == kAll ? first.like(0) : first / span,
-      span == 1 ? (end - first).min(count) : first.like(1), block);
+      gemm, operand, *spreadOverWarp(operand.side, count).reduce(shared),
+      lines == kAll ? first.like(0) : first / lines,
+      hasMany ? (end - first).min(count).ceilDiv(lines) : first.like(1), span);
 }
 
 void lowering::prefetchBlockScales(const Gemm &gemm, const Work &work) {
@@ -117,7 +120,10 @@ public:
 
   void warmUp(const Work &work) override { prefetchBlockScales(gemm, work); }
 
+  /// Those of several spans would not fit, and are loaded as they are written.
   int64_t countRegisters() const override {
+    if (stage.spans > 1)
+      return 0;
     int64_t count =
         hasScales(lhs) ? ceilDiv(stage.shape.tile[0], kWarpSize) : 0;
     for (const Stage::Strip &strip : stage.strips)
@@ -127,10 +133,10 @@ public:
   }
 
   /// The left operand's, and then each strip's. Some may be null.
-  Values fetch(const Work &work, Index block) override {
+  Values fetch(const Work &work, Index span) override {
     auto load = [&](const Operand &operand, int64_t offset, int64_t count) {
       return hasScales(operand)
-                 ? loadLines(gemm, operand, work, offset, count, block)
+                 ? loadLines(gemm, operand, work, offset, count, span)
                  : Tile();
     };
     Values scales = {load(lhs, 0, stage.shape.tile[0])};
@@ -140,8 +146,16 @@ public:
     return scales;
   }
 
-  void deliver(const Work &, Index, const Slot &slot,
+  void deliver(const Work &work, Index block, const Slot &slot,
                const Values &fetched) override {
+    if (stage.spans == 1)
+      return store(slot, fetched);
+    for (Slot span = slot; span.span < stage.spans; ++span.span)
+      store(span, fetch(work, block * stage.spans + span.span));
+  }
+
+private:
+  void store(const Slot &slot, const Values &fetched) {
     auto write = [&](Tile tile, unsigned buffer, int dim, int64_t count) {
       Tile spread = tile.broadcast(spreadOverWarp(dim, count));
       tile::WriteOp::create(gemm.b, spread, slot.get(buffer));
@@ -159,7 +173,6 @@ public:
     }
   }
 
-private:
   static bool hasScales(const Operand &operand) {
     return operand.facts.format.hasScalesAlongK();
   }

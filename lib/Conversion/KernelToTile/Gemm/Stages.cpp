@@ -10,7 +10,8 @@ using namespace kiln::lowering;
 using tile::Arrangement;
 
 Value Slot::get(unsigned buffer, int64_t firstRow, int64_t rows) const {
-  return stages.getBuffer(*this, buffer, firstRow, rows);
+  return stages.getBuffer(*this, stages.gemm.plan.stage.getInSpan(buffer, span),
+                          firstRow, rows);
 }
 
 Stages::Stages(const Gemm &gemm) : gemm(gemm) {
@@ -39,6 +40,14 @@ SmallVector<Slot> Stages::getSlots(Value cursor) const {
   return llvm::map_to_vector(
       llvm::seq(gemm.plan.stage.shape.depth),
       [&](int64_t number) { return getSlot(cursor, number); });
+}
+
+SmallVector<Slot> Stages::getSpans(Value cursor) const {
+  const Stage &stage = gemm.plan.stage;
+  return llvm::map_to_vector(
+      llvm::seq(stage.shape.depth * stage.spans), [&](int64_t i) {
+        return Slot{*this, cursor, i / stage.spans, i % stage.spans};
+      });
 }
 
 Ring::Ring(const Gemm &gemm) : Stages(gemm) {

@@ -9,12 +9,14 @@ namespace kiln::lowering {
 
 class Stages;
 
-/// One block of K within one stage.
+/// One block of K within one stage, or one span of that.
 struct Slot {
   const Stages &stages;
   /// Says which stage.
   mlir::Value cursor;
   int64_t number;
+  /// Whose scales it gives. Its codes are those of the whole block.
+  int64_t span = 0;
 
   /// Consecutive rows, or all, of one of the plan's buffers.
   mlir::Value get(unsigned buffer, int64_t firstRow = 0,
@@ -29,6 +31,7 @@ public:
     return {*this, cursor, number};
   }
   llvm::SmallVector<Slot> getSlots(mlir::Value cursor) const;
+  llvm::SmallVector<Slot> getSpans(mlir::Value cursor) const;
 
 protected:
   explicit Stages(const Gemm &gemm);

@@ -54,9 +54,10 @@ protected:
   virtual Values walkK(const Work &work, Value &cursor,
                        function_ref<void()> prefetch) = 0;
 
-  Value issue(Value sums, Value lhs, Value rhs, bool overwrite) {
+  Value issue(Value sums, Value lhs, Value rhs, bool overwrite,
+              int64_t span = 0) {
     return tile::MmaOp::create(b, sums, lhs, rhs, warpgroup, overwrite,
-                               pipeline.swapped);
+                               pipeline.swapped, span, stage.spans);
   }
   Values await(ValueRange sums) {
     return tile::MmaWaitOp::create(b, sums.getTypes(), sums).getResults();
@@ -148,7 +149,7 @@ private:
   }
 };
 
-/// Each panel's product over one block of K is scaled and added in f32.
+/// Each panel's product over one span of K is scaled and added in f32.
 /// Registers leave no room for a second such product, so while one warpgroup
 /// adds, the other keeps the tensor cores busy, and whatever stands between a
 /// wait and the next product delays both. The next stage is therefore awaited
@@ -165,7 +166,8 @@ public:
         layout(wgmma::getLayout(pipeline, stage.shape.strip, layers)),
         waitsAhead(!pipeline.swapped),
         readsAhead(waitsAhead && !gemm.products.k.isDynamic() &&
-                   perPanel == 1 && !gemm.products.hasColumnFactors()) {}
+                   perPanel == 1 && stage.spans == 1 &&
+                   !gemm.products.hasColumnFactors()) {}
 
 private:
   /// One stage, while its panels are added.
@@ -189,9 +191,9 @@ private:
     if (prefetch)
       prefetch();
     constexpr size_t fewRegisters = 64;
-    bool isSmall =
-        pipeline.swapped &&
-        pipeline.depth * count * layout.getNumRegisters() <= fewRegisters;
+    bool isSmall = pipeline.swapped && pipeline.depth * stage.spans * count *
+                                               layout.getNumRegisters() <=
+                                           fewRegisters;
 
     // The loop carries the sums, the cursor, and what was read ahead.
     Values initial(count, Tile::zeros(b, layout));
@@ -216,13 +218,13 @@ private:
     Value cursor = sums.pop_back_val();
     ring.wait(cursor);
     Values partials;
-    for (const Slot &slot : ring.getSlots(cursor))
+    for (const Slot &slot : ring.getSpans(cursor))
       for (const Stage::Strip &strip : strips)
         partials.push_back(multiplyPanel(
             slot, strip, /*layer=*/0,
             tile::UndefinedOp::create(b, sums.front().getType())));
     SmallVector<Multipliers> multipliers;
-    for (const Slot &slot : ring.getSlots(cursor))
+    for (const Slot &slot : ring.getSpans(cursor))
       for (const Stage::Strip &strip : strips)
         multipliers.push_back(
             {readByRow(slot, strip, /*layer=*/0), readByColumn(slot, strip)});
@@ -250,8 +252,8 @@ private:
                  tile::UndefinedOp::create(b, getType(panel, layers)),
                  hasOneStep(work),
                  lookAtNext,
-                 pipeline.depth * count / perPanel};
-    for (const Slot &slot : ring.getSlots(current)) {
+                 pipeline.depth * stage.spans * count / perPanel};
+    for (const Slot &slot : ring.getSpans(current)) {
       for (size_t first = 0; first < strips.size(); first += perPanel) {
         SmallVector<Tile> byColumn(perPanel);
         for (size_t layer = 0; layer < layers; ++layer)
@@ -305,7 +307,7 @@ private:
   Values lookAhead(Value cursor) {
     ring.wait(cursor);
     Values all;
-    for (const Slot &slot : ring.getSlots(cursor))
+    for (const Slot &slot : ring.getSpans(cursor))
       for (size_t i = 0; readsAhead && i < count; ++i)
         if (Tile byRow = readByRow(slot, strips[i / layers], i % layers))
           all.push_back(tile::PinOp::create(b, byRow));
@@ -319,7 +321,7 @@ private:
         getMatrix(gemm, gemm.operands.front(), slot, layer * rows, rows);
     Value rhs = getMatrix(gemm, gemm.getWeights(first.product), slot,
                           first.firstColumn, panel);
-    return issue(registers, lhs, rhs, /*overwrite=*/true);
+    return issue(registers, lhs, rhs, /*overwrite=*/true, slot.span);
   }
 
   void add(Value &sum, Tile partial, const Multipliers &multipliers) {

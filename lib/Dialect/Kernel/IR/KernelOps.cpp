@@ -336,12 +336,13 @@ static LogicalResult verifyProductShapes(Operation *op, Value lhs, Value rhs,
 static LogicalResult verifyProductBlock(Operation *op, Block block, bool isLeft,
                                         bool fastAccum, StringRef what) {
   auto [across, depth] = isLeft ? block : block.transposed();
-  if ((depth != 128 && depth != Block::kAll) ||
-      (across != 1 && across != 128 && across != Block::kAll))
-    return refuse(op) << "cannot scale " << what << " by block("
-                      << formatSides(block)
-                      << ") on the tensor cores: a block spans 128 or all of "
-                         "K, and 1, 128 or all of the other dimension";
+  constexpr int64_t kSides[] = {32, 64, 128, Block::kAll};
+  if (!llvm::is_contained(kSides, depth) ||
+      (across != 1 && !llvm::is_contained(kSides, across)))
+    return refuse(op)
+           << "cannot scale " << what << " by block(" << formatSides(block)
+           << ") on the tensor cores: a block spans 32, 64, 128 or all of "
+              "K, and 1 or one of those of the other dimension";
   if (fastAccum && depth != Block::kAll)
     return refuse(op) << "takes fast_accum only with blocks that span all of "
                          "K, but "

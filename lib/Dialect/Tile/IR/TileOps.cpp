@@ -359,6 +359,9 @@ LogicalResult ReadOp::verify() { return verifyPlainAccess(*this); }
 LogicalResult MmaOp::verify() {
   if (!(*this)->getParentOfType<RolesOp>())
     return emitOpError("requires a role");
+  if (!llvm::is_contained<uint64_t>({1, 2, 4}, getSpans()) ||
+      getSpan() >= getSpans())
+    return emitOpError("requires one of 1, 2 or 4 spans");
   SharedType tall = getLhs().getType(), wide = getRhs().getType();
   Layout layout = getLayout(getType());
   if (getSwapped()) {

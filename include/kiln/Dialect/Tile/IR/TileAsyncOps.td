@@ -218,11 +218,14 @@ def Tile_MmaOp : Tile_Op<"mma", [AllTypesMatch<["sums", "result"]>]> {
     The result must pass through `tile.mma_wait` before anything but another
     `tile.mma` uses it. With `overwrite`, `sums` only lends its registers.
     `swapped` gives `rhs` to the tensor cores as their 64-row side, so that
-    `lhs` may have as few as 8 rows.
+    `lhs` may have as few as 8 rows. It multiplies the `span`th of `spans` equal
+    runs of K.
   }];
   let arguments = (ins Tile_Tile:$sums, Tile_SharedType:$lhs,
                        Tile_SharedType:$rhs, I32:$warpgroup,
-                       UnitAttr:$overwrite, UnitAttr:$swapped);
+                       UnitAttr:$overwrite, UnitAttr:$swapped,
+                       DefaultValuedOptionalAttr<I64Attr, "0">:$span,
+                       DefaultValuedOptionalAttr<I64Attr, "1">:$spans);
   let results = (outs Tile_Tile:$result);
   let assemblyFormat = [{
     $sums `,` $lhs `,` $rhs `in` $warpgroup attr-dict `:` type($sums) `,`
