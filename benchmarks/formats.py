@@ -97,9 +97,10 @@ def torchao_mx(row: str, code: str, mode: str, swizzled: bool = False) -> Cast:
 def torchao_nvfp4(has_global: bool, swizzled: bool = False) -> Cast:
     def run(x: Tensor, g: Tensor) -> Result:
         nv = importlib.import_module("torchao.prototype.mx_formats.nvfp4_tensor").NVFP4Tensor
-        made = nv.to_nvfp4(x, 16, g[0, 0] if has_global else None, is_swizzled_scales=swizzled)
-        # In bf16, it would round the product of the two scales too.
-        return Result((made.qdata, made.scale), lambda: made.dequantize(torch.float32).to(x.dtype))
+        # Given bf16, it makes the same bytes, but rounds s·g to bf16 as it widens them.
+        scale = g[0, 0] if has_global else None
+        made = nv.to_nvfp4(x.float(), 16, scale, is_swizzled_scales=swizzled)
+        return Result((made.qdata, made.scale), lambda: made.dequantize(x.dtype))
 
     row = "torchao's NVFP4" + ("" if has_global else " with no global scale")
     return Cast(row, FP4, FP8, 16, run, swizzled=swizzled)
