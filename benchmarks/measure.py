@@ -150,8 +150,8 @@ def measure(row: Row, bundles: Path) -> Outcome:
     subjects = [target.subject for target in row.targets]
     for name in dict.fromkeys([KILN, *subjects, *row.peers]):
         make = workload.own_inputs.get(name)
-        sets = [make() for _ in range(count)] if make else shared
         try:
+            sets = [make() for _ in range(count)] if make else shared
             for quantizer in row.quantizers if name == "torchao" else ():
                 peers.retune_torchao(quantizer)
             contenders[name] = Contender(workload.contenders[name], sets, estimate)
