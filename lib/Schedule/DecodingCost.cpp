@@ -21,7 +21,7 @@ using namespace kiln::decoding;
 static constexpr double kIssueCycles = 14, kDecoderCycles = 1.7;
 /// What a warp loses that has its scheduler to itself.
 static constexpr double kLoneWarpShare = 0.15;
-static constexpr double kStageCycles = 30;
+static constexpr double kStageCycles = 60;
 /// For each warpgroup that meets at it.
 static constexpr double kBarrierCycles = 70;
 static constexpr double kL2BytesPerCycle = 48;
