@@ -181,6 +181,7 @@ static Quantization readGptq(Settings &settings) {
                          {"gptq", "gptq_v2"}, "gptq");
   settings.allowOnly("pack_dtype", {"\"int32\""});
   settings.allowOnly("is_marlin_format", {"false"});
+  settings.getChoice("method", {"gptq"}, "gptq");
   int64_t group = readGroup(settings, 128);
   bool isSymmetric = settings.getFlag("sym", true),
        isInOrder = settings.getFlag("static_groups");
@@ -266,6 +267,7 @@ static Activations readCompressedActivations(Settings &inputs) {
   inputs.addDefaults(R"({"type": "int"})");
   inputs.getChoice("type", {"float"});
   inputs.allowOnly("symmetric", {"true"});
+  inputs.allowOnly("actorder", {"false"});
   inputs.allowOnly("num_bits", {"4", "8"});
   inputs.allowOnly("dynamic", {"true", "false", "\"local\""});
   std::optional<runtime::Json> dynamic = inputs.find("dynamic");
@@ -341,7 +343,8 @@ static Quantization readCompressedTensors(Settings &settings) {
   }
   for (const auto &list : rules)
     append_range(quantization.rules, list);
-  settings.skip("version quantization_status global_compression_ratio");
+  settings.skip("version quantization_status global_compression_ratio "
+                "run_compressed dequantize use_optimized_inference");
   return quantization;
 }
 

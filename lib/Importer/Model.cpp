@@ -25,7 +25,7 @@ static StringRef readActivation(Settings &config, StringRef key) {
       {"relu2", "relu_squared"},
       {"sigmoid", "sigmoid"}};
   StringRef name =
-      config.getChoice(key, to_vector(make_first_range(kActivations)), "silu");
+      config.getChoice(key, to_vector(make_first_range(kActivations)));
   return find_if(kActivations, [&](auto &row) { return row.first == name; })
       ->second;
 }
@@ -139,12 +139,13 @@ static void judgeOtherKeys(const Model &model, Settings &config) {
 Model readModel(const Family &family, StringRef type, Settings &config,
                 const Options &options) {
   config.addDefaults(family.defaults);
+  config.addDefaults(R"({"hidden_act": "silu", "rms_norm_eps": 1e-6})");
   Model model;
   model.family = &family;
   model.type = type;
   model.layers = config.getSize("num_hidden_layers", {}, 1, kMostLayers);
   model.hidden = config.getSize("hidden_size");
-  model.epsilon = config.getNumber(family.epsilon, 1e-6, /*mayBeZero=*/true);
+  model.epsilon = config.getNumber(family.epsilon, {}, /*mayBeZero=*/true);
   if (!family.branchFactor.empty())
     model.branchFactor = config.getNumber(family.branchFactor, 1);
   if (family.attention)

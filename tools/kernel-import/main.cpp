@@ -139,6 +139,17 @@ static Error saveWeights(StringRef path, const Bindings &bindings) {
       [&](int64_t done, int64_t total) { progress.update(done, total); });
 }
 
+/// Moves the file into place only after `writeOthers` has succeeded, which runs
+/// only if the file could be written. So a failure, or a kill during the long
+/// part, leaves all of an earlier import.
+static Error writeAround(StringRef path, StringRef text,
+                         llvm::function_ref<Error()> writeOthers) {
+  return runtime::streamFile(path, [&](llvm::raw_fd_ostream &os) -> Error {
+    (os << text).flush();
+    return os.has_error() ? Error::success() : writeOthers();
+  });
+}
+
 static Error run(const Flags &flags) {
   Expected<Options> options = getOptions(flags);
   if (!options)
@@ -155,20 +166,20 @@ static Error run(const Flags &flags) {
   StringRef folder = flags.directory;
   if (std::error_code code = llvm::sys::fs::create_directories(folder))
     return makeError("cannot make the folder {0}: {1}", folder, code.message());
-  // Each file is written while the ones around it are open, and they move into
-  // place one after the other at the end. So a failure or a kill during the
-  // long part leaves all of an earlier import.
-  return runtime::streamFile(
-      inFolder(folder, kBindingsFile), [&](llvm::raw_ostream &json) {
-        bindings.print(json);
-        return runtime::streamFile(
-            inFolder(folder, kProgramFile), [&](llvm::raw_ostream &text) {
-              text << imported->program;
-              return flags.weights
-                         ? saveWeights(inFolder(folder, kWeightsFile), bindings)
-                         : Error(Error::success());
-            });
-      });
+  std::string weights = inFolder(folder, kWeightsFile);
+  if (!flags.weights && llvm::sys::fs::exists(weights))
+    llvm::WithColor::note(llvm::errs(), getToolName())
+        << weights << " is from an earlier import; --weights writes it again\n";
+  std::string json;
+  llvm::raw_string_ostream os(json);
+  bindings.print(os);
+  return writeAround(inFolder(folder, kBindingsFile), json, [&] {
+    return writeAround(inFolder(folder, kProgramFile), imported->program,
+                       [&]() -> Error {
+                         return flags.weights ? saveWeights(weights, bindings)
+                                              : Error::success();
+                       });
+  });
 }
 
 int main(int argc, char **argv) {

@@ -47,7 +47,9 @@ class Real(Program, Case):
             ties += int((~clear).sum())
             for name, actual in results.items():
                 rows = clear if name == "y" else slice(None)
-                self.close(actual[rows], record[name][rows], 1e-2, f"{name} {layer}")
+                # transformers adds experts in bf16. In the last layer, where they cancel much of x,
+                # that alone is 1.5% of a row.
+                self.close(actual[rows], record[name][rows], 2e-2, f"{name} {layer}")
                 errors[name] = max(
                     errors.get(name, 0), row_errors(actual, record[name])[rows].max().item()
                 )

@@ -26,6 +26,18 @@ class Kernels(Case):
             )["y"]
             self.close(y, seen[1]["y"], tolerance, strays=1)
 
+    def test_a_checked_bundle(self):
+        checkpoint, out = save(make("llama", hidden_size=64, num_hidden_layers=1)), fresh()
+        command = ["kernel-compile", self.imported(checkpoint), "--target", "sm_90a", "--check"]
+        report = self.tool(*command, "-o", out)
+        self.assertEqual(report.count(": ok: "), 5)
+        entries = json.loads((out / "model.json").read_text())["entries"]
+        self.assertEqual([entry["name"] for entry in entries], ["qkv", "attention_out", "mlp"])
+        (checkpoint / "model.safetensors").unlink()
+        out = fresh()
+        self.assertIn("nothing was written", self.tool(*command, "-o", out, status=1))
+        self.assertFalse(out.exists())
+
 
 class Program:
     def build(self, checkpoint):

@@ -100,10 +100,16 @@ class Weights(Case):
     def test_a_failure_leaves_the_earlier_import(self):
         folder = self.imported(tiny("qwen2")[0], "--weights")
         before = {file.name: file.read_bytes() for file in folder.iterdir()}
-        command = ["kernel-import", tiny("qwen3")[0], "-o", folder, "--weights"]
-        error = self.tool("bash", "-c", 'ulimit -f 100; exec "$@"', "-", *command, status=1)
-        self.assertIn("weights.safetensors: cannot write it", error)
-        self.assertEqual({file.name: file.read_bytes() for file in folder.iterdir()}, before)
+        command = ["kernel-import", tiny("qwen3")[0], "-o", folder]
+        for kibibytes, failing, *flags in (
+            (100, "weights.safetensors", "--weights"),
+            (5, "bindings.json"),
+        ):
+            limit = ["bash", "-c", f'ulimit -f {kibibytes}; exec "$@"', "-"]
+            error = self.tool(*limit, *command, *flags, status=1)
+            self.assertIn(f"{failing}: cannot write it", error)
+            self.assertEqual({file.name: file.read_bytes() for file in folder.iterdir()}, before)
+        self.assertIn("from an earlier import", self.tool(*command))
 
     def test_quantize_gives_the_libraries_bytes(self):
         def mx(element, rule):
@@ -194,6 +200,7 @@ class Refusals(Case):
             ("llama", {"num_hidden_layers": 10**9}, "from 1 to 1024"),
             ("llama", {"num_key_value_heads": 3}, "must divide"),
             ("llama", {"hidden_act": "xielu"}, "xielu.*Supported: silu"),
+            ("gemma2", {"hidden_activation": None}, "hidden_activation is null"),
             ("llama", {"clip_qkv": 8}, "clip_qkv is 8"),
             ("llama", {"rope_interleaved": True}, "rope_interleaved"),
             ("llama", {"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
