@@ -62,6 +62,7 @@ template <typename Range>
 static void writeList(json::OStream &out, StringRef key, const Range &numbers) {
   // On one line, which OStream would not keep it on.
   std::vector<std::string> words;
+  words.reserve(numbers.size());
   for (auto number : numbers)
     words.push_back(formatv("{0}", json::Value(number)));
   out.attributeBegin(key);

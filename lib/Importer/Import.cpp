@@ -108,8 +108,11 @@ static Quantization findQuantization(Configs &configs, Settings &config) {
       if (!settings)
         settings = file;
     }
-  if (!settings && (settings = configs.read("quantize_config.json")))
-    settings->addDefaults(R"({"quant_method": "gptq"})");
+  if (!settings) {
+    settings = configs.read("quantize_config.json");
+    if (settings)
+      settings->addDefaults(R"({"quant_method": "gptq"})");
+  }
   return settings ? readQuantization(*settings) : Quantization();
 }
 

@@ -187,7 +187,8 @@ static Expected<Patch> readCast(const StoredMatrix &matrix,
     return mismatch();
   if (cast.globalRange && largest == 0)
     if (Error error = forEachBand(
-            matrix, source.transposed, {0, allOutputs}, 1, [&](Patch band) {
+            matrix, source.transposed, {0, allOutputs}, 1,
+            [&](const Patch &band) {
               for (int64_t i : seq(band.values.getNumElements()))
                 largest = std::max(largest, std::fabs(band.values.get(i)));
               return Error::success();

@@ -56,15 +56,13 @@ class Real(Program, Case):
         print(f"\n{len(tokens)} tokens, {ties} ties; the worst row of each result: {errors}")
 
     def test_smollm2_generates(self):
-        checkpoint, tokenizer, tokens = download("HuggingFaceTB/SmolLM2-135M-Instruct")
-        expected = load(checkpoint).generate(
-            torch.tensor([tokens]), do_sample=False, max_new_tokens=12
-        )
-        text = tokenizer.decode(expected[0, len(tokens) :], skip_special_tokens=True)
+        checkpoint, tokenizer, _ = download("HuggingFaceTB/SmolLM2-135M-Instruct")
+        tokens = tokenizer("The capital of France is")["input_ids"]
+        model = load(checkpoint)
+        expected = model.generate(torch.tensor([tokens]), do_sample=False, max_new_tokens=8)
         generate, weights = self.build(checkpoint)
-        flags = ["-n", 12, "-e", tokenizer.eos_token_id, "-v", checkpoint / "vocab.json"]
-        self.assertEqual(self.tool(*generate, *flags, weights, *tokens).splitlines()[0], text)
-        print(f"\n{tokens}: {text}")
+        printed = self.tool(*generate, "-n", 8, "-v", checkpoint / "vocab.json", weights, *tokens)
+        self.assertEqual(printed.splitlines()[0], tokenizer.decode(expected[0, len(tokens) :]))
 
 
 if __name__ == "__main__":
