@@ -3,9 +3,8 @@
 #include "Config.h"
 #include "Contents.h"
 #include "Files.h"
-#include "llvm/Support/FileSystem.h"
+#include "kiln/Support/Installation.h"
 #include "llvm/Support/JSON.h"
-#include "llvm/Support/Path.h"
 
 using namespace kiln;
 using namespace kiln::target;
@@ -132,14 +131,6 @@ static void writeTarget(json::OStream &out, const Contents &contents,
     for (const Kernel &kernel : target.kernels)
       out.object([&] { writeKernel(out, contents, target, kernel); });
   });
-}
-
-/// Where the running tool's build or installation has the stand-in driver.
-static std::string getSimulatorPath() {
-  using llvm::sys::path::parent_path;
-  std::string tool = llvm::sys::fs::getMainExecutable(
-      nullptr, reinterpret_cast<void *>(&getSimulatorPath));
-  return (parent_path(parent_path(tool)) + "/lib/kiln/sim/libcuda.so.1").str();
 }
 
 std::string target::writeManifest(const Contents &contents,
