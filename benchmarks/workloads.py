@@ -343,10 +343,11 @@ def qkv(row: Row, bundle: Bundle) -> Workload:
         return recipes.quantize_groups(normed) if is_fp8 else normed
 
     def finish(joined: Tensor) -> list[Tensor]:
-        *turned, v = joined[:m].unflatten(1, (-1, 128)).split([32, 8, 8], dim=1)
-        for index, weight in enumerate(head_norms):
-            turned[index] = recipes.rms_norm(turned[index], weight, 1e-6)
-        return [*(recipes.rope(heads, table[positions]) for heads in turned), v]
+        q, k, v = joined[:m].unflatten(1, (-1, 128)).split([32, 8, 8], dim=1)
+        if head_norms:
+            q = recipes.rms_norm(q, head_norms[0], 1e-6)
+            k = recipes.rms_norm(k, head_norms[1], 1e-6)
+        return [recipes.rope(q, table[positions]), recipes.rope(k, table[positions]), v]
 
     def after(joined: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         q, k, v = finish(joined)
