@@ -97,7 +97,8 @@ def compare_perplexities(arguments: argparse.Namespace, tokenizer: Any) -> bool:
             f"Kiln {figures[1]:.3f} ({seconds:.0f} s of CPU)",
             flush=True,
         )
-        agree &= abs(figures[1] / figures[0] - 1) < 0.05
+        # FP8's roundings move each token's loss at random, which a longer text averages out.
+        agree &= abs(figures[1] / figures[0] - 1) < 0.5 / tokens.shape[1] ** 0.5
     return agree
 
 

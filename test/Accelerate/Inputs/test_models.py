@@ -4,8 +4,10 @@ import copy
 import gc
 import os
 import pickle
+import sys
 import unittest
 import weakref
+from unittest import mock
 
 import common
 import torch
@@ -14,7 +16,7 @@ from common import fresh, load, make, row_errors, save
 from families import FAMILIES, GEMMA3_WITH_IMAGES
 
 import kiln_torch
-from kiln_torch import KilnError
+from kiln_torch import KilnError, casts
 
 SLOW = bool(os.environ.get("KILN_SLOW_TESTS"))
 slow = unittest.skipUnless(SLOW, "needs KILN_SLOW_TESTS")
@@ -197,6 +199,27 @@ class Checkpoints(Case):
                     folder, simulate=True, keep_activations=True, quiet=True
                 )
                 self.close(model(TOKENS).logits, load(plain)(TOKENS).logits)
+
+    def test_int4_loads_without_its_library(self):
+        def pack(tensors):
+            for name in [name for name in tensors if name.endswith("_proj.weight")]:
+                codes, scales = casts.cast(tensors.pop(name), "int4").values()
+                tensors[name + "_packed"] = (codes[:, ::2] | codes[:, 1::2] << 4).view(torch.int32)
+                tensors[name + "_scale"] = scales
+
+        weights = {"num_bits": 4, "type": "int", "strategy": "group", "group_size": 128}
+        config = {
+            "quant_method": "compressed-tensors",
+            "format": "pack-quantized",
+            "ignore": ["lm_head"],
+            "config_groups": {"all": {"targets": ["Linear"], "weights": weights}},
+        }
+        model = tiny("llama")
+        folder = common.copy(save(model), pack, quantization_config=config)
+        with mock.patch.dict(sys.modules, compressed_tensors=None):
+            loaded = kiln_torch.from_pretrained(folder, simulate=True, quiet=True)
+        expected = accelerate(model, quantize="int4")(TOKENS).logits
+        self.assertTrue(torch.equal(loaded(TOKENS).logits, expected))
 
     def test_a_missing_tensor_is_refused(self):
         folder = common.copy(save(tiny("llama")), lambda tensors: tensors.pop("lm_head.weight"))
