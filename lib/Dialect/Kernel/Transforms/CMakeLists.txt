@@ -9,6 +9,7 @@ kiln_library(KilnKernelTransforms
   Explain.cpp
   Fuse.cpp
   Grouping.cpp
+  KeepWidened.cpp
   Layouts.cpp
   MapExperts.cpp
   Outline.cpp

@@ -24,6 +24,8 @@ void kernel::buildFusePipeline(OpPassManager &pm, const FuseOptions &options,
   add(createKernelRecordSizes());
   add(createKernelDecompose({options.target}));
   pm.addPass(createKernelMapExperts());
+  if (options.isTuned)
+    pm.addPass(createKeepWidened(options));
   add(createKernelDecodeWeights({options.target}));
   add(createKernelAssignLayouts());
   add(createKernelGroup({options.target, options.explain, options.merge},

@@ -23,6 +23,9 @@ takeStep(mlir::func::FuncOp function, FusionStep step,
 /// that would part a byte.
 mlir::LogicalResult dissolveColumns(mlir::func::FuncOp function);
 
+/// Comes before `--kernel-decode-weights`, and needs `isTuned`.
+std::unique_ptr<mlir::Pass> createKeepWidened(const FuseOptions &options);
+
 /// Replaces each broadcast of several rows.
 void lookUpRepeats(mlir::Block &body);
 
