@@ -129,6 +129,11 @@ private:
     constexpr int64_t instructionsInBatch = 4;
     int64_t slabs = layout.getNumRegisters(1) / 2;
     int64_t batch = std::max<int64_t>(instructionsInBatch / slabs, 1);
+    // A stage's last batch is still reading its registers when the next stage
+    // decodes its first. ptxas keeps the two apart only if batches alternate.
+    while (batch > 1 && steps % (2 * batch) != 0)
+      batch /= 2;
+    assert(steps % 2 == 0);
 
     auto takeStage = [&](Index number, const Values &values) {
       Value sums = values[0], previous = values[1], current = values[2];
