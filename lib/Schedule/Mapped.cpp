@@ -235,8 +235,8 @@ static constexpr double kSwappedStores = 2, kStreamedShare = 0.965,
 /// such columns. Slots that fit into L2 whole leave nothing to save.
 static double estimateSaving(const Problem &problem, const Pipeline &p,
                              const Gpu &gpu, int64_t m) {
-  constexpr double mostRowBytes = 9e6, mostColumnBytes = 18e6, keptBytes = 36e6,
-                   bytesPerMicrosecond = 2e6;
+  constexpr double mostRowBytes = 9e6, mostColumnBytes = 4.5e6,
+                   keptBytes = 36e6, bytesPerMicrosecond = 2e6;
   const Mapping &mapping = *problem.mapping;
   double slots = static_cast<double>(m) * mapping.slots * mapping.experts /
                  std::max(mapping.spread, mapping.experts);
