@@ -155,6 +155,10 @@ Error Case::checkSteps(const Device &device, const Entry &called,
   if (!run)
     return run.takeError();
   for (auto [watch, written] : zip(watches, run->watched)) {
+    // A GEMM that combines keeps its own result to itself.
+    if (!written && watch.buffer >= std::ssize(called.getInfo().buffers) &&
+        !called.getInfo().experts.empty())
+      continue;
     auto bound = stepBounds.find(nameStep(watch));
     if (Error error =
             written ? checkTensor(*written, *watch.replacement,

@@ -17,7 +17,7 @@ check_cxx_source_compiles(
   "extern \"C\" int LLVMFuzzerTestOneInput(const char *, unsigned long) { return 0; }"
   KILN_CAN_FUZZ_RUNTIME)
 if(KILN_CAN_FUZZ_RUNTIME)
-  set(parsers Json.cpp Manifest.cpp Packing.cpp Safetensors.cpp Support.cpp Tensor.cpp)
+  set(parsers Arranging.cpp Json.cpp Manifest.cpp Packing.cpp Routing.cpp Safetensors.cpp Support.cpp Tensor.cpp)
   list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/lib/Runtime/)
   kiln_library(KilnRuntimeForFuzzing ${parsers} LINK KilnStandalone)
   set_target_properties(KilnRuntimeForFuzzing PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
