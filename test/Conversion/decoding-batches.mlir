@@ -4,7 +4,7 @@
 // CHECK:          tile.kernel
 // CHECK-COUNT-2:  tile.fragment_mma
 // CHECK-NOT:      tile.fragment_mma
-// CHECK:          tile.mma_wait %
+// CHECK:          tile.mma_wait{{[ (]}}
 
 !x = tensor<?x256xbf16>
 !q = tensor<256x64xui4>
