@@ -154,10 +154,15 @@ Error Case::checkSteps(const Device &device, const Entry &called,
   Expected<RunResult> run = called.run(device, arguments, options);
   if (!run)
     return run.takeError();
+  // A GEMM that combines keeps its slots to itself, and the bounds of their sum
+  // hold only for the reference's slots.
+  SmallVector<int64_t> merged;
+  for (auto [watch, written] : zip(watches, run->watched))
+    if (!written && !called.getInfo().experts.empty() &&
+        watch.buffer >= std::ssize(called.getInfo().buffers))
+      merged.append({watch.launch, watch.launch + 1});
   for (auto [watch, written] : zip(watches, run->watched)) {
-    // A GEMM that combines keeps its own result to itself.
-    if (!written && watch.buffer >= std::ssize(called.getInfo().buffers) &&
-        !called.getInfo().experts.empty())
+    if (is_contained(merged, watch.launch))
       continue;
     auto bound = stepBounds.find(nameStep(watch));
     if (Error error =
