@@ -4,6 +4,7 @@ kiln_library(KilnFrontend
   Hints.cpp
   Load.cpp
   Reshape.cpp
+  Rows.cpp
   Source.cpp
   VerifyProgram.cpp
   HEADERS core

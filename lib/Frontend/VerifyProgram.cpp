@@ -2,11 +2,13 @@
 
 #include "kiln/Dialect/ElementTypes.h"
 #include "kiln/Dialect/Kernel/IR/FusionStep.h"
+#include "kiln/Dialect/Kernel/IR/Invariance.h"
 #include "kiln/Dialect/Kernel/IR/KernelOps.h"
 #include "kiln/Dialect/Kernel/IR/Signature.h"
 #include "kiln/Dialect/Kernel/IR/Sizes.h"
 #include "kiln/Frontend/Limits.h"
 #include "kiln/Frontend/Passes.h"
+#include "kiln/Frontend/Rows.h"
 #include "kiln/Support/Spelling.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -204,9 +206,10 @@ static LogicalResult verifyPrefixes(Location loc,
                                     ArrayRef<NamedAttribute> attributes) {
   using Dialect = kernel::KernelDialect;
   const StringRef valid[] = {
-      Dialect::kLayoutAttrName,     Dialect::kNameAttrName,
-      Dialect::kOverwritesAttrName, Dialect::kMaxLaunchesAttrName,
-      Dialect::kScheduleAttrName,   Dialect::kVersionAttrName};
+      Dialect::kLayoutAttrName,       Dialect::kNameAttrName,
+      Dialect::kOverwritesAttrName,   Dialect::kMaxLaunchesAttrName,
+      Dialect::kScheduleAttrName,     Dialect::kVersionAttrName,
+      kernel::kBatchInvariantAttrName};
   for (NamedAttribute attribute : attributes) {
     StringRef name = attribute.getName();
     if (name == Dialect::kDivisorAttrName)
@@ -366,8 +369,12 @@ LogicalResult kiln::verifyEntry(func::FuncOp function) {
   for (Value argument : function.getArguments())
     if (failed(verifyBufferType(argument.getLoc(), argument.getType())))
       return failure();
+  auto mixesRows = [&] {
+    return kernel::isBatchInvariant(function) &&
+           failed(verifyBatchInvariant(function));
+  };
   if (isFused(function))
-    return verifyFused(function);
+    return failure(failed(verifyFused(function)) || mixesRows());
   for (Operation &op : function.front())
     if (failed(verifyOp(&op)))
       return failure();
@@ -404,7 +411,7 @@ LogicalResult kiln::verifyEntry(func::FuncOp function) {
       return failure();
 
   FailureOr<kernel::Sizes> sizes = kernel::Sizes::infer(function);
-  if (failed(sizes))
+  if (failed(sizes) || mixesRows())
     return failure();
   return verifyOverwrites(
       function, *sizes,
@@ -439,14 +446,39 @@ public:
 
   /// The same for the functions that a flat entry maps over experts.
   LogicalResult flattenMapped(func::FuncOp entry) {
-    for (auto experts : entry.getOps<kernel::ExpertsOp>())
-      if (failed(flatten(symbols.lookup<func::FuncOp>(experts.getCallee()))) ||
-          failed(adoptFunction(experts, symbols)))
+    for (auto experts : entry.getOps<kernel::ExpertsOp>()) {
+      auto function = symbols.lookup<func::FuncOp>(experts.getCallee());
+      if (failed(flatten(function)) || failed(adoptFunction(experts, symbols)))
         return failure();
+      noteUse(function, experts);
+      if (function.isPublic())
+        experts.getFunction()->removeAttr(kernel::kBatchInvariantAttrName);
+    }
     return success();
   }
 
+  /// A private function is compiled only as part of an entry, which alone can
+  /// keep its promise.
+  LogicalResult verifyPromises(func::FuncOp entry) const {
+    func::FuncOp part = invariantParts.lookup(entry);
+    if (!part || kernel::isBatchInvariant(entry))
+      return success();
+    return emitError(entry.getLoc())
+           << "@" << entry.getName() << " uses @" << part.getName()
+           << ", which has " << kernel::kBatchInvariantAttrName << "; give @"
+           << entry.getName() << " that attribute too";
+  }
+
 private:
+  void noteUse(func::FuncOp function, Operation *user) {
+    if (function.isPublic())
+      return;
+    if (func::FuncOp part = kernel::isBatchInvariant(function)
+                                ? function
+                                : invariantParts.lookup(function))
+      invariantParts[user->getParentOp()] = part;
+  }
+
   LogicalResult count(Location loc) {
     if (++ops <= limits::kOps)
       return success();
@@ -466,6 +498,7 @@ private:
              << "calls nest past the limit of " << limits::kNesting;
     if (failed(flatten(callee)))
       return failure();
+    noteUse(callee, call);
 
     OpBuilder builder(call);
     IRMapping values;
@@ -484,6 +517,8 @@ private:
 
   SymbolTable symbols;
   DenseSet<Operation *> active, flat;
+  /// For each function, a private, batch-invariant one that it uses.
+  DenseMap<Operation *, func::FuncOp> invariantParts;
   int64_t ops = 0;
 };
 
@@ -539,7 +574,8 @@ LogicalResult kiln::verifyProgram(ModuleOp program) {
   Inliner inliner(program);
   for (func::FuncOp entry : entries) {
     if (failed(inliner.flatten(entry)) ||
-        failed(inliner.flattenMapped(entry)) || failed(verifyEntry(entry)))
+        failed(inliner.flattenMapped(entry)) ||
+        failed(inliner.verifyPromises(entry)) || failed(verifyEntry(entry)))
       return failure();
     shortenChains(entry);
   }

@@ -3,6 +3,7 @@
 #include "Batch.h"
 
 #include "kiln/Conversion/Passes.h"
+#include "kiln/Dialect/Kernel/IR/Invariance.h"
 #include "kiln/Dialect/Kernel/Transforms/Passes.h"
 #include "kiln/Frontend/Load.h"
 #include "kiln/Runtime/Support.h"
@@ -127,6 +128,8 @@ Batch::Form Batch::lower(Subject &subject, bool fuse, const Form *fused) {
   SmallVector<int64_t> sizes{subject.program.m};
   if (fuse && keepsRowsApart(subject.getEntry()))
     sizes.push_back(1);
+  if (fuse && isBatchInvariant(subject.getEntry()))
+    llvm::append_range(sizes, listOtherSizes(subject.program));
   keepReachableKernels(module, sizes, subject.program.shift == 0);
   return form;
 }

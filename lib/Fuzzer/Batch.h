@@ -22,6 +22,9 @@ void returnOnly(mlir::func::FuncOp function, mlir::Value value);
 /// Erases the ops and the arguments that no result needs.
 mlir::LogicalResult removeUnused(mlir::func::FuncOp function);
 
+/// The text of a program, without the functions that it no longer maps.
+std::string printFunctions(mlir::ModuleOp program);
+
 /// For each result of `entry`, whether an op of that kind leads to it.
 llvm::SmallVector<bool>
 findDependents(mlir::func::FuncOp entry,
@@ -52,6 +55,14 @@ struct Subject {
   /// A share of the programs gets the checks that cost much and find little.
   bool isThorough() const { return program.seed % 16 == 0; }
 };
+
+/// Runs rows of a batch-invariant program's call again: at other m, in other
+/// places, beside other rows and on fewer SMs. They must keep their bits.
+llvm::Error checkBatchInvariance(const runner::Backend &backend,
+                                 const runtime::Bundle &bundle,
+                                 const Subject &subject);
+/// Those other values of m.
+std::array<int64_t, 3> listOtherSizes(const RandomProgram &program);
 
 /// Some programs in one bundle, in a context that keeps its errors.
 class Batch {

@@ -2,6 +2,7 @@ kiln_library(KilnFuzzer
   Batch.cpp
   ExpertProgram.cpp
   FunctionWriter.cpp
+  Invariance.cpp
   LayerProgram.cpp
   RandomData.cpp
   RandomProgram.cpp

@@ -120,6 +120,17 @@ LogicalResult removeUnused(func::FuncOp function) {
   return function.eraseArguments(unused);
 }
 
+std::string printFunctions(ModuleOp program) {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  eraseUnmappedFunctions(program);
+  for (func::FuncOp one : program.getOps<func::FuncOp>()) {
+    one.print(stream, OpPrintingFlags().useLocalScope());
+    stream << "\n";
+  }
+  return text;
+}
+
 /// Empty if the edit does not apply or leaves no valid program.
 static std::string applyEdit(StringRef text, MLIRContext &context, Edit edit,
                              unsigned index) {
@@ -132,14 +143,7 @@ static std::string applyEdit(StringRef text, MLIRContext &context, Edit edit,
   if (!edit(function, index) || failed(removeUnused(function)) ||
       failed(verify(function)) || failed(verifyEntry(function)))
     return "";
-  std::string result;
-  llvm::raw_string_ostream stream(result);
-  eraseUnmappedFunctions(*module);
-  for (func::FuncOp one : module->getOps<func::FuncOp>()) {
-    one.print(stream, OpPrintingFlags().useLocalScope());
-    stream << "\n";
-  }
-  return result;
+  return printFunctions(*module);
 }
 
 RandomProgram

@@ -3,6 +3,7 @@
 #include "kiln/Fuzzer/Trial.h"
 
 #include "Batch.h"
+#include "kiln/Dialect/Kernel/IR/Invariance.h"
 #include "kiln/Dialect/Kernel/IR/Signature.h"
 #include "kiln/Runtime/Case.h"
 #include "kiln/Runtime/Isolation.h"
@@ -80,6 +81,8 @@ public:
     if (!isSimulated || subject.isThorough() || hasOverwrites())
       if (Error error = runAgain())
         return error;
+    if (isBatchInvariant(call.entry))
+      return checkBatchInvariance(backend, bundle, subject);
     return call.m > 1 && keepsRowsApart(call.entry) ? runLastRow()
                                                     : Error::success();
   }

@@ -2,6 +2,7 @@
 
 #include "kiln/Schedule/Cost.h"
 #include "kiln/Schedule/Mapped.h"
+#include "kiln/Schedule/SumOrder.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/SmallVectorExtras.h"
 
@@ -54,6 +55,7 @@ std::vector<Schedule> kiln::suggestSchedules(const Problem &problem,
   const double handicap = problem.products ? 1.04 : 1.01;
   std::vector<Schedule> rest = listSchedules(problem, gpu, /*aligned=*/true),
                         chosen;
+  keepBestOrder(problem, gpu, rest);
   // An order of sums serves every m, so it is no use if it suits only this one.
   bool fixesOrder =
       !problem.products && (problem.sumsAlong(0) || problem.sumsAlong(1));
@@ -139,6 +141,8 @@ Variants kiln::chooseVariants(const Problem &problem, const Gpu &gpu,
                               Veto veto) {
   auto listAllowed = [&](bool aligned) {
     std::vector<Schedule> all = listSchedules(problem, gpu, aligned), allowed;
+    // Before any veto, so that the bits do not depend on ptxas.
+    keepBestOrder(problem, gpu, all);
     llvm::copy_if(all, std::back_inserter(allowed), [&](const Schedule &one) {
       return !veto || !veto(one, aligned);
     });

@@ -4,6 +4,7 @@
 
 #include "kiln/Schedule/Decoding.h"
 #include "kiln/Schedule/MmaSync.h"
+#include "kiln/Schedule/SumOrder.h"
 #include "kiln/Schedule/Tiling.h"
 #include "kiln/Schedule/Wgmma.h"
 #include "llvm/ADT/STLExtras.h"
@@ -55,27 +56,38 @@ kiln::checkShares(const Problem &problem, const Layout &layout, int64_t ranks) {
   return checkLayout(problem, *shares);
 }
 
+/// Each warp leaves a partial result for each of its blocks.
+static int64_t countPartialBytes(const Layout &layout, Pair block) {
+  int64_t warps = 1;
+  for (int dim : {0, 1}) {
+    Factors within = layout.split(dim, block[dim])->second;
+    for (Factor factor : within)
+      if (factor.owner == Owner::Thread)
+        warps *= splitAtWarp(factor)->first.size;
+  }
+  Pair tile = layout.getShape();
+  int64_t blocks = (tile[0] / block[0]) * (tile[1] / block[1]);
+  return warps > 1
+             ? llvm::alignTo(sizeof(float) * warps * blocks, kMaxAccessBytes)
+             : 0;
+}
+
 int64_t kiln::countReductionBytes(const Problem &problem,
                                   const Layout &layout) {
   int64_t bytes = 0;
-  Pair tile = layout.getShape();
   for (const Reduction &reduction : problem.reductions) {
+    Pair block = getBlockInTile(problem, layout.getShape(), reduction.block);
     if (reduction.distance) {
       bytes += countExchangeBytes(problem, layout, reduction);
-      continue;
+    } else if (reduction.isSum && sumsPairwise(problem, block)) {
+      Layout rest = layout;
+      for (int64_t step : listPairwiseSteps(layout, block[1])) {
+        bytes += countPartialBytes(rest, {1, step});
+        rest = *rest.reduce({1, step});
+      }
+    } else {
+      bytes += countPartialBytes(layout, block);
     }
-    Pair block = getBlockInTile(problem, tile, reduction.block);
-    int64_t warps = 1;
-    for (int dim : {0, 1}) {
-      Factors within = layout.split(dim, block[dim])->second;
-      for (Factor factor : within)
-        if (factor.owner == Owner::Thread)
-          warps *= splitAtWarp(factor)->first.size;
-    }
-    if (warps > 1)
-      bytes += llvm::alignTo(sizeof(float) * warps * (tile[0] / block[0]) *
-                                 (tile[1] / block[1]),
-                             kMaxAccessBytes);
   }
   return bytes;
 }

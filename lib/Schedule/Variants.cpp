@@ -14,6 +14,11 @@ Schedule kiln::adaptToSection(Schedule schedule, const Problem &section) {
   return schedule;
 }
 
+static bool breaksInvariance(const Problem &problem, const Schedule &schedule) {
+  const auto *pipeline = std::get_if<Pipeline>(&schedule);
+  return problem.isBatchInvariant && pipeline && pipeline->splitTail;
+}
+
 std::optional<std::string>
 kiln::check(const Problem &problem, const Schedule &schedule, const Gpu &gpu) {
   for (const Problem &section : problem.sections)
@@ -27,6 +32,9 @@ kiln::check(const Problem &problem, const Schedule &schedule, const Gpu &gpu) {
   if (const auto *p = std::get_if<Pipeline>(&schedule);
       p && p->combines && !problem.gathersRows())
     return "only the GEMM of an expert that is chosen by ids combines";
+  if (breaksInvariance(problem, schedule))
+    return "split_tail cuts K only in the last wave of tiles, which moves with "
+           "m and the number of SMs, and kernel.batch_invariant rules that out";
   if (problem.mapping)
     return mapped::check(problem, schedule, gpu);
   if (const auto *tiling = std::get_if<Tiling>(&schedule))
@@ -55,10 +63,10 @@ std::vector<Schedule> kiln::listSchedules(const Problem &problem,
                                           const Gpu &gpu, bool aligned) {
   auto widen = [&](const auto &all) {
     std::vector<Schedule> schedules(all.begin(), all.end());
-    if (!problem.sections.empty())
-      llvm::erase_if(schedules, [&](const Schedule &schedule) {
-        return check(problem, schedule, gpu).has_value();
-      });
+    llvm::erase_if(schedules, [&](const Schedule &schedule) {
+      return breaksInvariance(problem, schedule) ||
+             (!problem.sections.empty() && check(problem, schedule, gpu));
+    });
     return schedules;
   };
   if (problem.mapping)

@@ -117,6 +117,7 @@ static LogicalResult addBody(launch::EntryOp op, Body body, Entry &entry) {
     entry.flops = op.getFlops();
     entry.flopsPerRow = op.getFlopsPerRow();
     entry.experts = op->getAttrOfType<ArrayAttr>(launch::kExpertsAttrName);
+    entry.isBatchInvariant = op->hasAttr(launch::kBatchInvariantAttrName);
   }
   if (entry.name != op.getName() ||
       !llvm::equal(entry.buffers, buffers, isSameToCaller))

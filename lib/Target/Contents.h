@@ -79,6 +79,7 @@ struct Entry {
   int64_t flopsPerRow = 0;
   /// What the manifest says of each `kernel.experts`; may be null.
   mlir::ArrayAttr experts;
+  bool isBatchInvariant = false;
 
   bool hasM() const {
     return llvm::any_of(buffers, [](const launch::Buffer &buffer) {

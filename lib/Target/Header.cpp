@@ -162,7 +162,8 @@ static void declareEntry(raw_ostream &os, const Entry &entry) {
       entry.bodies, [](const Body &body) { return !body.workspace.empty(); });
   os << "\n/* " << quoteForComment(entry.name) << ": at most " << launches
      << (launches == 1 ? " launch, " : " launches, ")
-     << (hasWorkspace ? "with a workspace" : "no workspace") << ".\n *\n";
+     << (hasWorkspace ? "with a workspace" : "no workspace")
+     << (entry.isBatchInvariant ? ", batch-invariant" : "") << ".\n *\n";
   for (size_t i = 0; i < entry.buffers.size(); ++i)
     describeBuffer(os, entry, names, i);
   os << " */\n" << getSignature(entry, names) << ";\n";

@@ -87,6 +87,8 @@ static void writeEntry(json::OStream &out, const Entry &entry) {
                 entry.symbol + kWorkspaceSizeSuffix.str());
   out.attribute("launches", entry.getMaxLaunches());
   out.attribute("dynamic", entry.hasM());
+  if (entry.isBatchInvariant)
+    out.attribute("batch_invariant", true);
   out.attribute("flops", entry.flops);
   out.attribute("flops_per_row", entry.flopsPerRow);
   if (entry.experts)

@@ -404,8 +404,9 @@ static void addContests(Function &function, StringRef entry, const Gpu &gpu,
                        .entry = llvm::json::fixUTF8(entry),
                        .launch = static_cast<int64_t>(launch.number + 1),
                        .baseline = function.name,
-                       .ordersDiffer =
-                           launch.problem.products || launch.problem.parts};
+                       .ordersDiffer = (launch.problem.products &&
+                                        !launch.problem.isBatchInvariant) ||
+                                       launch.problem.parts};
     for (int64_t m : getRows(function, launch, gpu, options.rows))
       contest.points.push_back({m});
     if (written.contains(launch.fusion) || contest.points.empty() ||

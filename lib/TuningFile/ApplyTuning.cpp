@@ -2,6 +2,7 @@
 
 #include "kiln/TuningFile/ApplyTuning.h"
 
+#include "kiln/Dialect/Kernel/IR/Invariance.h"
 #include "kiln/Dialect/Kernel/IR/Signature.h"
 #include "kiln/TuningFile/TuningFile.h"
 #include "mlir/AsmParser/AsmParser.h"
@@ -15,8 +16,8 @@ using namespace kiln;
 using namespace kiln::tuning;
 using kernel::FusionOp;
 
-std::string tuning::getFingerprint(FusionOp fusion) {
-  std::string text;
+static std::string hashFusion(FusionOp fusion, bool isInvariant) {
+  std::string text = isInvariant ? "batch-invariant\n" : "";
   llvm::raw_string_ostream os(text);
   auto describeBuffer = [&](Value buffer) {
     kernel::BufferLayout layout = kernel::getBufferLayout(buffer);
@@ -50,6 +51,32 @@ std::string tuning::getFingerprint(FusionOp fusion) {
     number(op.getResults());
   }
   return llvm::utohexstr(llvm::xxh3_64bits(text), /*LowerCase=*/true, 16);
+}
+
+std::string tuning::getFingerprint(FusionOp fusion) {
+  return hashFusion(fusion, kernel::isBatchInvariant(fusion));
+}
+
+/// A batch-invariant fusion that has no tuning of its own takes one that its
+/// entry got before it had the attribute, which may then be refused.
+static const Tuning *findTuning(FusionOp fusion, const TuningFile &file,
+                                StringRef target) {
+  auto find = [&](StringRef fingerprint) -> const Tuning * {
+    for (const Tuning &tuning : llvm::reverse(file.tunings))
+      if (tuning.target == target && tuning.fusion == fingerprint)
+        return &tuning;
+    return nullptr;
+  };
+  const Tuning *own = find(getFingerprint(fusion));
+  if (own || !kernel::isBatchInvariant(fusion))
+    return own;
+  const Tuning *earlier = find(hashFusion(fusion, /*isInvariant=*/false));
+  auto function = fusion->getParentOfType<func::FuncOp>();
+  bool isOfEntry =
+      earlier && (function.isPublic()
+                      ? function.getName() == earlier->entry
+                      : function.getName().starts_with(earlier->entry + "."));
+  return isOfEntry ? earlier : nullptr;
 }
 
 /// The parser prints its own complaint, with the place in `text`.
@@ -172,11 +199,10 @@ LogicalResult ApplyTuningPass::run() {
   llvm::StringSet<> present;
   for (auto function : getOperation().getOps<func::FuncOp>()) {
     for (FusionOp fusion : function.getOps<FusionOp>()) {
-      std::string fingerprint = getFingerprint(fusion);
-      present.insert(fingerprint);
-      const Tuning *tuning = usable.lookup(fingerprint);
+      const Tuning *tuning = findTuning(fusion, **file, target);
       if (!tuning)
         continue;
+      present.insert(tuning->fusion);
       bool isWritten = fusion.getSchedules().has_value();
       if (!isWritten)
         fusion->setAttr(kernel::kTunedAttrName,
@@ -210,10 +236,7 @@ Passes tuning::createPasses(StringRef path, StringRef target, bool explain) {
   apply->explain = explain;
   auto hasEntry = [file = mark->file,
                    target = target.str()](Operation *fusion) {
-    std::string fingerprint = getFingerprint(cast<FusionOp>(fusion));
-    return llvm::any_of((*file)->tunings, [&](const Tuning &tuning) {
-      return tuning.target == target && tuning.fusion == fingerprint;
-    });
+    return findTuning(cast<FusionOp>(fusion), **file, target) != nullptr;
   };
   return {std::move(read), hasEntry, std::move(mark), std::move(apply)};
 }

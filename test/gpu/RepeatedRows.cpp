@@ -216,7 +216,7 @@ Expected<std::vector<Wanted>> getWanted(const Device &device,
 /// `buffers` keeps the static arguments from one call to the next.
 Error checkCall(const Device &device, const Entry &entry,
                 ArrayRef<Lines> arguments, ArrayRef<Wanted> wanted,
-                const RepeatedRows &plan, int64_t m,
+                const RepeatedRows &plan, int64_t m, uint32_t maxSms,
                 std::vector<std::optional<DeviceBuffer>> &buffers) {
   const EntryInfo &info = entry.getInfo();
   Call call = Call::get(info, m, plan.extraStride);
@@ -241,7 +241,8 @@ Error checkCall(const Device &device, const Entry &entry,
           device.fill(workspace->getAddress(), kPoison, workspace->size))
     return error;
   if (Error error = entry.launch({.workspace = workspace->getAddress(),
-                                  .workspaceSize = workspace->size},
+                                  .workspaceSize = workspace->size,
+                                  .maxSms = maxSms},
                                  call))
     return error;
   if (Error error = device.synchronize())
@@ -273,8 +274,12 @@ Error checkRepeatedRows(const Device &device, const Entry &entry, Case base,
   Error failures = Error::success();
   std::vector<std::optional<DeviceBuffer>> buffers(info.buffers.size());
   for (int64_t m : plan.sizes) {
-    Error error =
-        checkCall(device, entry, arguments, *wanted, plan, m, buffers);
+    Error error = checkCall(device, entry, arguments, *wanted, plan, m,
+                            /*maxSms=*/0, buffers);
+    if (!error && plan.maxSms)
+      if (Error limited = checkCall(device, entry, arguments, *wanted, plan, m,
+                                    plan.maxSms, buffers))
+        error = inPlace("max_sms = " + Twine(plan.maxSms), std::move(limited));
     if (!error)
       continue;
     if (failures) {

@@ -44,7 +44,7 @@ struct Check {
   std::optional<RepeatedRows> repeated;
 };
 
-/// A line is: PERIOD TOLERANCE EXTRA_STRIDE M...
+/// A line is: PERIOD TOLERANCE EXTRA_STRIDE [sms=MAX_SMS] M...
 Expected<Check> parseRepeatedRows(const Check &base, StringRef line) {
   SmallVector<StringRef> words;
   SplitString(line, words);
@@ -53,8 +53,10 @@ Expected<Check> parseRepeatedRows(const Check &base, StringRef line) {
                plan.period > 0 && to_float(words[1], plan.tolerance) &&
                to_integer(words[2], plan.extraStride);
   for (StringRef word : drop_begin(words, valid ? 3 : words.size()))
-    valid &=
-        to_integer(word, plan.sizes.emplace_back()) && plan.sizes.back() > 0;
+    valid &= word.consume_front("sms=")
+                 ? to_integer(word, plan.maxSms)
+                 : to_integer(word, plan.sizes.emplace_back()) &&
+                       plan.sizes.back() > 0;
   if (!valid)
     return makeError("cannot read the line '{0}'", line);
   return Check{formatv("{0} repeated to {1} rows", base.name, words.back()),

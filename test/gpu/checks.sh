@@ -179,3 +179,8 @@ for family in llama qwen3 gemma3 gpt_oss; do
     check before_attention $m
   done
 done
+
+program invariant test/gpu/Inputs/invariant.mlir
+for entry in bf16 wide blockwise fast_accum int4 heads mixture; do
+  check "$entry" 3 && same_bits 37 0 sms=7 "${product_rows[@]}"
+done

@@ -66,9 +66,19 @@ static LogicalResult drawSchedules(mlir::ModuleOp programs, const Gpu &gpu) {
         if (!check(problem, Schedule(sliced), gpu))
           drawn = sliced;
       }
-      fusion.setSchedulesAttr(mlir::ArrayAttr::get(
-          programs.getContext(),
-          kernel::getScheduleAttr(programs.getContext(), {drawn})));
+      mlir::MLIRContext *context = programs.getContext();
+      SmallVector<mlir::Attribute> variants;
+      // Any schedules that sum alike may share out the values of m.
+      if (problem.isBatchInvariant && problem.isDynamic()) {
+        erase_if(legal, [&](const Schedule &one) {
+          return checkSameSums(problem, drawn, one).has_value();
+        });
+        for (int64_t maxM : {8, 64})
+          variants.push_back(kernel::getScheduleAttr(
+              context, {legal[random() % legal.size()], maxM}));
+      }
+      variants.push_back(kernel::getScheduleAttr(context, {drawn}));
+      fusion.setSchedulesAttr(mlir::ArrayAttr::get(context, variants));
     }
   }
   return success();
@@ -106,6 +116,10 @@ struct Flags {
   cl::opt<bool> experts{
       "experts", in,
       cl::desc("Generate routers and mixtures of experts instead")};
+  cl::opt<bool> invariant{
+      "batch-invariant", in,
+      cl::desc("Make the programs batch-invariant, and run their rows in other "
+               "batches")};
   cl::opt<bool> empty{"empty", in, cl::desc("Call every program with m = 0")};
   cl::opt<bool> anySchedule{
       "any-schedule", in,
@@ -154,6 +168,11 @@ public:
                             : flags.layers ? generateLayerProgram
                                            : generateProgram)(
             flags.seed + tried + programs.size(), generator));
+      if (flags.invariant) {
+        mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
+        for (RandomProgram &program : programs)
+          program = makeBatchInvariant(std::move(program), context);
+      }
       if (Error error = runSome(programs))
         return error;
     }
@@ -201,6 +220,10 @@ private:
       // A run-time size multiplies the kernels, and so the bundle's bytes.
       generator.percentDynamic = 15;
       generator.elements = 2000;
+    }
+    if (flags.invariant) {
+      generator.percentDynamic = 100;
+      generator.percentEmpty = 0;
     }
     if (flags.empty)
       generator.percentDynamic = generator.percentEmpty = 100;

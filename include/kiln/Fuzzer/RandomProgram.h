@@ -44,6 +44,12 @@ RandomProgram generateLayerProgram(uint64_t seed,
 RandomProgram generateExpertProgram(uint64_t seed,
                                     const GeneratorOptions &options);
 
+/// Drops the results of `program` that mix rows, returns its sums in f32 too,
+/// and gives it `kernel.batch_invariant`. If no rows are left, it stays as it
+/// is.
+RandomProgram makeBatchInvariant(RandomProgram program,
+                                 mlir::MLIRContext &context);
+
 /// Awkward data for `entry`, which is `program` parsed: zeros, ties, outliers,
 /// unequal rows, NaN and Inf. An argument's data depends on its name and not on
 /// its position, so it stays the same while a program is reduced.

@@ -49,7 +49,8 @@ struct Verdict {
 ///  - every launch of both is within the reference's bounds;
 ///  - both give the same bits, unless an op is free to order a sum;
 ///  - a second run gives the same bits;
-///  - a row alone gives the same bits as in its batch, if ops keep rows apart.
+///  - a row alone gives the same bits as in its batch, if ops keep rows apart;
+///  - rows of a batch-invariant program have the same bits in other batches.
 /// The work is done in one child process, so that a crash or a hang is a
 /// verdict. The verdicts end at the first failure, or at the deadline. It is an
 /// error if the back end cannot be opened.

@@ -169,6 +169,8 @@ struct Problem {
   /// Instructions for each point, roughly.
   double work = 0;
   std::optional<Mapping> mapping = {};
+  /// Whether all its schedules must give a row the same bits, in any place.
+  bool isBatchInvariant = false;
 
   /// Whether the rows are those of slots.
   bool gathersRows() const { return mapping && mapping->slots && isDynamic(); }

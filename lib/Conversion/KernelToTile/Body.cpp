@@ -5,6 +5,7 @@
 #include "LayerFormulas.h"
 #include "Routing.h"
 #include "kiln/Dialect/ElementTypes.h"
+#include "kiln/Schedule/SumOrder.h"
 #include "mlir/IR/TypeUtilities.h"
 
 #include <numeric>
@@ -337,10 +338,23 @@ Terms Body::getTerms(tile::Combiner combiner, Tile source, Tile factor,
 Tile Body::reduce(const Terms &terms) {
   if (Value taken = onReduction ? onReduction(terms) : Value())
     return {b, taken};
-  return {b, tile::ReduceOp::create(
-                 b, tile::getTileType(getLayout(terms.block), b.getF32Type()),
-                 terms.combiner, terms.source, terms.factor, IntegerAttr(),
-                 IntegerAttr())};
+  auto reduceTo = [&](const Layout &result, Value source, Value factor = {}) {
+    return Tile(
+        b, tile::ReduceOp::create(b, tile::getTileType(result, b.getF32Type()),
+                                  terms.combiner, source, factor, IntegerAttr(),
+                                  IntegerAttr()));
+  };
+  const Problem &problem = plan.getProblem();
+  Pair block = getBlockInTile(problem, layout.getShape(), terms.block);
+  if (terms.combiner != tile::Combiner::Add || !sumsPairwise(problem, block))
+    return reduceTo(getLayout(terms.block), terms.source, terms.factor);
+
+  Tile sums(b, terms.source);
+  if (terms.factor)
+    sums = sums * Tile(b, terms.factor);
+  for (int64_t step : listPairwiseSteps(layout, block[1]))
+    sums = reduceTo(*sums.getLayout().reduce({1, step}), sums);
+  return sums;
 }
 
 Tile Body::count(Pair block, int dim) {

@@ -5,6 +5,7 @@
 #include "ExpertFacts.h"
 #include "Experts.h"
 #include "Routines.h"
+#include "kiln/Dialect/Kernel/IR/Invariance.h"
 #include "kiln/Dialect/Kernel/IR/Signature.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -55,6 +56,8 @@ public:
     countFlops();
     if (ArrayAttr experts = describeExperts(function, plans); !experts.empty())
       entry->setAttr(launch::kExpertsAttrName, experts);
+    if (kernel::isBatchInvariant(function))
+      entry->setAttr(launch::kBatchInvariantAttrName, b.getUnitAttr());
     for (size_t i = 0; i < steps.size(); ++i)
       buildCall(i);
     return success();

@@ -4,6 +4,7 @@
 
 #include "Experts.h"
 #include "kiln/Dialect/Kernel/Analysis/Choice.h"
+#include "kiln/Schedule/SumOrder.h"
 #include "mlir/IR/Iterators.h"
 
 #include <list>
@@ -163,6 +164,8 @@ public:
 private:
   void fill(KernelBuilder &builder, const Variant &variant) {
     builder.map = step.launch.map;
+    builder.kernel.setSumsByRank(
+        getSumOrder(plan.getProblem(), variant.schedule).addsByRank);
     if (builder.plan.getSections().size() > 1) {
       std::list<KernelBuilder> sections;
       for (const Plan &section : builder.plan.getSections())

@@ -226,7 +226,8 @@ static Registers lowerReduce(ThreadBuilder &b, ReduceOp op,
 static Registers lowerReduceScatter(ThreadBuilder &b, ReduceScatterOp op,
                                     Operands<ReduceScatterOp> operands) {
   ValueRange sums = operands.getSource();
-  int64_t ranks = op->getParentOfType<KernelOp>().getCluster();
+  auto kernel = op->getParentOfType<KernelOp>();
+  int64_t ranks = kernel.getCluster();
   int64_t share = sums.size() / ranks, width = std::gcd(share, int64_t{4});
 
   // The inbox is indexed by sender, then access, then thread.
@@ -259,6 +260,25 @@ static Registers lowerReduceScatter(ThreadBuilder &b, ReduceScatterOp op,
 
   Registers totals = getShare(rank);
   b.receive(barrier, (ranks - 1) * senderBytes);
+  if (kernel.getSumsByRank()) {
+    Registers own = totals;
+    for (int64_t sender = 0; sender < ranks; ++sender) {
+      // For its own addends, a block reads some other's and drops them.
+      Value place = b.rem(b.add(rank, 2 * ranks - 1 - sender), ranks);
+      Value first =
+          b.advance(inbox, b.mul(b.rem(place, ranks - 1), senderBytes));
+      Value isOwn = b.equal(rank, sender);
+      for (int64_t i = 0; i < share; i += width) {
+        Value address = b.advance(first, i / width * accessBytes);
+        for (auto [j, theirs] :
+             llvm::enumerate(loadFloats(b, address, width))) {
+          Value addend = b.select(isOwn, own[i + j], theirs);
+          totals[i + j] = sender == 0 ? addend : b.add(totals[i + j], addend);
+        }
+      }
+    }
+    return totals;
+  }
   for (int64_t sender = 0; sender < ranks - 1; ++sender) {
     for (int64_t i = 0; i < share; i += width) {
       Value address =

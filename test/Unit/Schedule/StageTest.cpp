@@ -85,6 +85,9 @@ TEST(SumOrder, OnlyTheCutsOfKChangeIt) {
   EXPECT_TRUE(getOrder({.split = 4}).dependsOnPlace);
   EXPECT_TRUE(
       getOrder({.multicast = {2, 1}, .splitTail = true}).dependsOnPlace);
+
+  problem.isBatchInvariant = true;
+  EXPECT_FALSE(getOrder({.split = 4}).dependsOnPlace);
 }
 
 } // namespace

@@ -4,6 +4,7 @@
 
 #include "kiln/Dialect/ElementTypes.h"
 #include "kiln/Dialect/Kernel/Analysis/Launches.h"
+#include "kiln/Dialect/Kernel/IR/Invariance.h"
 #include "kiln/Dialect/Kernel/IR/Signature.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -298,6 +299,7 @@ static bool mayOverwrite(Value result, Value input) {
 void Plan::findPorts() {
   problem = domain.getProblem();
   problem.mapping = getMapping(*domain.getOps().begin());
+  problem.isBatchInvariant = isBatchInvariant(*domain.getOps().begin());
   loads.clear();
   lookups.clear();
   stores.clear();

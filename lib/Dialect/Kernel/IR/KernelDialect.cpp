@@ -4,6 +4,7 @@
 
 #include "kiln/Dialect/ElementTypes.h"
 #include "kiln/Dialect/Kernel/IR/FusionStep.h"
+#include "kiln/Dialect/Kernel/IR/Invariance.h"
 #include "kiln/Dialect/Kernel/IR/KernelOps.h"
 #include "kiln/Dialect/Kernel/IR/Signature.h"
 #include "kiln/Support/Spelling.h"
@@ -54,11 +55,21 @@ LogicalResult KernelDialect::verifyOperationAttribute(Operation *op,
     return emitError(op->getLoc())
            << "'" << name << "' is internal to the compiler; remove it";
   }
+  if (name == kBatchInvariantAttrName) {
+    if (!isa<FunctionOpInterface>(op))
+      return emitError(op->getLoc())
+             << "'" << name << "' belongs on a function";
+    if (!isa<UnitAttr>(attr.getValue()))
+      return emitError(op->getLoc())
+             << "'" << name << "' takes no value, but has " << attr.getValue()
+             << "; write the name alone, or leave it out";
+    return success();
+  }
   if (name != kMaxLaunchesAttrName && name != kVersionAttrName)
     return emitError(op->getLoc())
            << "unknown attribute '" << name << "'; "
-           << suggest(name, {kMaxLaunchesAttrName, kScheduleAttrName,
-                             kVersionAttrName});
+           << suggest(name, {kBatchInvariantAttrName, kMaxLaunchesAttrName,
+                             kScheduleAttrName, kVersionAttrName});
 
   bool isVersion = name == kVersionAttrName;
   if (isVersion ? !isa<ModuleOp>(op) : !isa<FunctionOpInterface>(op))

@@ -4,9 +4,13 @@
 
 #include "kiln/Dialect/Kernel/Analysis/Forecast.h"
 #include "kiln/Dialect/Kernel/Analysis/Launches.h"
+#include "kiln/Dialect/Kernel/IR/Invariance.h"
+#include "kiln/Schedule/SumOrder.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Unicode.h"
+
+#include <cmath>
 
 namespace kiln::kernel {
 #define GEN_PASS_DEF_KERNELEXPLAIN
@@ -108,16 +112,71 @@ struct Cost {
 };
 } // namespace
 
+static Cost getCost(const Problem &problem, ArrayRef<Variant> variants,
+                    const Gpu &gpu, int64_t m) {
+  if (problem.mapping)
+    m = problem.mapping->rows.at(m);
+  const Variant &variant = *llvm::find_if(
+      variants, [&](const Variant &one) { return one.serves(m); });
+  return {forecast(problem, variant.schedule, gpu, m)[0],
+          getFloor(problem, gpu, m)};
+}
+
 static Cost getCost(const Plan &plan, const Gpu &gpu, int64_t m) {
   if (!plan.getFusion())
     return {};
-  if (std::optional<Mapping> mapping = plan.getProblem().mapping)
-    m = mapping->rows.at(m);
-  Attribute variant =
-      *llvm::find_if(plan.getFusion().getSchedulesAttr(),
-                     [&](Attribute one) { return getVariant(one).serves(m); });
-  return {forecast(plan.getProblem(), getVariant(variant).schedule, gpu, m)[0],
-          getFloor(plan.getProblem(), gpu, m)};
+  return getCost(
+      plan.getProblem(),
+      llvm::map_to_vector(plan.getFusion().getSchedulesAttr(), getVariant), gpu,
+      m);
+}
+
+/// What the launches would take at each of `ms`, were they not batch-invariant.
+static SmallVector<double> forecastUnbound(ArrayRef<Plan> plans, const Gpu &gpu,
+                                           ArrayRef<int64_t> ms) {
+  SmallVector<double> totals(ms.size());
+  std::vector<std::pair<Problem, Variants>> chosen;
+  for (const Plan &plan : plans) {
+    Problem problem = plan.getProblem();
+    if (!plan.getFusion() || !problem.products) {
+      for (auto [total, m] : llvm::zip(totals, ms))
+        total += getCost(plan, gpu, m).time;
+      continue;
+    }
+    problem.isBatchInvariant = false;
+    for (Problem &section : problem.sections)
+      section.isBatchInvariant = false;
+    auto known = llvm::find_if(
+        chosen, [&](const auto &one) { return one.first == problem; });
+    if (known == chosen.end())
+      known = chosen.emplace(known, problem, chooseVariants(problem, gpu));
+    for (auto [total, m] : llvm::zip(totals, ms))
+      total += getCost(problem, known->second.list, gpu, m).time;
+  }
+  return totals;
+}
+
+static std::string describeInvariance(ArrayRef<Plan> plans, const Gpu &gpu,
+                                      bool isDynamic) {
+  SmallVector<int64_t> ms = listRowsOfOrders();
+  if (!isDynamic)
+    ms.resize(1);
+  SmallVector<double> ratios = forecastUnbound(plans, gpu, ms);
+  double mean = 1;
+  for (auto [ratio, m] : llvm::zip(ratios, ms)) {
+    double time = 0;
+    for (const Plan &plan : plans)
+      time += getCost(plan, gpu, m).time;
+    ratio = time / ratio;
+    mean *= std::pow(ratio, 1.0 / ms.size());
+  }
+  std::string text = llvm::formatv(
+      "\n  batch-invariant, at a predicted {0:f2} times the time without",
+      mean);
+  if (const double *most = llvm::max_element(ratios); isDynamic)
+    text += llvm::formatv(" over m from 1 to {0}, and {1:f2} at m = {2}",
+                          ms.back(), *most, ms[most - ratios.begin()]);
+  return text;
 }
 
 static LogicalResult explain(func::FuncOp function, const Gpu &gpu) {
@@ -170,6 +229,8 @@ static LogicalResult explain(func::FuncOp function, const Gpu &gpu) {
       notes += llvm::formatv("\n  launch {0}: the schedules are the program's",
                              i + 1);
   }
+  if (isBatchInvariant(function))
+    notes += describeInvariance(plans, gpu, isDynamic);
   if (plans.size() > 1) {
     row = {"all", "", ""};
     for (const Cost &total : totals)

@@ -12,6 +12,7 @@
 #include "Fusion.h"
 
 #include "kiln/Dialect/Kernel/Analysis/Launches.h"
+#include "kiln/Dialect/Kernel/IR/Invariance.h"
 #include "kiln/Dialect/Kernel/IR/Signature.h"
 #include "llvm/ADT/BitVector.h"
 
@@ -137,6 +138,8 @@ private:
                           op.getIds() ? op.getNumSlots() : 0,
                           op.getIds() ? getSpread() : 0,
                           ShapedType::isDynamic(rows) ? 0 : rows, divisor));
+    if (isBatchInvariant(op))
+      function->setAttr(kBatchInvariantAttrName, b.getUnitAttr());
     function.removeArgAttrsAttr();
     function.removeResAttrsAttr();
     for (auto [argument, input] : llvm::zip(function.getArguments(), inputs)) {

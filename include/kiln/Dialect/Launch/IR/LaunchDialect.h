@@ -28,6 +28,9 @@ constexpr int64_t kWorkspaceAlignment = 256;
 
 /// On an entry: a dictionary for each `kernel.experts`, as the manifest has it.
 constexpr llvm::StringLiteral kExpertsAttrName = "launch.experts";
+/// On an entry whose function had `kernel.batch_invariant`.
+constexpr llvm::StringLiteral kBatchInvariantAttrName =
+    "launch.batch_invariant";
 
 /// The contents of `#launch.buffer`, whose description says what each means.
 struct Buffer {

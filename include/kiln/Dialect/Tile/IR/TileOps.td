@@ -22,6 +22,7 @@ def Tile_KernelOp : Op<Tile_Dialect, "kernel",
     Tensor maps are fetched at the start, unless `empty_maps` says that some may
     describe no elements, in which case they are not valid. `target` names the
     GPU, whose instructions the lowering may use; without one, it is sm_90a.
+    `sums_by_rank` chooses the order of `tile.reduce_scatter`.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, I64Attr:$threads,
                        DefaultValuedAttr<I64Attr, "1">:$cluster,
@@ -29,12 +30,12 @@ def Tile_KernelOp : Op<Tile_Dialect, "kernel",
                        OptionalAttr<I64Attr>:$shared_bytes,
                        UnitAttr:$empty_maps,
                        OptionalAttr<I64Attr>:$planned_bytes,
-                       OptionalAttr<StrAttr>:$target);
+                       OptionalAttr<StrAttr>:$target, UnitAttr:$sums_by_rank);
   let regions = (region SizedRegion<1>:$bodyRegion);
   let builders = [OpBuilder<(ins "::llvm::StringRef":$name, "int64_t":$threads), [{
     build($_builder, $_state, name, threads, /*cluster=*/1, /*resident=*/{},
           /*shared_bytes=*/{}, /*empty_maps=*/false, /*planned_bytes=*/{},
-          /*target=*/{});
+          /*target=*/{}, /*sums_by_rank=*/false);
   }]>];
   let assemblyFormat = "$sym_name attr-dict-with-keyword $bodyRegion";
   let hasVerifier = 1;
@@ -248,7 +249,8 @@ def Tile_ConcatenateOp : Tile_Op<"concatenate", [Pure, SameTypeOperands]> {
 def Tile_ReduceScatterOp : Tile_Op<"reduce_scatter"> {
   let summary = "Sums a tile over the cluster and leaves each block a share";
   let description = [{
-    The addends are taken in a fixed order. It runs at most once in
+    A block starts with its own addends. In a kernel with `sums_by_rank`, all
+    start with rank 0's, and so round alike. It runs at most once in
     a kernel. `--tile-allocate` sets `scratch` and `barrier`. `drained` promises
     that no block of the cluster uses the kernel's ring any more, so that its
     memory can carry the addends.
