@@ -5,7 +5,6 @@ their hooks go on running, and transformers still finds them for `output_hidden_
 """
 
 import copy
-import functools
 import sys
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -67,9 +66,13 @@ class Grafted(nn.Module):
         return _create, type(self).__bases__, self.__getstate__()
 
 
-@functools.cache
+_subclasses: dict[tuple[type[Any], ...], type[Any]] = {}
+
+
 def _subclass(bases: tuple[type[Any], ...]) -> type[Any]:
-    return type("Kiln" + bases[-1].__name__, bases, {})
+    if bases not in _subclasses:
+        _subclasses[bases] = type("Kiln" + bases[-1].__name__, bases, {})
+    return _subclasses[bases]
 
 
 def _create(*bases: type[Any]) -> Any:
