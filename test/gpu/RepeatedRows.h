@@ -21,10 +21,10 @@ struct RepeatedRows {
   /// gives for one period alone.
   double tolerance = 0;
   int64_t extraStride = 0;
-  /// If not 0, each call is made again with this as its `max_sms`.
-  uint32_t maxSms = 0;
   /// Each is one call.
   std::vector<int64_t> sizes;
+  /// If not 0, each call is made again with this as its `max_sms`.
+  uint32_t maxSms = 0;
 };
 
 llvm::Error checkRepeatedRows(const runtime::Device &device,
