@@ -75,7 +75,11 @@ public:
            (line * placement.stride + element) * getByteWidth(placement.type);
   }
 
-  Error fillWith(const Lines &period) const {
+  Error fillWith(const Tensor &tensor, const BufferInfo &info) const {
+    // A weight may be of 4 bits, or arranged.
+    if (!info.layout.strided && tensor.getShape() == ArrayRef(placement.shape))
+      return device->upload(getAddress(), pack(tensor, placement));
+    Lines period(tensor, info);
     int64_t count = std::min(period.getCount(), placement.lines);
     Tensor first = period.resized(count, placement.length);
     if (Error error = forEachRun(first, 0, 0, [&](auto bytes, auto address) {
@@ -215,7 +219,7 @@ Expected<std::vector<Wanted>> getWanted(const Device &device,
 
 /// `buffers` keeps the static arguments from one call to the next.
 Error checkCall(const Device &device, const Entry &entry,
-                ArrayRef<Lines> arguments, ArrayRef<Wanted> wanted,
+                ArrayRef<Tensor> arguments, ArrayRef<Wanted> wanted,
                 const RepeatedRows &plan, int64_t m, uint32_t maxSms,
                 std::vector<std::optional<DeviceBuffer>> &buffers) {
   const EntryInfo &info = entry.getInfo();
@@ -229,7 +233,8 @@ Error checkCall(const Device &device, const Entry &entry,
               DeviceBuffer::create(device, placement).moveInto(buffer))
         return error;
       if (isArgument)
-        if (Error error = buffer->fillWith(arguments[index]))
+        if (Error error =
+                buffer->fillWith(arguments[index], info.buffers[index]))
           return error;
     }
     call.buffers.push_back(buffer->getAddress());
@@ -266,18 +271,15 @@ Error checkRepeatedRows(const Device &device, const Entry &entry, Case base,
   auto wanted = getWanted(device, entry, base, *tensors, plan.tolerance == 0);
   if (!wanted)
     return wanted.takeError();
-  std::vector<Lines> arguments;
-  for (auto [tensor, buffer] : zip(*tensors, info.buffers))
-    arguments.emplace_back(tensor, buffer);
 
   // Which sizes fail says much about why, so all of them run unless one faults.
   Error failures = Error::success();
   std::vector<std::optional<DeviceBuffer>> buffers(info.buffers.size());
   for (int64_t m : plan.sizes) {
-    Error error = checkCall(device, entry, arguments, *wanted, plan, m,
+    Error error = checkCall(device, entry, *tensors, *wanted, plan, m,
                             /*maxSms=*/0, buffers);
     if (!error && plan.maxSms)
-      if (Error limited = checkCall(device, entry, arguments, *wanted, plan, m,
+      if (Error limited = checkCall(device, entry, *tensors, *wanted, plan, m,
                                     plan.maxSms, buffers))
         error = inPlace("max_sms = " + Twine(plan.maxSms), std::move(limited));
     if (!error)
