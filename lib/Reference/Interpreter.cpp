@@ -256,6 +256,7 @@ private:
     const Matrix<T> &rounded = in(value);
     auto argument = dyn_cast<BlockArgument>(value);
     std::vector<int64_t> integers;
+    integers.reserve(rounded.size());
     for (int64_t i = 0; i < rounded.size(); ++i)
       integers.push_back(
           argument && !expert

@@ -260,7 +260,7 @@ TEST(Quantize, EveryValueGetsTheNearestCode) {
 
 /// Each row has one value of 16 bits for its amax, NaN and Inf included.
 Trial findScale(ElementType code, StringRef rule,
-                std::function<int(double)> getExponent) {
+                const std::function<int(double)> &getExponent) {
   Tensor x =
       makeBits(BF16, {32768, 2}, [](int64_t i) { return i / 2 | i << 15; });
   return {formatv("quantize %a0 block(1, all) {0}", rule),
