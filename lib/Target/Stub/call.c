@@ -248,6 +248,20 @@ static kiln_status kstub_plan(const kstub_body *body, kstub_call *call,
   return call->status;
 }
 
+/* Fills a result from its source. Few calls do, so only they ask the driver for
+   the function. */
+static kiln_status kstub_copy(const kstub_call *call, int result) {
+  const char *name = "cuMemcpyDtoDAsync_v2";
+  int (*copy)(uint64_t, uint64_t, size_t, struct CUstream_st *);
+  int failure;
+  KSTUB_TRY(kstub_find(call->who, name, &copy));
+  failure = copy(call->views[result].address, call->sources[result],
+                 (size_t)call->views[result].span, call->launch->stream);
+  return failure
+             ? kstub_driver_failed(KILN_ERROR_DRIVER, call->who, name, failure)
+             : KILN_SUCCESS;
+}
+
 /* `context` must be current. */
 static kiln_status kstub_plan_and_launch(const kstub_bundle *bundle,
                                          const kstub_entry *entry,
@@ -273,9 +287,7 @@ static kiln_status kstub_plan_and_launch(const kstub_bundle *bundle,
   KSTUB_TRY(kstub_plan(body, call, m, sms));
   for (i = entry->argument_count; i < end; ++i)
     if (call->sources[i])
-      KSTUB_CU(entry->name, cuMemcpyDtoDAsync_v2,
-               (call->views[i].address, call->sources[i],
-                (size_t)call->views[i].span, launch->stream));
+      KSTUB_TRY(kstub_copy(call, i));
   if (call->is_long) {
     call->is_checked = 1;
     KSTUB_TRY(kstub_plan(body, call, m, sms));

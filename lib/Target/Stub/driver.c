@@ -82,7 +82,6 @@ typedef struct {
     (kstub_tensor_map *, int, uint32_t, void *, const uint64_t *,              \
      const uint64_t *, const uint32_t *, const uint32_t *, int, int, int,      \
      int))                                                                     \
-  X(cuMemcpyDtoDAsync_v2, (uint64_t, uint64_t, size_t, struct CUstream_st *))  \
   X(cuLaunchKernelEx, (const kstub_cu_config *, void *, void **, void **))
 
 /* Written under the lock, and constant once `ready` is set. */
