@@ -258,10 +258,8 @@ void lowering::buildBesideSort(KernelBuilder &kernel, kernel::MapOp map,
     constexpr int64_t counters = kernel::MapOp::kCounters;
     block.equals(0).branch([&] {
       Index zero = Index::get(b, 0, 64);
-      Tile zeros =
-          Tile::constant(b, b.getI32IntegerAttr(0))
-              .broadcast(Layout({}, {{Owner::Register, counters / kWarpSize},
-                                     {Owner::Thread, kWarpSize}}));
+      Tile zeros = Tile::constant(b, b.getI32IntegerAttr(0))
+                       .broadcast(spreadOverWarp(1, counters));
       tile::StoreOp::create(b, zeros, tally, zero, zero,
                             zero.like(mapping.experts), Index::get(b, 1),
                             Index::get(b, counters), /*contiguous=*/1,

@@ -6,9 +6,17 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/TypeUtilities.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace kiln;
 using namespace kiln::lowering;
+
+Layout lowering::spreadOverWarp(int dim, int64_t count) {
+  int64_t lanes = std::gcd(count, kWarpSize);
+  Layout rows({{Owner::Register, count / lanes}, {Owner::Thread, lanes}}, {});
+  return dim == 0 ? rows : rows.transpose();
+}
 
 Tile Tile::constant(lowering::Builder &b, TypedAttr element) {
   auto type = tile::getTileType({}, element.getType());

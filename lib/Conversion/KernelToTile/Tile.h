@@ -8,6 +8,9 @@
 
 namespace kiln::lowering {
 
+/// `count` elements along `dim`, spread over one warp.
+Layout spreadOverWarp(int dim, int64_t count);
+
 /// A tile of the points of a fusion, or of blocks of them. Where an operator
 /// meets tiles of different blocks, it broadcasts both to the finer one, so
 /// each value is computed in as few registers as it can be.

@@ -172,6 +172,11 @@ public:
 
   explicit operator bool() const { return !numbers.empty() && !isMask(); }
   Addresses::Place getPlace(int64_t index) const { return {numbers[index], 0}; }
+  /// The same for rows that are numbered, and else the place in `window`.
+  Addresses::Place getPlace(const Window &window, int dim, Pair index) const {
+    return dim == 0 && *this ? getPlace(index[0])
+                             : window.getPlace(dim, index[dim]);
+  }
   /// Whether the row is not skipped; null if none is.
   Value isTaken(int64_t index) const {
     if (!skips)
@@ -337,10 +342,6 @@ static void storeHalfBytes(ThreadBuilder &b, StoreOp op,
   Window window(b, layout, operands);
   Addresses addresses(b, op.getTile().getType().getElementType(), operands);
   NumberedRows rows(b, operands);
-  auto getPlace = [&](int dim, Pair index) {
-    return dim == 0 && rows ? rows.getPlace(index[0])
-                            : window.getPlace(dim, index[dim]);
-  };
   std::optional<Factor> lanes;
   if (layout.getRun(inner) == 1 && layout.getShape()[inner] > 1)
     lanes = Factor{Owner::Thread, 2, layout.getFactors(inner).back().stride};
@@ -364,8 +365,8 @@ static void storeHalfBytes(ThreadBuilder &b, StoreOp op,
                                       : b.i32(0);
     Value byte =
         LLVM::TruncOp::create(b, b.getI8Type(), b.add(low, b.mul(high, 16)));
-    Value address =
-        addresses.get(getPlace(1 - inner, index), getPlace(inner, index));
+    Value address = addresses.get(rows.getPlace(window, 1 - inner, index),
+                                  rows.getPlace(window, inner, index));
     Value exists = b.both(window.exists(index), rows.isTaken(index[0]));
     b.when(b.both(writes, exists),
            [&] { b.store(byte, address, op.getStreaming()); });
@@ -382,10 +383,6 @@ static void lowerStore(ThreadBuilder &b, StoreOp op,
   Addresses addresses(b, op.getTile().getType().getElementType(), operands);
 
   NumberedRows rows(b, operands);
-  auto getPlace = [&](int dim, Pair index) {
-    return dim == 0 && rows ? rows.getPlace(index[0])
-                            : window.getPlace(dim, index[dim]);
-  };
 
   // By their condition, and by their row if it may be skipped.
   llvm::MapVector<std::pair<Value, int64_t>,
@@ -394,7 +391,8 @@ static void lowerStore(ThreadBuilder &b, StoreOp op,
   for (auto &[index, numbers] : getAccesses(layout, inner, op.getVector()))
     stores[{window.exists(index), op.getSkips() ? index[0] : 0}].emplace_back(
         gather(operands.getTile(), numbers),
-        addresses.get(getPlace(1 - inner, index), getPlace(inner, index)));
+        addresses.get(rows.getPlace(window, 1 - inner, index),
+                      rows.getPlace(window, inner, index)));
 
   Value first = b.isFirstCopy(layout, getNumThreads(op));
   for (auto &[key, group] : stores)

@@ -2,7 +2,6 @@
 
 #include "ExpertTiles.h"
 
-#include "Formats.h"
 #include "Work.h"
 #include "kiln/Schedule/Mapped.h"
 

@@ -4,17 +4,9 @@
 
 #include "mlir/IR/TypeUtilities.h"
 
-#include <numeric>
-
 using namespace mlir;
 using namespace kiln;
 using namespace kiln::lowering;
-
-Layout lowering::spreadOverWarp(int dim, int64_t count) {
-  int64_t lanes = std::gcd(count, kWarpSize);
-  Layout rows({{Owner::Register, count / lanes}, {Owner::Thread, lanes}}, {});
-  return dim == 0 ? rows : rows.transpose();
-}
 
 /// The tensor cores take every format's codes as they lie.
 Value lowering::getMatrix(const Gemm &gemm, const Operand &operand,

@@ -12,9 +12,6 @@
 
 namespace kiln::lowering {
 
-/// `count` elements along `dim`, spread over one warp.
-Layout spreadOverWarp(int dim, int64_t count);
-
 /// What the tensor cores take for some of an operand's lines, or for its whole
 /// buffer, which other operands may share.
 mlir::Value getMatrix(const Gemm &gemm, const Operand &operand,
