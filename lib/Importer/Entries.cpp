@@ -100,6 +100,36 @@ static std::vector<Weight> getRopeTables(const Context &context) {
   return tables;
 }
 
+namespace {
+struct Caches {
+  Value slots, keys, values;
+};
+} // namespace
+
+static std::optional<Caches> addCaches(const Context &context,
+                                       BlockWriter &writer, int64_t heads) {
+  const Options &options = context.options;
+  if (!options.cachePages)
+    return std::nullopt;
+  Type cache{
+      "cache",
+      {options.cachePages, heads, options.pageTokens, context.model.headSize},
+      context.binder.getType()};
+  return Caches{
+      writer.addInput("slots", {"positions", {kTokens}, ElementType::I64}),
+      writer.addInput("keys", cache), writer.addInput("values", cache)};
+}
+
+static Value addCacheWrite(BlockWriter &writer, const Value &rows,
+                           const Value &cache, const Value &slots) {
+  std::string name = cache.name.substr(1);
+  Value updated =
+      writer.addOp("new_" + name, "kernel.cache_write $, $, $ heads_first",
+                   {rows, cache, slots}, cache.type);
+  updated.overwrites = name;
+  return updated;
+}
+
 static Draft draftQkv(const Context &context) {
   const Model &model = context.model;
   const Attention &attention = *model.family->attention;
@@ -107,9 +137,10 @@ static Draft draftQkv(const Context &context) {
   Value x = writer.addInput("x", context.getHidden());
   Value positions =
       writer.addInput("positions", {"positions", {kTokens}, ElementType::I64});
+  auto [ownHeads, ownKvHeads] = getHeads(context);
+  std::optional<Caches> caches = addCaches(context, writer, ownKvHeads.count);
   x = writer.addNorm(x, attention.norms.before, "norm", model.hidden);
 
-  auto [ownHeads, ownKvHeads] = getHeads(context);
   int64_t start = 0;
   std::vector<Value> results;
   for (std::string name : {"q", "k", "v"}) {
@@ -156,10 +187,17 @@ static Draft draftQkv(const Context &context) {
                      "kernel.rope $, $, $ head(" + Twine(model.headSize) + ")" +
                          (attention.wideRope ? "" : " round_products"),
                      {value, table, positions}, value.type);
+  std::vector<StringRef> names = {"q", "k", "v"};
+  if (caches) {
+    results[1] = addCacheWrite(writer, results[1], caches->keys, caches->slots);
+    results[2] =
+        addCacheWrite(writer, results[2], caches->values, caches->slots);
+    names = {"q", "new_keys", "new_values"};
+  }
   Draft draft = finish(writer, "qkv",
                        "From the layer's input to attention's q, k and v. The "
                        "softmax scale is left to attention.",
-                       results, {"q", "k", "v"});
+                       results, names);
   append_range(draft.weights, drop_begin(tables));
   return draft;
 }

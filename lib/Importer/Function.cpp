@@ -217,13 +217,21 @@ std::string Function::finish(ArrayRef<Value> results,
     text += "    " + line + "\n";
   }
   std::vector<std::string> declared;
-  for (auto [index, result] : enumerate(results))
-    declared.push_back(
-        spell(result.type) +
-        (labels.empty() ? ""
-                        : " {kernel.name = \"" + labels[index].str() + "\"}"));
-  return text + ") -> (" + join(declared, ", ") + ") {\n" + body + "  return " +
-         joinNames(results) + " : " + spell(getTypes(results)) + "\n}\n";
+  StringRef separator = ", ";
+  for (auto [index, result] : enumerate(results)) {
+    std::string &line = declared.emplace_back(spell(result.type));
+    if (labels.empty())
+      continue;
+    line += " {kernel.name = \"" + labels[index].str();
+    if (!result.overwrites.empty()) {
+      line += "\", kernel.overwrites = \"" + result.overwrites;
+      separator = ",\n      ";
+    }
+    line += "\"}";
+  }
+  return text + ") -> (" + join(declared, separator) + ") {\n" + body +
+         "  return " + joinNames(results) + " : " + spell(getTypes(results)) +
+         "\n}\n";
 }
 
 } // namespace kiln::importer

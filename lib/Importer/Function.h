@@ -31,6 +31,8 @@ struct Value {
   /// With the `%`.
   std::string name;
   Type type;
+  /// The argument whose buffer it may take as a result, without the `%`.
+  std::string overwrites = {};
 };
 
 /// The type aliases of a program.

@@ -5,6 +5,7 @@
 #include "kiln/Runtime/Support.h"
 #include "kiln/Support/Spelling.h"
 
+#include "llvm/ADT/SetVector.h"
 #include "llvm/Support/FileSystem.h"
 
 #include <deque>
@@ -265,6 +266,17 @@ static json::Object listFacts(const Context &context) {
   return facts;
 }
 
+static void keepOnly(std::vector<Kind> &kinds, StringRef entry,
+                     Verdict &verdict) {
+  SetVector<StringRef> entries;
+  for (const Kind &kind : kinds)
+    entries.insert(kind.draft.entry);
+  if (!entries.contains(entry))
+    verdict.refuse("--only finds no entry '{0}' in this model; {1}", entry,
+                   suggest(entry, entries.getArrayRef()));
+  erase_if(kinds, [&](const Kind &kind) { return kind.draft.entry != entry; });
+}
+
 static Imported writeModel(const Context &context) {
   Imported imported;
   std::vector<Kind> kinds;
@@ -278,6 +290,8 @@ static Imported writeModel(const Context &context) {
     addDraft(kinds,
              draftLogits(context, imported.bindings.others.emplace_back()), {});
   context.binder.checkLeftovers(context.model);
+  if (!context.options.only.empty())
+    keepOnly(kinds, context.options.only, context.verdict);
 
   raw_string_ostream os(imported.program);
   os << wrap(describeModel(context), "// ", "// ")
@@ -315,6 +329,10 @@ Expected<Imported> importModel(StringRef folder, const Options &options) {
   if (options.shard.byExperts && !is_contained(model.hasExperts, true))
     verdict.refuse(
         "--ep shares out experts, and this model has none; use --tp");
+  if (options.cachePages && !family->attention)
+    verdict.refuse("--cache is for the entry qkv, and the attention of {0} has "
+                   "another form",
+                   type);
   if (verdict.hasFailed())
     return verdict.getError();
 

@@ -53,6 +53,11 @@ struct Flags {
   cl::opt<bool> head{
       "head", in,
       cl::desc("Add the entry logits, and the table of embeddings")};
+  cl::opt<std::string> cache{
+      "cache", cl::value_desc("PAGESxTOKENS"), in,
+      cl::desc("Have qkv write k and v into paged caches of this size")};
+  cl::opt<std::string> only{"only", cl::value_desc("ENTRY"), in,
+                            cl::desc("Leave out the other entries")};
   cl::opt<bool> configOnly{"config-only", in,
                            cl::desc("Leave the checkpoint's tensors unread")};
   cl::opt<bool> list{"list", in, cl::desc("List the families and the formats")};
@@ -120,6 +125,17 @@ static Expected<Options> getOptions(const Flags &flags) {
       (flags.positions < 1 || flags.positions > 1 << 24))
     return makeError("--positions {0} is not from 1 to 2^24",
                      flags.positions.getValue());
+  auto [pages, tokens] = StringRef(flags.cache).split('x');
+  auto readCount = [](StringRef text, int64_t &count) {
+    return !text.getAsInteger(10, count) && count >= 1 && count <= 1 << 24;
+  };
+  if (flags.cache.getNumOccurrences() &&
+      !(readCount(pages, options.cachePages) &&
+        readCount(tokens, options.pageTokens)))
+    return makeError("--cache takes the pages and the tokens of one, each from "
+                     "1 to 2^24, as in 512x16; and not '{0}'",
+                     flags.cache.getValue());
+  options.only = flags.only;
   options.quantize = flags.quantize;
   options.weightsOnly = flags.wideActivations;
   options.positions = flags.positions;

@@ -29,6 +29,10 @@ struct Options {
   int64_t positions = 0;
   /// Adds the entry `logits`, and the embedding table.
   bool head = false;
+  /// With pages, `qkv` writes k and v into caches of this size.
+  int64_t cachePages = 0, pageTokens = 0;
+  /// The one entry to write, or empty for all.
+  std::string only;
   /// Leaves the checkpoint's tensors unread.
   bool configOnly = false;
 };

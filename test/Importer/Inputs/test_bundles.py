@@ -15,6 +15,17 @@ class Kernels(Case):
         checkpoint, seen = tiny("qwen3")
         self.compare(self.imported(checkpoint), seen, 4e-3, layers=[1], backend="sim")
 
+    def test_qkv_writes_paged_caches(self):
+        checkpoint, seen = tiny("qwen3")
+        folder = self.imported(checkpoint, "--cache", "4x8", "--only", "qkv")
+        self.assertNotIn("@mlp", (folder / "model.mlir").read_text())
+        slots, before = torch.randperm(32)[:12], torch.randn(4, 2, 8, 64).bfloat16()
+        inputs = {"slots": slots, "keys": before, "values": before}
+        results = self.call(folder, 1, "qkv", inputs | {n: seen[1][n] for n in ("x", "positions")})
+        for name, rows in ("new_keys", seen[1]["k"]), ("new_values", seen[1]["v"]):
+            actual, old = (t.transpose(1, 2).reshape(32, -1) for t in (results[name], before))
+            self.close(actual, old.index_copy(0, slots, rows), 2e-3)
+
     def test_experts_on_the_simulator(self):
         for (checkpoint, seen), tolerance in (tiny("gpt_oss"), 1e-2), (of_base("AWQ"), 1e-2):
             y = self.call(

@@ -273,9 +273,13 @@ class Refusals(Case):
             (["--tp", 2, "--ep", 2], "choose one"),
             (["--ep", 2], "has none; use --tp"),
             (["--quantize", "int3"], "did you mean 'int4'"),
+            (["--cache", "512"], "as in 512x16; and not '512'"),
+            (["--cache", "0x16"], "each from 1 to"),
+            (["--only", "qvk"], "no entry 'qvk' in this model; .*qkv"),
             (["--config-only", "--weights"], "needs the checkpoint's"),
         ):
             self.refuses(tiny("llama")[0], message, *flags)
         self.refuses(tiny("mixtral")[0], "8 ranks cannot share 6 experts", "--ep", 8)
+        self.refuses(tiny("deepseek_v3")[0], "--cache is for the entry qkv", "--cache", "4x4")
         self.refuses(of_base("AWQ")[0], "never requantizes", "--quantize", "fp8")
         self.refuses("meta-llama/Llama-3.1-8B", "downloads nothing")
