@@ -58,6 +58,20 @@ def print_times(title: str, samples: dict[str, list[float]]) -> None:
         print(f"  {name:28} {figures}", flush=True)
 
 
+def time_modules(row: torch.Tensor) -> None:
+    kinds = {"torch.nn.RMSNorm": torch.nn.RMSNorm, "kiln_torch.nn.RMSNorm": kiln_torch.nn.RMSNorm}
+    modules = {
+        name: kind(WIDTH, EPS, device="cuda", dtype=row.dtype) for name, kind in kinds.items()
+    }
+    for x, with_gradients in (row, False), (row[None], False), (row[None], True):
+        calls: dict[str, Callable[[], Any]] = {
+            n: functools.partial(m, x) for n, m in modules.items()
+        }
+        with torch.set_grad_enabled(with_gradients):
+            title = f"  as modules, of rank {x.dim()}, with{'out' * (not with_gradients)} gradients"
+            print_times(title, time_calls(calls, wait=False))
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--bundles", type=Path, required=True, help="from 'build.py overhead'")
@@ -71,6 +85,7 @@ def main() -> int:
         "kiln": lambda: entry(row, w),
     }
     print_times("host time, one row", time_calls(eager, wait=False))
+    time_modules(row)
 
     # As for a model's own buffers; otherwise reduce-overhead copies the inputs of either side.
     torch._dynamo.mark_static_address(x)

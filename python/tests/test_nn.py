@@ -8,6 +8,7 @@ import copy
 import os
 import re
 import unittest
+from unittest import mock
 
 import torch
 from torch.autograd import forward_ad
@@ -260,6 +261,23 @@ class FP8Linear(EveryModule, Case):
 
 
 class Together(Case):
+    def test_a_norm_without_gradients_goes_around_its_operator(self):
+        for name, module in (
+            ("rms_norm", nn.RMSNorm(WIDTH, **BF16)),
+            ("layer_norm", nn.LayerNorm(WIDTH, **BF16)),
+        ):
+            for parameter in module.parameters():
+                torch.nn.init.normal_(parameter)
+            x = torch.randn(6 * WIDTH + 1, **BF16)[1:].view(2, 3, WIDTH)
+            expected = module(x)
+            with torch.no_grad():
+                self.assertTrue(torch.equal(module(x), expected))
+                with mock.patch.object(nn.operators, name, None):
+                    self.assertTrue(torch.equal(module(x.clone()), expected))
+                    self.assertTrue(torch.equal(module(x[1].clone()), expected[1]))
+                with self.assertRaisesRegex(KilnError, "weight has shape"):
+                    getattr(nn.functional, name)(x.clone(), [WIDTH], x[0, 0, :8])
+
     def test_torch_compile_gives_the_eager_bits(self):
         cases = FP8Linear, RMSNorm, GatedMLP, LayerNorm
         model = torch.nn.Sequential(*(case().make_pair()[0] for case in cases))

@@ -7,13 +7,12 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from kiln_torch.nn import operators
-from kiln_torch.nn.tracing import ALIGNMENT
+from kiln_torch.nn import direct, operators, programs
+from kiln_torch.nn.tracing import ALIGNMENT, FLOATS
 from kiln_torch.signature import KilnError
 
 __all__ = ["fp8_linear", "gated_act", "gated_mlp", "layer_norm", "rms_norm"]
 
-FLOATS = torch.bfloat16, torch.float16, torch.float32
 # Kiln's names, and then those of transformers' `hidden_act`.
 ACTIVATIONS = {
     **{name: name for name in ("silu", "gelu_tanh", "gelu_erf", "relu", "relu_squared", "sigmoid")},
@@ -35,12 +34,17 @@ def rms_norm(
     round_before_weight: bool = False,
 ) -> Tensor:
     """PyTorch's function, with `offset` + weight as the factor. The result has x's type."""
-    rows = _fold("rms_norm", x, normalized_shape)
-    weight = _flatten("rms_norm: weight", weight, normalized_shape, x)
     if offset and weight is None:
         raise KilnError("rms_norm: offset is added to the weight, but there is none")
     eps = torch.finfo(torch.float32).eps if eps is None else eps
-    return operators.rms_norm(rows, weight, eps, offset, round_before_weight)[0].view(x.shape)
+    options = eps, offset, round_before_weight
+    if (
+        y := direct.normalize(programs.rms_norm_alone, options, x, normalized_shape, weight)
+    ) is not None:
+        return y
+    rows = _fold("rms_norm", x, normalized_shape)
+    weight = _flatten("rms_norm: weight", weight, normalized_shape, x)
+    return operators.rms_norm(rows, weight, *options)[0].view(x.shape)
 
 
 def layer_norm(
@@ -51,6 +55,9 @@ def layer_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     """PyTorch's function. The result has x's type."""
+    y = direct.normalize(programs.layer_norm_alone, (eps,), x, normalized_shape, weight, bias)
+    if y is not None:
+        return y
     rows = _fold("layer_norm", x, normalized_shape)
     weight = _flatten("layer_norm: weight", weight, normalized_shape, x)
     bias = _flatten("layer_norm: bias", bias, normalized_shape, x)

@@ -5,6 +5,7 @@ a flag for each of the forward pass's tensors, and returns those gradients only.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 
@@ -70,6 +71,11 @@ def rms_norm(
     return f.add(text, [x, weight], x.type, STATISTIC)
 
 
+def rms_norm_alone(f: Function, x: Value, weight: Value | None, *options: Any) -> list[Value]:
+    """Without what the backward pass needs."""
+    return rms_norm(f, x, weight, *options)[:1]
+
+
 def rms_norm_backward(
     f: Function,
     dy: Value,
@@ -89,6 +95,12 @@ def layer_norm(
 ) -> list[Value]:
     text = f"layer_norm {join([x, weight])}{f' bias({bias})' if bias else ''} eps({eps:.9e})"
     return f.add(text, [x, weight, bias], x.type, STATISTIC, STATISTIC)
+
+
+def layer_norm_alone(
+    f: Function, x: Value, weight: Value | None, bias: Value | None, eps: float
+) -> list[Value]:
+    return layer_norm(f, x, weight, bias, eps)[:1]
 
 
 def layer_norm_backward(

@@ -11,6 +11,7 @@ from kiln_torch.compiling import compile_cached
 from kiln_torch.entry import Entry
 from kiln_torch.signature import DTYPES, DYNAMIC, Sizes
 
+FLOATS = torch.bfloat16, torch.float16, torch.float32
 ELEMENTS = {dtype: name for name, dtype in DTYPES.items() if dtype.is_floating_point}
 # In bytes, of a GEMM operand's address and of its rows.
 ALIGNMENT = 16
@@ -71,7 +72,7 @@ def write_program(write: Writer, types: Sequence[Type | None], options: Sequence
 
 
 @functools.cache
-def _find_entry(
+def find_entry(
     write: Writer, device: torch.device, types: tuple[Type | None], options: tuple[Hashable]
 ) -> Entry:
     program = write_program(write, types, options)
@@ -89,7 +90,7 @@ def run(
     """Runs `write(function, *rows, *weights, *options)`. One bundle serves any number of rows."""
     types: list[Type | None] = [Type((DYNAMIC, *t.shape[1:]), t.dtype) for t in rows]
     types += [None if t is None else Type(tuple(t.shape), t.dtype) for t in weights]
-    entry = _find_entry(write, rows[0].device, tuple(types), options)
+    entry = find_entry(write, rows[0].device, tuple(types), options)
     with torch.no_grad():
         results = entry(*(_pack(t) for t in (*rows, *weights) if t is not None))
     return list(results) if isinstance(results, tuple) else [results]
