@@ -234,6 +234,7 @@ class Surgery:
         for index, layer in enumerate(decoder.layers):
             self._replace(layer, index)
         decoder.rotary_emb = positions
+        decoder.kiln_caching_program = self.imported.caching_program
         self.bundle.dependent_launch = True
         model.requires_grad_(False).eval()
         model.save_pretrained = _refuse_saving

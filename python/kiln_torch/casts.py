@@ -61,7 +61,7 @@ def _mxfp8(blocks: Tensor, amax: Tensor, dtype: torch.dtype) -> Parts:
 
 
 def _nvfp4(blocks: Tensor, amax: Tensor, dtype: torch.dtype) -> Parts:
-    largest = amax.amax((0, 2), keepdim=True)
+    largest = amax.amax((-4, -2), keepdim=True)
     overall = torch.where(largest == 0, 1, _divide(largest, E2M1_MAX * E4M3_MAX))
     scales = _to_e4m3(_divide(amax, E2M1_MAX) / overall)
     codes = _to_e2m1(_scaled(blocks, scales.float() * overall))
@@ -81,12 +81,12 @@ CASTS = {
 
 
 def cast(matrix: Tensor, name: str) -> Parts:
-    """Quantizes a finite matrix of [outputs, inputs]."""
-    outputs, inputs = matrix.shape
+    """Quantizes a finite matrix of [outputs, inputs], or each of a stack."""
+    outputs, inputs = matrix.shape[-2:]
     height, width, cast_blocks = CASTS[name]
     width = width or inputs
     padded = torch.nn.functional.pad(matrix.float(), (0, -inputs % width, 0, -outputs % height))
-    blocks = padded.unflatten(1, (-1, width)).unflatten(0, (-1, height))
-    parts = cast_blocks(blocks, blocks.abs().amax((1, 3), keepdim=True), matrix.dtype)
-    parts = {part: values.flatten(2).flatten(0, 1) for part, values in parts.items()}
-    return parts | {"codes": parts["codes"][:outputs, :inputs]}
+    blocks = padded.unflatten(-2, (-1, height)).unflatten(-1, (-1, width))
+    parts = cast_blocks(blocks, blocks.abs().amax((-3, -1), keepdim=True), matrix.dtype)
+    parts = {part: values.flatten(-2).flatten(-3, -2) for part, values in parts.items()}
+    return parts | {"codes": parts["codes"][..., :outputs, :inputs]}

@@ -14,6 +14,7 @@ import shutil
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
@@ -44,21 +45,23 @@ def find_target(device: torch.device) -> str:
     return "sm_90a" if (major, minor) == (9, 0) else f"sm_{major}{minor}"
 
 
-def compile_cached(program: str, *, device: torch.device, name: str) -> Bundle:
+def compile_cached(
+    program: str, *, device: torch.device, name: str, flags: Sequence[str] = ()
+) -> Bundle:
     """The bundle of a program's text for a CUDA device or, on the simulator, for the CPU.
 
-    `name` labels its files and messages.
+    `name` labels its files and messages. `flags` go to kernel-compile.
     """
     device = torch.device(device)
-    manifest = _provide(program, name, find_target(device), simulate=device.type == "cpu")
+    manifest = _provide(program, name, find_target(device), device.type == "cpu", flags)
     for target in os.environ.get("KILN_CACHE_TARGETS", "").replace(",", " ").split():
-        compile_ahead(program, target=target, name=name)
+        compile_ahead(program, target=target, name=name, flags=flags)
     return load(manifest)
 
 
-def compile_ahead(program: str, *, target: str, name: str) -> Path:
+def compile_ahead(program: str, *, target: str, name: str, flags: Sequence[str] = ()) -> Path:
     """Fills the cache for a GPU that need not be here, and returns the manifest's path."""
-    return _provide(program, name, target, simulate=False)
+    return _provide(program, name, target, False, flags)
 
 
 def _digest(*parts: object) -> str:
@@ -91,9 +94,9 @@ def _is_whole(manifest: Path) -> bool:
         return False
 
 
-def _provide(program: str, name: str, target: str, simulate: bool) -> Path:
+def _provide(program: str, name: str, target: str, simulate: bool, more: Sequence[str]) -> Path:
     stem = re.sub(r"\W", "_", name, flags=re.ASCII)[:64] or "kernels"
-    flags = [f"--target={target}", "--emit=shared", *["--simulate"] * simulate]
+    flags = [f"--target={target}", "--emit=shared", *["--simulate"] * simulate, *more]
     kind = "simulated" if simulate else re.sub(r"\W", "_", target)
     request = find_cache() / f"{stem}-{kind}-{_digest(program, flags, platform.machine())}"
     what = f"'{name}' for {'the simulator' if simulate else target}"

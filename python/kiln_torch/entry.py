@@ -67,6 +67,14 @@ class Entry:
         for key in ("Autograd", "ADInplaceOrView"):
             operators.impl(f"into_{symbol}", self._dispatch_into, key)
 
+        caches = {result.cache for result in self.results}
+        self._caches = [i for i, buffer in enumerate(self.arguments) if buffer.name in caches]
+        if self._caches:
+            for index in self._caches:
+                read[index] = f"Tensor(c{index}!) arg{index}"
+            others = ["Tensor"] * (len(self.results) - len(self._caches))
+            self._op_update = define(f"update_{symbol}", read, others, self._fake_update)
+
     def __deepcopy__(self, memo: object) -> "Entry":
         return self
 
@@ -94,6 +102,27 @@ class Entry:
             self._allocate_again(m, device, with_results=not out)
         raise KilnError(reason)
 
+    def update(self, *arguments: Tensor) -> Any:
+        """Writes the caches of `cache_write` where they lie, and returns the other results."""
+        if not self._caches:
+            raise KilnError(f"{self.name} has no cache_write whose result overwrites its cache")
+        try:
+            if mutation.may_differentiate(arguments):
+                self._check_values(arguments, ())
+            if torch.compiler.is_compiling():
+                return self._op_update(*arguments)
+            self._check_thawed(arguments, self._caches)
+            results = self._op_update(*arguments)
+            torch.autograd.graph.increment_version([arguments[index] for index in self._caches])
+            return results
+        except (AttributeError, IndexError, RuntimeError) as error:
+            if type(error) not in (AttributeError, IndexError, RuntimeError):
+                raise
+            reason = str(error)
+        self._check_values(arguments, ())
+        self._check_forms(arguments)
+        raise KilnError(reason)
+
     def _call_into(self, arguments: Sequence[Tensor], out: Sequence[Tensor]) -> Any:
         if isinstance(out, Tensor) or len(out) not in (0, len(self.results)):
             self._check_values(arguments, out)
@@ -109,13 +138,17 @@ class Entry:
     def _write(self, arguments: Sequence[Tensor], out: Sequence[Tensor]) -> None:
         if mutation.may_differentiate((*arguments, *out)):
             self._check_values(arguments, out)
-        for index, tensor in enumerate(out, len(self.arguments)):
-            if mutation.is_frozen(tensor):
+        tensors = *arguments, *out
+        self._check_thawed(tensors, range(len(self.arguments), len(tensors)))
+        mutation.write(self._op_into, arguments, out)
+
+    def _check_thawed(self, tensors: Sequence[Tensor], written: Sequence[int]) -> None:
+        for index in written:
+            if mutation.is_frozen(tensors[index]):
                 raise KilnError(
                     f"{self._describe(index)} is an inference tensor, which may be changed only "
                     "under torch.inference_mode(); give a clone of it"
                 )
-        mutation.write(self._op_into, arguments, out)
 
     def _dispatch_into(self, *tensors: Tensor) -> None:
         self._write(tensors[: len(self.arguments)], tensors[len(self.arguments) :])
@@ -195,6 +228,11 @@ class Entry:
         m, device = self._check_forms(arguments)
         results = [result.allocate(m, device) for result in self.results]
         return results[0] if len(results) == 1 else tuple(results)
+
+    def _fake_update(self, *arguments: Tensor) -> Any:
+        m, device = self._check_forms(arguments)
+        results = [result.allocate(m, device) for result in self.results if not result.cache]
+        return results[0] if len(results) == 1 else tuple(results) or None
 
     def _fake_into(self, *tensors: Tensor) -> None:
         self._check_forms(tensors)

@@ -4,7 +4,7 @@ import json
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -34,9 +34,19 @@ class Imported:
     program: str
     bindings: dict[str, Any]
     notes: list[str]
+    # Any `qkv` again, in the form that writes k and v into caches of a size yet to be given.
+    caching_program: str | None = None
 
 
 def import_checkpoint(folder: Path, flags: Sequence[str]) -> Imported:
+    imported = _run_importer(folder, flags)
+    if all(entry["name"] != "qkv" for entry in imported.bindings["entries"]):
+        return imported
+    caching = _run_importer(folder, [*flags, "--only=qkv", "--cache=1x1"])
+    return replace(imported, caching_program=caching.program)
+
+
+def _run_importer(folder: Path, flags: Sequence[str]) -> Imported:
     with tempfile.TemporaryDirectory() as output:
         command = [str(find_tool("kernel-import")), str(folder.absolute()), "-o", output, *flags]
         done = subprocess.run(command, capture_output=True, text=True, errors="replace")

@@ -41,6 +41,8 @@ struct Buffer {
   const char *place;
   const int64_t *shape;
   int64_t rank, divisor, unit, pad, packing, elementBytes;
+  /// For the result of a `cache_write`, the argument that it overwrites, or -1.
+  int64_t cache;
   int32_t dtype, otherDtype;
   bool columnMajor, strided;
 
@@ -55,7 +57,7 @@ struct Entry {
   const char *(*getLastError)();
   const Launch *options;
   const Buffer *buffers, *workspace;
-  int64_t numArguments, numBuffers;
+  int64_t numArguments, numBuffers, numCaches;
   /// The argument and axis that tell m, or -1.
   int64_t rowsBuffer, rowsAxis;
   bool dynamic;
@@ -251,7 +253,7 @@ void simulate(const Entry &entry, int64_t m,
 }
 
 /// The stack holds the entry's arguments, either all its results or none, and
-/// its id.
+/// its id. If the operator returns too few, the caches are updated in place.
 void run(uint64_t *stack, uint64_t numArguments, uint64_t numResults) {
   size_t numGiven = numArguments - 1;
   std::vector<Tensor> tensors;
@@ -260,7 +262,11 @@ void run(uint64_t *stack, uint64_t numArguments, uint64_t numResults) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
     tensors.emplace_back(reinterpret_cast<shim::Tensor>(stack[i]));
   const Entry &entry = findEntry(stack[numGiven]);
-  if (numGiven + numResults != static_cast<size_t>(entry.numBuffers) ||
+  int64_t numUpdated =
+      entry.numBuffers - static_cast<int64_t>(numGiven + numResults);
+  if ((numUpdated != 0 &&
+       (numUpdated != entry.numCaches ||
+        entry.numArguments != static_cast<int64_t>(numGiven))) ||
       entry.rowsBuffer >= static_cast<int64_t>(numGiven))
     throw std::runtime_error("this id is another entry's; leave out 'entry'");
 
@@ -275,13 +281,16 @@ void run(uint64_t *stack, uint64_t numArguments, uint64_t numResults) {
   for (size_t i = 0; i < pointers.size(); ++i) {
     const Buffer &buffer = entry.buffers[i];
     form.assign(buffer, m);
-    if (i >= numGiven)
-      tensors.push_back(allocate(buffer, device, form));
+    bool isUpdated = numUpdated != 0 && buffer.cache >= 0;
+    bool isNew = i >= numGiven && !isUpdated;
+    const Tensor &tensor =
+        isNew ? tensors.emplace_back(allocate(buffer, device, form))
+              : tensors[isUpdated ? buffer.cache : i];
     if (i == 0)
-      device.index = read(shim::get_device_index, tensors[i], buffer);
-    if (i < numGiven)
-      check(tensors[i], buffer, device, form);
-    pointers[i] = read(shim::get_data_ptr, tensors[i], buffer);
+      device.index = read(shim::get_device_index, tensor, buffer);
+    if (!isNew)
+      check(tensor, buffer, device, form);
+    pointers[i] = read(shim::get_data_ptr, tensor, buffer);
     if (buffer.strided)
       sizes.push_back(form.strides[buffer.getLeadingAxis()] * buffer.packing);
     if (entry.simulator)

@@ -39,6 +39,7 @@ class NativeBuffer(ctypes.Structure):
         ("pad", c_int64),
         ("packing", c_int64),
         ("element_bytes", c_int64),
+        ("cache", c_int64),
         ("dtype", c_int32),
         ("other_dtype", c_int32),
         ("column_major", c_bool),
@@ -60,6 +61,7 @@ class NativeEntry(ctypes.Structure):
         ("workspace", POINTER(NativeBuffer)),
         ("num_arguments", c_int64),
         ("num_buffers", c_int64),
+        ("num_caches", c_int64),
         ("rows_buffer", c_int64),
         ("rows_axis", c_int64),
         ("dynamic", c_bool),
@@ -111,7 +113,7 @@ def find_dtype(dtype: torch.dtype) -> int:
     return int(_pytorch[str(dtype).replace("torch.", "aoti_torch_dtype_")]())
 
 
-def describe(place: str, buffer: Buffer) -> NativeBuffer:
+def describe(place: str, buffer: Buffer, cache: int = -1) -> NativeBuffer:
     return NativeBuffer(
         place=place.encode(),
         shape=(c_int64 * len(buffer.shape))(*buffer.shape),
@@ -121,6 +123,7 @@ def describe(place: str, buffer: Buffer) -> NativeBuffer:
         pad=buffer.leading_multiple,
         packing=buffer.packing,
         element_bytes=buffer.dtype.itemsize,
+        cache=cache,
         dtype=find_dtype(buffer.dtype),
         other_dtype=find_dtype(buffer.other_dtype or buffer.dtype),
         column_major=buffer.column_major,
@@ -140,7 +143,10 @@ def add_entry(
 ) -> None:
     """`stub` has the addresses of ENTRY_packed, ENTRY_workspace_size and STEM_last_error."""
     buffers = [describe(f"{name}: argument '{b.name}'", b) for b in arguments]
-    buffers += [describe(f"{name}: result '{b.name}'", b) for b in results]
+    indices: dict[str | None, int] = {b.name: index for index, b in enumerate(arguments)}
+    buffers += [
+        describe(f"{name}: result '{b.name}'", b, indices.get(b.cache, -1)) for b in results
+    ]
     workspace = Buffer("workspace", torch.uint8, (DYNAMIC,), 1, False, 1, False, 1)
     entry = NativeEntry(
         *stub,
@@ -149,6 +155,7 @@ def add_entry(
         ctypes.pointer(describe(f"{name}: the workspace", workspace)),
         len(arguments),
         len(buffers),
+        sum(b.cache is not None for b in results),
         *(find_rows(arguments) or (-1, -1)),
         dynamic,
         ctypes.pointer(simulator) if simulator else None,

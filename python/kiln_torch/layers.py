@@ -33,6 +33,12 @@ class Bound(nn.Module):
         weights = self._parameters
         return self.entry(*[inputs[n] if n in inputs else weights[n] for n in self.names])
 
+    def update(self, entry: Entry, **inputs: Tensor) -> Any:
+        """Gives the weights to another form of the entry, which writes caches."""
+        weights = self._parameters
+        names = [buffer.name for buffer in entry.arguments]
+        return entry.update(*[inputs[n] if n in inputs else weights[n] for n in names])
+
     def extra_repr(self) -> str:
         return f"{self.entry.name}, launches={self.entry.launches}"
 
@@ -89,10 +95,15 @@ class Attention(Grafted):
     """From q, k and v on: the model's own cache, and its own attention function."""
 
     def forward(self, *rows: Tensor, attention_mask: Any, **options: Any) -> Any:
-        q, k, v = (heads.unflatten(-1, (-1, self.head_dim)).transpose(1, 2) for heads in rows)
+        """`rows` are q, k and v, or q alone if the cache has the others already."""
+        q, *others = (heads.unflatten(-1, (-1, self.head_dim)).transpose(1, 2) for heads in rows)
         cache = options.pop("cache", options.pop("past_key_values", None))
-        if cache is not None:
-            k, v = cache.update(k, v, self.layer_idx, kwargs=options)
+        if not others:
+            k, v = cache.layers[self.layer_idx].keys, cache.layers[self.layer_idx].values
+        elif cache is not None:
+            k, v = cache.update(*others, self.layer_idx, kwargs=options)
+        else:
+            k, v = others
         source = self.source
         attend = source.ALL_ATTENTION_FUNCTIONS.get_interface(
             self.config._attn_implementation, source.eager_attention_forward
@@ -150,7 +161,14 @@ class Layer(Grafted):
     def _attend(self, hidden_states: Tensor, position_embeddings: Any, **options: Any) -> Tensor:
         positions, tables = position_embeddings
         x = hidden_states.flatten(0, 1).contiguous()
-        qkv = self.entries["qkv"](x=x, positions=positions, rope_table=tables[self.table])
+        inputs = {"x": x, "positions": positions, "rope_table": tables[self.table]}
+        cache: Any = options.get("cache", options.get("past_key_values"))
+        index = self.self_attn.layer_idx
+        if entry := getattr(cache, "writers", {}).get(index):
+            inputs |= cache.make_room(index, *hidden_states.shape[:2])
+            qkv = [self.entries["qkv"].update(entry, **inputs)]
+        else:
+            qkv = self.entries["qkv"](**inputs)
         rows = (part.unflatten(0, hidden_states.shape[:2]) for part in qkv)
         attended, _ = self.self_attn(*rows, **options)
         return self._branch("attention_out", x, attended=attended.reshape_as(qkv[0]).contiguous())

@@ -66,6 +66,8 @@ class Buffer:
     # The program's elements in one of the tensor's.
     packing: int = 1
     other_dtype: torch.dtype | None = None
+    # For the result of a `cache_write`, the argument that it overwrites.
+    cache: str | None = None
 
     @staticmethod
     def parse(fields: dict[str, Any]) -> "Buffer":
@@ -94,6 +96,7 @@ class Buffer:
             unit=unit,
             packing=packing,
             other_dtype=OTHER_DTYPES.get(fields["type"]),
+            cache=fields.get("overwrites") if fields.get("updates") else None,
         )
 
     def shape_at(self, m: int) -> Sizes:

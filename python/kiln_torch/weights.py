@@ -3,6 +3,7 @@
 docs/imported-files.md defines those steps. They need no knowledge of families or formats.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +19,8 @@ Tensors = Callable[[str], Tensor]
 
 AWQ_NIBBLE_OF_COLUMN = [0, 4, 1, 5, 2, 6, 3, 7]
 ALIGNMENT = 16
+# The steps take several times a matrix's memory, so experts go through them in runs of this size.
+ELEMENTS_AT_ONCE = 2**25
 
 
 def make_table(weight: Fields, device: torch.device) -> Tensor:
@@ -67,12 +70,15 @@ class LayerWeights:
         first = weight.get("first_expert", 0)
         experts = range(first, first + (shape[0] if len(shape) == 3 else 1))
         if "{expert}" in source["tensor"]:
-            return self._place(weight, experts, lambda expert: self.read(source, expert))
+            return self._place(
+                weight, experts, lambda run: torch.stack([self.read(source, e) for e in run])
+            )
         stored = self.read(source, 0)
         if self._shares and (view := self._find_view(weight, stored)) is not None:
             return view
-        stacked = source.get("stacked")
-        return self._place(weight, experts, lambda expert: stored[expert] if stacked else stored)
+        if source.get("stacked"):
+            return self._place(weight, experts, lambda run: stored[run.start : run.stop])
+        return self._place(weight, experts, lambda run: stored.expand(len(run), *stored.shape))
 
     def check_finite(self, weight: Fields) -> None:
         source = weight["source"]
@@ -101,7 +107,7 @@ class LayerWeights:
         return values if fits else None
 
     def _convert(self, weight: Fields, stored: Tensor, expert: int) -> Tensor:
-        """Takes a stack of stored tensors through the steps. Only a stack of one can be cast."""
+        """Takes a stack of stored tensors, from this expert's on, through the steps."""
         source = weight["source"]
         values = stored.reshape(len(stored), source.get("stored_rows", 1), -1)
         if "packing" in source:
@@ -112,8 +118,8 @@ class LayerWeights:
         if "quantize" in source:
             key = source["tensor"], expert
             if key not in self._casts:
-                self._casts[key] = casts.cast(values[0].mT, source["quantize"])
-            values = self._casts[key][source.get("part", "codes")].mT[None]
+                self._casts[key] = casts.cast(values.mT, source["quantize"])
+            values = self._casts[key][source.get("part", "codes")].mT
         rows, columns = [1, *weight["shape"]][-2:]
         values = _select(values, 1, rows, source.get("rows", [0, 1, 1]))
         values = _select(values, 2, columns, source.get("columns", [0, 1, 1]))
@@ -124,8 +130,7 @@ class LayerWeights:
             values = values.float().reciprocal()
         return values.to(dtype)
 
-    def _place(self, weight: Fields, experts: range, get: Callable[[int], Tensor]) -> Tensor:
-        """Copies an expert at a time, since the steps take several times a matrix's memory."""
+    def _place(self, weight: Fields, experts: range, get: Callable[[range], Tensor]) -> Tensor:
         packing = 2 if weight["type"] in PACKED else 1
         pad = max(1 if "arranged" in weight else weight.get("pad", 1), packing)
         lines, length = [1, *weight["shape"]][-2:][:: -1 if weight.get("col_major") else 1]
@@ -133,9 +138,13 @@ class LayerWeights:
         room = ceil_div(length, pad) * pad // packing * dtype.itemsize
         memory = torch.zeros(len(experts), lines, room, dtype=torch.uint8, device=self._device)
         result = memory.view(dtype)[..., : ceil_div(length, packing)]
-        for target, expert in zip(result, experts, strict=True):
-            values = _turn(self._convert(weight, get(expert)[None], expert)[0], weight)
-            target.copy_(values[:, ::packing])
+        source = weight["source"]
+        size = math.prod(source["stored_shape"][bool(source.get("stacked")) :])
+        count = max(ELEMENTS_AT_ONCE // size, 1)
+        for start in range(0, len(experts), count):
+            run, target = experts[start : start + count], result[start : start + count]
+            values = _turn(self._convert(weight, get(run), run.start), weight)
+            target.copy_(values[..., ::packing])
             if packing == 2:
-                target[:, : length // 2] |= values[:, 1::2] << 4
+                target[..., : length // 2] |= values[..., 1::2] << 4
         return _turn(result, weight)[(0,) * (3 - len(weight["shape"]))]

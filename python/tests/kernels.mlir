@@ -58,3 +58,33 @@ func.func @int4_linear(%x: !x, %q: !codes {kernel.layout = #kernel.layout<col_ma
       : (!x, tensor<256x40xbf16>) -> tensor<?x40xf32>
   return %y : tensor<?x40xf32>
 }
+
+// Each way of arranging, at sizes that need padding.
+#codes = #kernel.layout<col_major, arranged_codes>
+#scales = #kernel.layout<col_major, arranged_scales>
+#one_tile = #kernel.pipeline<tile = [8, 64], swapped = true>
+!short = tensor<?x96xbf16>
+!wide = tensor<96x72xbf16>
+!y = tensor<?x72xf32>
+func.func @every_layout(%x: !short,
+    %int4: tensor<96x72xui4> {kernel.layout = #codes}, %s: tensor<3x72xbf16> {kernel.layout = #scales},
+    %zeros: tensor<3x72xui4> {kernel.layout = #scales},
+    %fp4: tensor<96x72xf4E2M1FN> {kernel.layout = #codes}, %mx: tensor<3x72xf8E8M0FNU> {kernel.layout = #scales},
+    %fp8: tensor<96x72xf8E4M3FN> {kernel.layout = #codes}, %t: tensor<1x72xf32> {kernel.layout = #scales})
+    -> (!y, !y, !y) {
+  %u = kernel.dequantize %int4, %s zero(%zeros) block(32, 1)
+      : (tensor<96x72xui4>, tensor<3x72xbf16>, tensor<3x72xui4>) -> !wide
+  %v = kernel.dequantize %fp4, %mx block(32, 1) : (tensor<96x72xf4E2M1FN>, tensor<3x72xf8E8M0FNU>) -> !wide
+  %w = kernel.dequantize %fp8, %t block(all, 1) : (tensor<96x72xf8E4M3FN>, tensor<1x72xf32>) -> !wide
+  %a = kernel.matmul %x, %u {kernel.schedule = #one_tile} : (!short, !wide) -> !y
+  %b = kernel.matmul %x, %v {kernel.schedule = #one_tile} : (!short, !wide) -> !y
+  %c = kernel.matmul %x, %w {kernel.schedule = #one_tile} : (!short, !wide) -> !y
+  return %a, %b, %c : !y, !y, !y
+}
+
+!cache = tensor<2x4x1x64xbf16>
+func.func @remember(%x: !rows, %cache: !cache, %slots: tensor<?xi64>) -> (!cache {kernel.overwrites = "cache"}, !rows) {
+  %updated = kernel.cache_write %x, %cache, %slots : (!rows, !cache, tensor<?xi64>) -> !cache
+  %y = arith.addf %x, %x : !rows
+  return %updated, %y : !cache, !rows
+}

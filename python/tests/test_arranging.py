@@ -1,9 +1,12 @@
 """Weights in the arranged layouts."""
 
-import torch
-from common import DEVICE, CallsCase, kernels, make
+import json
 
-from kiln_torch import KilnError
+import torch
+from common import DEVICE, MANIFEST, CallsCase, kernels, make
+
+from kiln_torch import KilnError, arranging
+from kiln_torch.signature import Buffer, is_arranged
 
 
 class Arranging(CallsCase):
@@ -15,6 +18,24 @@ class Arranging(CallsCase):
         entry = kernels.int4_linear
         y = entry(x, entry.arrange("q", packed.t()), entry.arrange("s", scales.t()))
         torch.testing.assert_close(y, x.float() @ weight.float().t(), rtol=1e-4, atol=1e-4)
+
+    def test_the_bytes_are_those_of_the_bundles_own_function(self):
+        manifest = json.loads(MANIFEST.read_text())
+        entry = next(fields for fields in manifest["entries"] if fields["name"] == "every_layout")
+        for fields in filter(is_arranged, entry["arguments"]):
+            with self.subTest(fields["name"]):
+                buffer = Buffer.parse(fields | {"layout": fields["plain_layout"], "pad": 1})
+                plain = buffer.allocate(0, torch.device(DEVICE))
+                data = (plain.mT if buffer.column_major else plain).view(torch.uint8)
+                data.random_(
+                    *{"bf16": (9, 68), "f8E8M0FNU": (11, 145)}.get(fields["type"], (0, 256))
+                )
+                expected = arranging.arrange_on_host(
+                    kernels.library, manifest, "every_layout", fields, plain
+                )
+                self.assertTrue(
+                    torch.equal(kernels.every_layout.arrange(buffer.name, plain), expected)
+                )
 
     def test_refusals_name_the_tensor(self):
         entry, scales = kernels.int4_linear, make(40, 2)

@@ -1,7 +1,9 @@
-"""Accelerated models against transformers' own, on the simulator."""
+"""Accelerated models against transformers' own, on the simulator or, if there is one, a GPU."""
 
 import copy
+import functools
 import gc
+import inspect
 import os
 import pickle
 import sys
@@ -20,8 +22,15 @@ from kiln_torch import KilnError, casts
 
 SLOW = bool(os.environ.get("KILN_SLOW_TESTS"))
 slow = unittest.skipUnless(SLOW, "needs KILN_SLOW_TESTS")
+SIMULATE = not torch.cuda.is_available()
+needs_gpu = unittest.skipIf(SIMULATE, "needs a GPU")
+if not SIMULATE:
+    torch.set_default_device("cuda")
 TOKENS = torch.tensor([[5, 9, 33, 2], [0, 0, 7, 41]])
 MASK = torch.tensor([[1, 1, 1, 1], [0, 0, 1, 1]])
+CACHE = "past_key_values"
+if "cache" in inspect.signature(transformers.LlamaModel.forward).parameters:
+    CACHE = "cache"
 
 
 def tiny(family, **settings):
@@ -29,7 +38,7 @@ def tiny(family, **settings):
 
 
 def accelerate(model, **options):
-    return kiln_torch.accelerate(model, simulate=True, quiet=True, **options)
+    return kiln_torch.accelerate(model, simulate=SIMULATE, quiet=True, **options)
 
 
 def count_bytes(model):
@@ -57,6 +66,17 @@ class Families(Case):
             with self.subTest(family):
                 self.check(tiny(family))
 
+    def test_its_own_cache_leaves_short_windows_to_transformers(self):
+        for family in FAMILIES if SLOW else ["gpt_oss"]:
+            with self.subTest(family):
+                changes = {"sliding_window": 3} if family == "gpt_oss" else {}
+                model = accelerate(tiny(family, **changes))
+                cache = kiln_torch.StaticCache(model, 2, 8)
+                if changes:
+                    self.assertEqual(list(cache.writers), [1])
+                steps = [model(part, **{CACHE: cache}).logits for part in TOKENS.split(3, 1)]
+                self.close(torch.cat(steps, 1), model(TOKENS).logits)
+
     def test_a_family_whose_attention_is_left(self):
         model = tiny("qwen3_next", mlp_only_layers=[0, 1])
         self.check(model)
@@ -70,7 +90,7 @@ class Families(Case):
     @slow
     def test_a_model_with_images(self):
         model = make("gemma3", **GEMMA3_WITH_IMAGES).eval()
-        loaded = kiln_torch.from_pretrained(save(model), simulate=True, quiet=True)
+        loaded = kiln_torch.from_pretrained(save(model), simulate=SIMULATE, quiet=True)
         self.check(model)
         self.assertTrue(torch.equal(loaded(TOKENS).logits, model(TOKENS).logits))
 
@@ -105,16 +125,59 @@ class Llama(Case):
         for cache in "dynamic", "static":
             self.close(self.generate(self.model, cache_implementation=cache), expected)
 
+    def test_qkv_writes_its_own_cache_as_transformers_would(self):
+        caches = (
+            kiln_torch.StaticCache(self.model, 2, 8),
+            transformers.StaticCache(self.model.config, 8),
+        )
+        logits = [self.generate(self.model, **{CACHE: cache}) for cache in caches]
+        self.close(*logits, 0.01)
+        for ours, theirs in zip(*(cache.layers for cache in caches), strict=True):
+            self.assertEqual(ours.get_seq_length(), 5)
+            torch.testing.assert_close((ours.keys, ours.values), (theirs.keys, theirs.values))
+
+    def test_its_own_cache_refuses_what_does_not_fit(self):
+        cache = kiln_torch.StaticCache(self.model, 2, 8)
+        with self.assertRaisesRegex(KilnError, "for 2 sequences, not 1"):
+            self.model(TOKENS[:1], **{CACHE: cache})
+        with self.assertRaisesRegex(KilnError, "call accelerate first"):
+            kiln_torch.StaticCache(self.plain, 2, 8)
+        if SIMULATE:  # A GPU would not recover from the assertion.
+            with self.assertRaisesRegex((IndexError, RuntimeError), "out of"):
+                self.model(TOKENS.repeat(1, 3), **{CACHE: cache})
+            self.assertFalse(cache.layers[0].keys.any())
+
+    @needs_gpu
+    def test_a_graph_replays_steps(self):
+        for cache in (
+            kiln_torch.StaticCache(self.model, 2, 8),
+            transformers.StaticCache(self.model.config, 8),
+        ):
+            step = functools.partial(self.model, TOKENS[:, :1], **{CACHE: cache})
+            step()
+            cache.reset()
+            expected = [step().logits for _ in range(3)]
+            cache.reset()
+            with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+                logits = step().logits
+            for wanted in expected:
+                graph.replay()
+                self.close(logits, wanted, 0.01)
+
     def test_compiles_as_one_graph(self):
         compiled = torch.compile(
             self.model, fullgraph=True, backend="inductor" if SLOW else "eager"
         )
-        results = []
-        for model in self.model, compiled:
-            cache = transformers.StaticCache(self.model.config, 8)
-            self.model(TOKENS, cache=cache)
-            results.append(model(TOKENS[:, :1], cache=cache).logits)
-        self.close(*results, 0.01)
+        for make_cache in (
+            functools.partial(transformers.StaticCache, self.model.config, 8),
+            functools.partial(kiln_torch.StaticCache, self.model, 2, 8),
+        ):
+            results = []
+            for model in self.model, compiled:
+                cache = {CACHE: make_cache()}
+                self.model(TOKENS, **cache)
+                results.append(torch.cat([model(TOKENS[:, [i]], **cache).logits for i in (0, 2)]))
+            self.close(*results, 0.01)
 
     def test_gives_hidden_states_with_gradients_on(self):
         with torch.enable_grad():
@@ -167,14 +230,14 @@ class Llama(Case):
             (filling(torch.nan), {"quantize": "int4"}, "down_proj.weight' holds NaN"),
             (filling(1e6), {"quantize": "int4"}, "down_proj.weight' needs arrange=False"),
             (id, {"quantize": "int5"}, "no format 'int5'"),
-            (id, {"simulate": False}, "must be on a CUDA device"),
+            (id, {"simulate": not SIMULATE}, "be on a CUDA device|takes a model on the CPU"),
         ]:
             with self.subTest(reason):
                 model = copy.deepcopy(self.plain)
                 change(model.model.layers[1])
                 before = repr(model), [(id(p), p.requires_grad) for p in model.parameters()]
                 with self.assertRaisesRegex(KilnError, reason):
-                    kiln_torch.accelerate(model, **{"simulate": True} | options)
+                    kiln_torch.accelerate(model, **{"simulate": SIMULATE} | options)
                 after = repr(model), [(id(p), p.requires_grad) for p in model.parameters()]
                 self.assertEqual(after, before)
 
@@ -196,7 +259,7 @@ class Checkpoints(Case):
                     folder = save(load(source, dtype=torch.float16))
                 folder, plain = formats.quantize(folder, config, lambda _, q=quantizer: q)
                 model = kiln_torch.from_pretrained(
-                    folder, simulate=True, keep_activations=True, quiet=True
+                    folder, simulate=SIMULATE, keep_activations=True, quiet=True
                 )
                 self.close(model(TOKENS).logits, load(plain)(TOKENS).logits)
 
@@ -217,14 +280,14 @@ class Checkpoints(Case):
         model = tiny("llama")
         folder = common.copy(save(model), pack, quantization_config=config)
         with mock.patch.dict(sys.modules, compressed_tensors=None):
-            loaded = kiln_torch.from_pretrained(folder, simulate=True, quiet=True)
+            loaded = kiln_torch.from_pretrained(folder, simulate=SIMULATE, quiet=True)
         expected = accelerate(model, quantize="int4")(TOKENS).logits
         self.assertTrue(torch.equal(loaded(TOKENS).logits, expected))
 
     def test_a_missing_tensor_is_refused(self):
         folder = common.copy(save(tiny("llama")), lambda tensors: tensors.pop("lm_head.weight"))
         with self.assertRaisesRegex(KilnError, "no tensor for 'lm_head.weight'"):
-            kiln_torch.from_pretrained(folder, simulate=True)
+            kiln_torch.from_pretrained(folder, simulate=SIMULATE)
 
 
 class Experts(Case):
