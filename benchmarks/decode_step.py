@@ -1,70 +1,98 @@
-"""Times a whole model's decode step under a CUDA graph, before and after it is accelerated.
+"""Times a whole model's decode step under a CUDA graph, for one contender.
 
-The bundles are from decode_models.py. docs/contributing/benchmarks.md explains the method.
+docs/contributing/benchmarks.md explains the method.
 """
 
 import argparse
 import collections
+import fcntl
 import functools
 import gc
 import json
+import os
 import re
 import statistics
-import sys
 import time
-import traceback
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
+import torch._inductor.config
 import transformers
 from torch import Tensor
 
+import decode_models
 import kiln_torch
-from kiln_torch import accelerating, casts, importing, models
+from decode_check import Check
+from kiln_torch import accelerating, caches
+from kiln_torch.compiling import compile_cached
 
 # The cache stays below gpt-oss's window, so that one graph serves all of a round's steps.
-CONTEXT, STEPS, ROUNDS = 96, 8, 9
+CONTEXT, STEPS, ROUNDS = 96, 8, 5
+POSITIONS = 4096
 ATTENTION_KERNEL = re.compile("fmha|flash|sdpa|attention|softmax", re.IGNORECASE)
 
 
 class Step:
-    """One new token for each sequence of a batch, after a context of random tokens."""
+    """One new token for each sequence of a batch, after a context of random keys and values."""
 
-    def __init__(self, model: Any, batch: int, context: int) -> None:
-        generator = torch.Generator().manual_seed(batch)
-        tokens = torch.randint(model.config.vocab_size, (batch, context + 1), generator=generator)
-        self.model, tokens = model, tokens.to(model.device)
-        self.cache = transformers.StaticCache(model.config, context + STEPS)
-        model.model(tokens[:, :-1], past_key_values=self.cache)
-        self.start = [
-            {
-                key: value if isinstance(value, int) else value.clone()
-                for key, value in vars(layer).items()
-                if key.startswith("cumulative_length")
-            }
-            for layer in self.cache.layers
-        ]
-        self.tokens = tokens[:, -1:].contiguous()
-        self.positions = torch.full_like(self.tokens[:1], context)
-        self.mask = torch.zeros(
-            batch, 1, 1, context + STEPS, dtype=model.dtype, device=model.device
+    def __init__(self, model: Any, batch: int, cache: Any = None) -> None:
+        torch.manual_seed(batch)
+        config, device, length = model.config, model.device, CONTEXT + STEPS
+        self.model = model
+        self.cache = cache or transformers.Cache(
+            [transformers.StaticLayer(length) for _ in model.model.layers]
         )
-        self.mask[..., context + 1 :] = torch.finfo(model.dtype).min
+        size = model.model.layers[0].self_attn.head_dim
+        shape = batch, config.num_key_value_heads, CONTEXT, size
+        for layer in self.cache.layers:
+            layer.update(*torch.randn(2, *shape, dtype=model.dtype, device=device))
+        self.tokens = torch.randint(config.vocab_size, (batch, 1), device=device)
+        self.positions = torch.full_like(self.tokens[:1], CONTEXT)
+        self.mask = torch.zeros(batch, 1, 1, length, dtype=model.dtype, device=device)
+        self.mask[..., CONTEXT + 1 :] = torch.finfo(model.dtype).min
 
     def rewind(self) -> None:
-        for layer, start in zip(self.cache.layers, self.start, strict=True):
-            for key, value in start.items():
-                setattr(
-                    layer,
-                    key,
-                    value if isinstance(value, int) else getattr(layer, key).copy_(value),
-                )
+        for layer in self.cache.layers:
+            layer.cumulative_length.fill_(CONTEXT)
 
     def __call__(self) -> Tensor:
         inputs = {"position_ids": self.positions, "attention_mask": self.mask}
-        return self.model(self.tokens, past_key_values=self.cache, **inputs).logits[:, 0]
+        self.logits = self.model(self.tokens, past_key_values=self.cache, **inputs).logits
+        return self.logits
+
+
+@torch.compile(fullgraph=True, dynamic=False)
+def run_compiled(layer: Any, x: Tensor, options: dict[str, Any]) -> Any:
+    return type(layer).forward(layer, x, **options)
+
+
+def compile_layers(model: Any) -> None:
+    """Each layer is given only its own part of the cache, so that all share one compilation."""
+
+    def run(layer: Any, index: int, x: Tensor, **options: Any) -> Any:
+        key = "cache" if "cache" in options else "past_key_values"
+        options[key] = transformers.Cache([options[key].layers[index]])
+        return run_compiled(layer, x, options)
+
+    for index, layer in enumerate(model.model.layers):
+        layer.self_attn.layer_idx, layer.self_attn.sliding_window = 0, None
+        layer.forward = functools.partial(run, layer, index)
+
+
+def quantize_with_torchao(model: Any, recipe: str) -> None:
+    """As transformers' TorchAoConfig does."""
+    from torchao import quantization
+
+    config = quantization.Float8DynamicActivationFloat8WeightConfig(
+        granularity=quantization.PerRow(), set_inductor_config=False
+    )
+    if recipe == "int4":
+        config = quantization.Int4WeightOnlyConfig(
+            128, set_inductor_config=False, int4_packing_format="tile_packed_to_4d"
+        )
+    quantization.quantize_(model.model.layers, config)
 
 
 def capture(function: Callable[[], Any], rewind: Callable[[], None], on_gpu: bool) -> Any:
@@ -125,145 +153,124 @@ def measure_reading() -> float:
     return sum(matrix.nbytes for matrix in matrices) / measure(replay, lambda: None, True)
 
 
-def find_touched(step: Step) -> float:
-    """The share of the experts that transformers' routers choose in this step."""
-    shares = []
-
-    def count(experts: Any, inputs: Any) -> None:
-        shares.append(len(inputs[1].unique()) / len(experts.down_proj))
-
-    found = [module for name, module in step.model.named_modules() if name.endswith(".experts")]
-    hooks = [module.register_forward_pre_hook(count) for module in found]
-    step()
-    step.rewind()
-    for hook in hooks:
-        hook.remove()
-    return statistics.mean(shares or [1])
-
-
-def read_as_released(decoder: Any, name: str) -> Tensor:
-    """The bindings are from a config, so they name tensors as the released checkpoints do."""
-    if found := re.fullmatch(r"(.*\.experts)\.(\d+)\.(gate|up|down)_proj\.weight", name):
-        stack = "down_proj" if found[3] == "down" else "gate_up_proj"
-        matrix = models.read_tensor(decoder, f"{found[1]}.{stack}")[int(found[2])]
-        return matrix if found[3] == "down" else matrix.chunk(2)[found[3] == "up"]
-    if found := re.fullmatch(r"(.*_proj)_(blocks|scales)", name):
-        parts = [casts.cast(matrix.T, "mxfp4") for matrix in models.read_tensor(decoder, found[1])]
-        if found[2] == "scales":
-            return torch.stack([part["scales"].view(torch.uint8) for part in parts])
-        return torch.stack([p["codes"][:, ::2] | p["codes"][:, 1::2] << 4 for p in parts])
-    return models.read_tensor(decoder, name)
-
-
-def accelerate(model: Any, folder: Path) -> None:
-    bindings = json.loads((folder / "bindings.json").read_bytes())
-    surgery = accelerating.Surgery(
-        importing.Imported("", bindings, []),
-        kiln_torch.load(folder / "model.json"),
-        functools.partial(read_as_released, model.model),
-        model.device,
-        accelerating.Options(quiet=True),
-    )
-    surgery.observe(model.model)
-    surgery.perform(model)
-
-
 class Run:
-    """One model. Each figure is written as soon as it is there."""
+    """Each figure is written as soon as it is there."""
 
-    def __init__(self, folder: Path, arguments: argparse.Namespace) -> None:
-        self.folder, self.arguments = folder, arguments
-        self.on_gpu = not json.loads((folder / "model.json").read_bytes())["simulated"]
-        self.context = CONTEXT if self.on_gpu else 2
-        self.reading = measure_reading() if self.on_gpu else 1
-        fields = json.loads((folder / "config.json").read_bytes())
-        fields.pop("quantization_config", None)
-        fields["num_hidden_layers"] = arguments.layers or fields["num_hidden_layers"]
-        torch.manual_seed(0)
-        with torch.device("cuda" if self.on_gpu else "cpu"):
-            config = transformers.AutoConfig.for_model(**fields)
-            self.model = transformers.AutoModelForCausalLM.from_config(
-                config, dtype=torch.bfloat16
-            ).eval()
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        self.arguments, self.on_gpu = arguments, not arguments.simulate
+        self.device = torch.device("cuda" if self.on_gpu else "cpu")
+        self.fields, self.recipe = decode_models.MODELS[arguments.model]
+        if arguments.simulate:
+            self.fields = {key: decode_models.TINY.get(key, v) for key, v in self.fields.items()}
+        self.options: dict[str, Any] = {"quantize": self.recipe, "positions": POSITIONS}
 
     def write(self, **fields: object) -> None:
         card = torch.cuda.get_device_name() if self.on_gpu else "the simulator"
-        line = json.dumps(
-            {"model": self.folder.name, "layers": len(self.model.model.layers), "card": card}
-            | fields
-        )
+        names = {"model": self.arguments.model, "contender": self.arguments.contender}
+        line = json.dumps(names | {"card": card} | fields)
         print(line, flush=True)
         with self.arguments.output.open("a", encoding="utf-8") as file:
             print(line, file=file)
 
-    def time(self, step: Step, contender: str, **fields: object) -> None:
-        """A configuration that does not run is reported as such."""
-        for compiled in [False, True] if self.arguments.compile else [False]:
-            facts = {"batch": len(step.tokens), "contender": contender, "compiled": compiled}
-            try:
-                torch.compiler.reset()
-                function = torch.compile(step.__call__, dynamic=False) if compiled else step
-                replay = capture(function, step.rewind, self.on_gpu)
-                facts["us"] = measure(replay, step.rewind, self.on_gpu)
-                facts |= profile(replay) if contender == "kiln" else {}
-            except RuntimeError as error:
-                facts["error"] = str(error)[:300]
-            step.rewind()
-            self.write(**facts, **fields)
+    def build_peer(self, **changes: int) -> Any:
+        model = decode_models.outline(self.fields | changes, as_released=False)
+        decode_models.fill(model, self.device, experts_are_copied=False)
+        if self.arguments.contender == "torchao":
+            quantize_with_torchao(model, str(self.recipe))
+        compile_layers(model)
+        return model
 
-    def compare(self) -> None:
-        model, expected, touched = self.model, {}, {}
-        has_experts = any(name.endswith(".experts") for name, _ in model.named_modules())
+    def list_peer_steps(self, model: Any) -> Any:
+        """batched_mm copies an expert for each slot, so it has a chance only with one token."""
         for batch in self.arguments.batches:
-            if has_experts:
-                model.set_experts_implementation("grouped_mm")
-            step = Step(model, batch, self.context)
-            touched[batch], expected[batch] = find_touched(step), step().float()
-            step.rewind()
-            self.time(step, "transformers")
-            if has_experts and batch == 1:
-                model.set_experts_implementation("batched_mm")
-                self.time(step, "transformers with batched_mm")
+            kinds: list[Any] = [None]
+            if "num_experts_per_tok" in self.fields:
+                kinds = ["grouped_mm", "batched_mm"][: 2 if batch == 1 else 1]
+            for kind in kinds:
+                model.config._experts_implementation_internal = kind
+                yield Step(model, batch), {"batch": batch, "experts": kind}
 
-        start = time.perf_counter()
-        accelerate(model, self.folder)
-        self.write(
-            seconds_to_accelerate=time.perf_counter() - start, read_bytes_per_us=self.reading
-        )
+    def warm_up(self) -> None:
+        """Compiles, and hardly touches the card."""
+        if self.arguments.contender != "kiln":
+            small = self.build_peer(num_hidden_layers=1, vocab_size=64)
+            for step, _ in self.list_peer_steps(small):
+                step()
+            return
+        model = decode_models.outline(self.fields, as_released=not self.recipe)
+        imported = accelerating.import_model(model, accelerating.Options(**self.options))
+        facts = imported.bindings["model"]
+        compile_cached(imported.program, device=self.device, name=facts["family"])
         for batch in self.arguments.batches:
-            step = Step(model, batch, self.context)
-            cosine = torch.cosine_similarity(step().float(), expected[batch]).mean().item()
-            step.rewind()
+            shape = batch, facts["kv_heads"], CONTEXT + STEPS, facts["head_size"]
+            caches.compile_writers(str(imported.caching_program), shape, self.device)
+            if not self.recipe and self.on_gpu:
+                decode_models.warm_up_sinks(shape, facts["heads"])
+
+    def time_peer(self) -> bool:
+        for step, facts in self.list_peer_steps(self.build_peer()):
+            replay = capture(step, step.rewind, self.on_gpu)
+            self.write(**facts, us=measure(replay, step.rewind, self.on_gpu))
+        return True
+
+    def time_kiln(self) -> bool:
+        reading = measure_reading() if self.on_gpu else 1
+        model = decode_models.outline(self.fields, as_released=not self.recipe)
+        decode_models.fill(model, self.device, experts_are_copied=True)
+        check, start = Check(model, self.recipe), time.perf_counter()
+        kiln_torch.accelerate(model, simulate=not self.on_gpu, quiet=True, **self.options)
+        self.write(seconds_to_accelerate=time.perf_counter() - start, read_bytes_per_us=reading)
+        right = True
+        for batch in self.arguments.batches:
+            own = Step(model, batch, kiln_torch.StaticCache(model, batch, CONTEXT + STEPS))
+            checked = check.run(own, own.cache, own.positions)
+            expected = own.logits
             size = sum(
-                tensor.nbytes * (touched[batch] if ".expert_" in name else 1)
+                tensor.nbytes * (checked["touched"] if ".expert_" in name else 1)
                 for name, tensor in model.named_parameters()
                 if "embed_tokens" not in name
             )
-            self.time(
-                step, "kiln", read_us=size / self.reading, cosine=cosine, touched=touched[batch]
-            )
+            self.write(batch=batch, read_us=size / reading, **checked)
+            right &= checked["right"]
+            for cache, step in ("kiln", own), ("transformers", Step(model, batch)):
+                step.rewind()
+                replay = capture(step, step.rewind, self.on_gpu)
+                us = measure(replay, step.rewind, self.on_gpu)
+                parts = profile(replay)
+                is_same = torch.equal(step.logits, expected)
+                self.write(batch=batch, cache=cache, us=us, same_logits=is_same, **parts)
+                right &= is_same or cache != "kiln"
+        return right
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folders", nargs="+", type=Path, help="that decode_models.py wrote")
+    parser.add_argument("model", choices=decode_models.MODELS)
+    parser.add_argument("contender", choices=["kiln", "transformers", "torchao"])
     parser.add_argument("-o", "--output", type=Path, required=True, help="JSON lines are appended")
     parser.add_argument("--batches", nargs="+", type=int, default=[1, 16, 128])
-    parser.add_argument("--layers", type=int, help="fewer than the model has, to save time")
-    parser.add_argument("--compile", action="store_true", help="also time under torch.compile")
+    parser.add_argument("--lock", type=Path, help="a file to lock once all is compiled")
+    parser.add_argument("--simulate", action="store_true", help="a tiny model, to rehearse")
     arguments = parser.parse_args()
+    if arguments.contender == "torchao" and not arguments.model.startswith("llama"):
+        parser.error("torchao leaves transformers' experts as they are, so it is only for Llama")
     torch.set_grad_enabled(False)
-    status = 0
-    for folder in arguments.folders:
-        try:
-            Run(folder, arguments).compare()
-        except RuntimeError:
-            traceback.print_exc()
-            status = 1
-        gc.collect()
-        torch.cuda.empty_cache()
-    return status
+    run = Run(arguments)
+    if arguments.lock:
+        # Inductor would time its candidates beside whoever has the card.
+        torch._inductor.config.triton.autotune_pointwise = False
+    run.warm_up()
+    gc.collect()
+    torch.cuda.empty_cache()
+    if arguments.lock:
+        # It is held until the process ends, which is when the card's memory is free again.
+        fcntl.flock(os.open(arguments.lock, os.O_CREAT), fcntl.LOCK_EX)
+    start = time.perf_counter()
+    right = run.time_kiln() if arguments.contender == "kiln" else run.time_peer()
+    run.write(seconds_on_card=time.perf_counter() - start)
+    return 0 if right else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    # Python takes seconds to shut down, for which others would wait.
+    os._exit(main())

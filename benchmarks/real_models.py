@@ -5,7 +5,7 @@ perplexity MODEL: in each format, beside the same recipe in PyTorch.
 """
 
 import argparse
-import functools
+import math
 import sys
 import time
 from pathlib import Path
@@ -16,9 +16,10 @@ import transformers
 from torch import Tensor
 
 import kiln_torch
+from model_recipes import Recipe
 
 QUESTION = [{"role": "user", "content": "What is the capital of France?"}]
-GROUP = 128
+STANDARD_ERRORS, DIVERGENCES = 3, 1.5
 
 
 def load(arguments: argparse.Namespace) -> Any:
@@ -48,57 +49,41 @@ def compare_tokens(arguments: argparse.Namespace, tokenizer: Any) -> bool:
     return answers[0] == answers[1]
 
 
-def round_blocks(x: Tensor, rows: int, recipe: str) -> Tensor:
-    """A matrix as its codes and scales stand for it, in f32."""
-    padded = torch.nn.functional.pad(x, (0, -x.shape[1] % GROUP, 0, -x.shape[0] % rows))
-    blocks = padded.unflatten(1, (-1, GROUP)).unflatten(0, (-1, rows))
-    amax = blocks.abs().amax((1, 3), keepdim=True).clamp(min=1e-12)
-    if recipe == "fp8":
-        scales = amax.float() / 448
-        rounded = (blocks / scales).to(torch.float8_e4m3fn).float() * scales
-    else:
-        scales = amax / 7.5
-        rounded = ((blocks / scales).round().clamp(-8, 7) * scales).float()
-    return rounded.reshape(padded.shape)[: x.shape[0], : x.shape[1]]
-
-
-def multiply(x: Tensor, weight: Tensor, recipe: str) -> Tensor:
-    rows = round_blocks(x[0], 1, recipe) if recipe == "fp8" else x[0].float()
-    return (rows @ weight.T).to(x.dtype)[None]
-
-
-def imitate(model: Any, recipe: str) -> None:
-    for module in model.model.layers.modules():
-        if isinstance(module, torch.nn.Linear):
-            weight = round_blocks(module.weight, GROUP if recipe == "fp8" else 1, recipe)
-            module.forward = functools.partial(multiply, weight=weight, recipe=recipe)
+def predict(model: Any, tokens: Tensor) -> Tensor:
+    """The logarithm of each next token's probability, for the whole vocabulary."""
+    return model(tokens.to(model.device)).logits[0, :-1].float().log_softmax(-1)
 
 
 def compare_perplexities(arguments: argparse.Namespace, tokenizer: Any) -> bool:
+    """A rounding that falls otherwise spreads through the layers, and so moves every prediction.
+
+    How far is measured on PyTorch itself, by adding its products in f64 in place of f32. Kiln must
+    be nearly as close to the recipe as that, in its predictions and in its perplexity.
+    """
     text = " ".join(arguments.text.read_text(encoding="utf-8").split())
     tokens = tokenizer(text, return_tensors="pt")["input_ids"][:, : arguments.count]
     agree = True
-    for recipe in arguments.formats:
-        figures = []
-        for is_kiln in False, True:
-            model, start = load(arguments), time.process_time()
-            quantize = None if recipe == "bf16" else recipe
-            if is_kiln:
-                kiln_torch.accelerate(
-                    model, simulate=arguments.simulate, quantize=quantize, quiet=True
-                )
-            elif quantize:
-                imitate(model, recipe)
-            tokens = tokens.to(model.device)
-            figures.append(model(tokens, labels=tokens).loss.exp().item())
-        seconds = time.process_time() - start
+    for name in arguments.formats:
+        model, recipe, predictions = load(arguments), None if name == "bf16" else name, []
+        for sums in torch.float32, torch.float64:
+            with Recipe(recipe, [model.lm_head.weight], sums):
+                predictions.append(predict(model, tokens))
+        start = time.process_time()
+        kiln_torch.accelerate(model, simulate=arguments.simulate, quantize=recipe, quiet=True)
+        predictions.append(predict(model, tokens))
+        losses = [-each.gather(1, tokens[0, 1:, None].to(each.device)) for each in predictions]
+        wanted, *others = predictions
+        wide, ours = [(wanted.exp() * (wanted - other)).sum(1).mean().item() for other in others]
+        error = (losses[1] - losses[0]).std().item() / math.sqrt(len(wanted))
+        theirs_32, theirs_64, kiln = (loss.mean().exp().item() for loss in losses)
         print(
-            f"{recipe}, on {tokens.shape[1]} tokens: PyTorch {figures[0]:.3f}, "
-            f"Kiln {figures[1]:.3f} ({seconds:.0f} s of CPU)",
+            f"{name}, on {tokens.shape[1]} tokens: PyTorch {theirs_32:.3f}, with sums in f64 "
+            f"{theirs_64:.3f}, Kiln {kiln:.3f}; standard error {error:.2%}; KL divergence from the "
+            f"first {wide:.5f} and {ours:.5f} ({time.process_time() - start:.0f} s of CPU)",
             flush=True,
         )
-        # FP8's roundings move each token's loss at random, which a longer text averages out.
-        agree &= abs(figures[1] / figures[0] - 1) < 0.5 / tokens.shape[1] ** 0.5
+        agree &= abs(math.log(kiln / theirs_32)) < STANDARD_ERRORS * error
+        agree &= ours < DIVERGENCES * wide
     return agree
 
 
