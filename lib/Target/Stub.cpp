@@ -262,6 +262,8 @@ std::string target::writeStub(const Contents &contents) {
   std::string text = writeHeader(contents);
   llvm::raw_string_ostream os(text);
   writeLimits(os, contents);
+  if (contents.simulated)
+    os << "#define KSTUB_SIMULATED\n";
   os << kStubSupport << (contents.arranges() ? kStubArranging : "");
   os << "\n/*--- The entries' launches " << std::string(50, '-') << "*/\n";
   for (const Target &target : contents.targets)

@@ -2,14 +2,17 @@
 
 import ctypes
 import os
+import warnings
 from ctypes import byref, c_char_p, c_uint64, c_void_p
 from typing import Any
+
+import torch
 
 from kiln_torch.launcher import Simulator
 from kiln_torch.signature import KilnError
 from kiln_torch.tools import look_for_tool
 
-DRIVER = "libcuda.so.1"
+DRIVER, CHOSEN = "libcuda.so.1", "KILN_SIM_LIBRARY"
 
 # The simulator plays one device for each target that a bundle has asked for.
 _targets: list[str] = []
@@ -23,22 +26,37 @@ def find_driver(manifest: dict[str, Any]) -> str:
     return str(next(filter(os.path.isfile, candidates), DRIVER))
 
 
-def open_driver(manifest: dict[str, Any]) -> ctypes.CDLL:
-    """Every stub opens the driver by name, so a process can have only one."""
+def _load(path: str) -> ctypes.CDLL:
     try:
-        driver = ctypes.CDLL(DRIVER, mode=os.RTLD_NOLOAD)
-    except OSError:
-        try:
-            driver = ctypes.CDLL(find_driver(manifest))
-        except OSError as error:
-            raise KilnError(
-                f"cannot load the simulator ({error}); put Kiln's bin folder on PATH"
-            ) from error
+        driver = ctypes.CDLL(path)
+    except OSError as error:
+        raise KilnError(
+            f"cannot load the simulator ({error}); put Kiln's bin folder on PATH"
+        ) from error
     if not hasattr(driver, "kilnSimConfigure"):
         raise KilnError(
-            "the bundle is for the simulator, but this process has NVIDIA's driver; compile "
-            "without --simulate, or start Python with Kiln's lib/kiln/sim on LD_LIBRARY_PATH"
+            f"cannot load the simulator ({path} is not it); put Kiln's bin folder on PATH"
         )
+    # PyTorch looks for GPUs once, and would warn of this driver.
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        torch.cuda.is_available()
+    return driver
+
+
+def open_driver(manifest: dict[str, Any]) -> ctypes.CDLL:
+    """The one that a simulated bundle's stub will open."""
+    if chosen := os.environ.get(CHOSEN):
+        return _load(chosen)
+    try:
+        loaded = ctypes.CDLL(DRIVER, mode=os.RTLD_NOLOAD)
+    except OSError:
+        return _load(find_driver(manifest))
+    if hasattr(loaded, "kilnSimConfigure"):
+        return loaded
+    # That is NVIDIA's, which a CUDA build of PyTorch loads at import.
+    driver = _load(path := find_driver(manifest))
+    os.environ[CHOSEN] = path
     return driver
 
 

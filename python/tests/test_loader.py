@@ -240,12 +240,21 @@ for os.environ["PATH"] in "", sys.argv[2]:
             moved = Path(folder, MANIFEST.name)
             moved.write_text(json.dumps(fields | {"simulator": "/elsewhere/libcuda.so.1"}))
             printed = run_python(code, str(moved), f"{tools}:{os.environ['PATH']}")
-        self.assertRegex(printed, r"cannot load the simulator|has NVIDIA's driver")
-        if "NVIDIA" not in printed:
-            self.assertIn("tensor([[2.]])", printed)
+        self.assertIn("cannot load the simulator", printed)
+        self.assertIn("tensor([[2.]])", printed)
+
+    def test_it_runs_beside_another_driver(self):
+        code = """
+import ctypes
+ctypes.CDLL(sys.argv[2])
+print(kiln_torch.load(sys.argv[1]).whole(torch.full((1, 256), 896, dtype=torch.bfloat16))[1])"""
+        with tempfile.TemporaryDirectory() as folder:
+            command = ["cc", "-shared", "-Wl,-soname,libcuda.so.1", "-xc", os.devnull]
+            subprocess.run([*command, "-o", f"{folder}/other.so"], check=True)
+            self.assertIn("tensor([[2.]])", run_python(code, str(MANIFEST), f"{folder}/other.so"))
 
     def test_a_call_frees_its_memory(self):
-        count = ctypes.CDLL("libcuda.so.1").kilnSimCount
+        count = ctypes.CDLL(os.environ.get("KILN_SIM_LIBRARY", "libcuda.so.1")).kilnSimCount
         x = make(4, 256)
         kernels.whole(x)
         with self.assertRaisesRegex(KilnError, "overlap"):

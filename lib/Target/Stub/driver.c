@@ -6,6 +6,10 @@
 #include <stdio.h>
 #include <string.h>
 
+#ifdef KSTUB_SIMULATED
+#include <stdlib.h>
+#endif
+
 /* For helpers that only some bundles call. */
 #define KSTUB_OPTIONAL static inline __attribute__((unused))
 
@@ -128,12 +132,22 @@ static kiln_status kstub_find(const char *who, const char *name, void *slot) {
   return KILN_SUCCESS;
 }
 
+/* Where NVIDIA's driver has taken the name, only a path finds the simulator. */
+static const char *kstub_name_driver(void) {
+#ifdef KSTUB_SIMULATED
+  const char *path = getenv("KILN_SIM_LIBRARY");
+  if (path && *path)
+    return path;
+#endif
+  return "libcuda.so.1";
+}
+
 static kiln_status kstub_open_driver_locked(const char *who, int needed) {
   int version = 0, result;
   if (kstub_driver.ready)
     return KILN_SUCCESS;
   if (!kstub_driver.library)
-    kstub_driver.library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+    kstub_driver.library = dlopen(kstub_name_driver(), RTLD_NOW | RTLD_LOCAL);
   if (!kstub_driver.library)
     return kstub_fail(KILN_ERROR_NO_DRIVER, who,
                       "no CUDA driver (%.256s); the kernels need an NVIDIA "
