@@ -9,7 +9,7 @@ import importlib.machinery
 import sys
 from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
@@ -153,6 +153,14 @@ torch.library.register_fake(
 )
 
 
+def _refuse_derivative(*_: object) -> NoReturn:
+    raise KilnError("Kiln's experts have no derivative; train with another implementation")
+
+
+# A model's parameters require gradients by default, also if nobody will ask for them.
+torch.library.register_autograd("kiln::experts", _refuse_derivative, lib=_library)
+
+
 def forward(
     experts: Any, hidden_states: Tensor, top_k_index: Tensor, top_k_weights: Tensor
 ) -> Tensor:
@@ -163,15 +171,16 @@ def forward(
     if experts.has_bias:
         parameters += [getattr(experts, name + "_bias"), experts.down_proj_bias]
     rows = [hidden_states, top_k_index, top_k_weights]
-    if mutation.may_differentiate(rows + parameters):
-        raise KilnError("Kiln's experts have no derivative; call the model under torch.no_grad()")
+    is_recorded = mutation.may_differentiate(rows + parameters)
+    if is_recorded and any(map(mutation.has_tangent, rows + parameters)):
+        _refuse_derivative()
     act_fn = getattr(experts, "act_fn", None)
     activation = _describe(
         type(experts),
         type(act_fn) if isinstance(act_fn, torch.nn.Module) else act_fn,
         *[getattr(experts, setting, None) for setting in SETTINGS],
     )
-    run = torch.ops.kiln.experts if torch.compiler.is_compiling() else _run
+    run = torch.ops.kiln.experts if is_recorded or torch.compiler.is_compiling() else _run
     return run(rows, parameters, activation)
 
 

@@ -96,7 +96,8 @@ class Attention(Grafted):
 
     def forward(self, *rows: Tensor, attention_mask: Any, **options: Any) -> Any:
         """`rows` are q, k and v, or q alone if the cache has the others already."""
-        q, *others = (heads.unflatten(-1, (-1, self.head_dim)).transpose(1, 2) for heads in rows)
+        # With a default device, torch.compile cannot trace the method `unflatten`.
+        q, *others = (torch.unflatten(t, -1, (-1, self.head_dim)).transpose(1, 2) for t in rows)
         cache = options.pop("cache", options.pop("past_key_values", None))
         if not others:
             k, v = cache.layers[self.layer_idx].keys, cache.layers[self.layer_idx].values
@@ -169,7 +170,7 @@ class Layer(Grafted):
             qkv = [self.entries["qkv"].update(entry, **inputs)]
         else:
             qkv = self.entries["qkv"](**inputs)
-        rows = (part.unflatten(0, hidden_states.shape[:2]) for part in qkv)
+        rows = (torch.unflatten(part, 0, hidden_states.shape[:2]) for part in qkv)
         attended, _ = self.self_attn(*rows, **options)
         return self._branch("attention_out", x, attended=attended.reshape_as(qkv[0]).contiguous())
 

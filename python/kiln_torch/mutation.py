@@ -19,10 +19,14 @@ def may_differentiate(tensors: Sequence[Tensor]) -> bool:
     return forward_ad._current_level >= 0
 
 
+def has_tangent(tensor: Tensor) -> bool:
+    return forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None
+
+
 def find_derivative(tensor: Tensor) -> str | None:
     if tensor.requires_grad and torch.is_grad_enabled():
         return "requires a gradient"
-    if forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None:
+    if has_tangent(tensor):
         return "has a forward-mode tangent"
     return None
 

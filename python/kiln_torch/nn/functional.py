@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 
+from kiln_torch.mutation import has_tangent
 from kiln_torch.nn import direct, operators, programs
 from kiln_torch.nn.tracing import ALIGNMENT, FLOATS
 from kiln_torch.signature import KilnError
@@ -123,7 +123,7 @@ def _check(place: str, tensor: Tensor, shape: Sequence[int], x: Tensor) -> None:
     if tensor.device != x.device:
         raise KilnError(f"{place} is on {tensor.device}, but the input is on {x.device}")
     # PyTorch would drop the tangent without a word.
-    if forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None:
+    if has_tangent(tensor):
         raise KilnError(f"{place} has a forward-mode tangent, and Kiln has only backward passes")
 
 

@@ -165,6 +165,7 @@ class Llama(Case):
                 self.close(logits, wanted, 0.01)
 
     def test_compiles_as_one_graph(self):
+        self.enterContext(torch.device(TOKENS.device))
         compiled = torch.compile(
             self.model, fullgraph=True, backend="inductor" if SLOW else "eager"
         )
@@ -206,8 +207,9 @@ class Llama(Case):
         self.close(model(TOKENS).logits, self.plain(TOKENS).logits, 0.45)
 
     def test_refuses_what_it_cannot_do(self):
-        with self.assertRaisesRegex(RuntimeError, "not from 0 to 511"):
-            self.model(TOKENS, position_ids=torch.tensor([[0, 1, 2, 512]]))
+        if SIMULATE:  # A GPU would not recover from the assertion.
+            with self.assertRaisesRegex(RuntimeError, "not from 0 to 511"):
+                self.model(TOKENS, position_ids=torch.tensor([[0, 1, 2, 512]]))
         with self.assertRaisesRegex(KilnError, "save it beforehand"):
             self.model.save_pretrained(fresh())
         with self.assertRaisesRegex(KilnError, "accelerated already"):
@@ -298,8 +300,10 @@ class Experts(Case):
                 expected = model(TOKENS).logits
                 model.set_experts_implementation("kiln")
                 self.close(model(TOKENS).logits, expected)
-                with torch.enable_grad(), self.assertRaisesRegex(KilnError, "no derivative"):
-                    model(TOKENS)
+                with torch.enable_grad():
+                    self.close(logits := model(TOKENS).logits, expected)
+                    with self.assertRaisesRegex(KilnError, "no derivative"):
+                        logits.sum().backward()
                 block, x = model.model.layers[0].mlp, torch.randn(1, 3, 128).bfloat16()
                 compiled = torch.compile(block, fullgraph=True, backend="aot_eager")
                 torch.testing.assert_close(compiled(x), block(x), rtol=0, atol=0)
