@@ -1,6 +1,5 @@
 """The models of decode_step.py, with random weights that are drawn on the device."""
 
-import functools
 from typing import Any
 
 import torch
@@ -62,46 +61,6 @@ TINY = {
     "num_key_value_heads": 1,
     "vocab_size": 64,
 }
-
-
-def attend_with_sinks(
-    q: Tensor, k: Tensor, v: Tensor, mask: Tensor, scale: float, sinks: Tensor
-) -> Tensor:
-    scores = (q @ k.mT).float() * scale + mask
-    total = scores.logsumexp(-1, keepdim=True).logaddexp(sinks.view(*q.shape[1:3], 1).float())
-    return (scores - total).exp().to(v.dtype) @ v
-
-
-@functools.cache
-def compile_sinks() -> Any:
-    return torch.compile(attend_with_sinks, dynamic=False)
-
-
-def warm_up_sinks(cache: tuple[int, ...], heads: int) -> None:
-    def make(*shape: int) -> Tensor:
-        return torch.zeros(shape, dtype=torch.bfloat16, device="cuda")
-
-    batch, _, length, size = cache
-    tensors = make(batch, heads, 1, size), make(*cache), make(*cache), make(batch, 1, 1, length)
-    attend(None, *tensors, scaling=size**-0.5, s_aux=torch.nn.Parameter(make(heads), False))
-
-
-def attend(module: Any, q: Tensor, k: Tensor, v: Tensor, mask: Tensor, **options: Any) -> Any:
-    """For one token. A KV head's queries count as its tokens, so that the cache is not copied.
-
-    All contenders get this. transformers does the same only in some releases, and never compiled.
-    """
-    packed, scale = q.reshape(*k.shape[:2], -1, q.shape[-1]), options["scaling"]
-    if "s_aux" in options:
-        is_plain = torch.compiler.is_compiling() or not q.is_cuda
-        function = attend_with_sinks if is_plain else compile_sinks()
-        attended = function(packed, k, v, mask, scale, options["s_aux"])
-    else:
-        attended = torch.nn.functional.scaled_dot_product_attention(packed, k, v, mask, scale=scale)
-    return attended.reshape(len(q), 1, *q.shape[1::2]), None
-
-
-transformers.AttentionInterface.register("packed", attend)
 
 
 def outline(fields: dict[str, Any], as_released: bool) -> Any:

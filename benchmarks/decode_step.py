@@ -14,6 +14,7 @@ import re
 import statistics
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ import torch._inductor.config
 import transformers
 from torch import Tensor
 
+import decode_attention
 import decode_models
 import kiln_torch
 from decode_check import Check
@@ -162,6 +164,7 @@ class Run:
         self.fields, self.recipe = decode_models.MODELS[arguments.model]
         if arguments.simulate:
             self.fields = {key: decode_models.TINY.get(key, v) for key, v in self.fields.items()}
+        self.attentions = list(decode_attention.KINDS) if self.on_gpu else ["pytorch"]
         self.options: dict[str, Any] = {"quantize": self.recipe, "positions": POSITIONS}
 
     def write(self, **fields: object) -> None:
@@ -192,25 +195,50 @@ class Run:
 
     def warm_up(self) -> None:
         """Compiles, and hardly touches the card."""
+        model = decode_models.outline(self.fields, as_released=not self.recipe)
+        size, heads = model.model.layers[0].self_attn.head_dim, model.config.num_attention_heads
+        shapes = [
+            (batch, model.config.num_key_value_heads, CONTEXT + STEPS, size)
+            for batch in self.arguments.batches
+        ]
+        with ThreadPoolExecutor() as pool:
+            if self.arguments.contender == "kiln":
+                imported = accelerating.import_model(model, accelerating.Options(**self.options))
+                name, program = model.config.model_type, str(imported.caching_program)
+                pool.submit(compile_cached, imported.program, device=self.device, name=name)
+                for shape in shapes:
+                    pool.submit(caches.compile_writers, program, shape, self.device)
+            for shape in shapes * self.on_gpu:
+                if (
+                    not (error := decode_attention.compare_kinds(shape, heads, not self.recipe))
+                    < 0.02
+                ):
+                    raise RuntimeError(f"the two kinds of attention differ by {error}")
         if self.arguments.contender != "kiln":
             small = self.build_peer(num_hidden_layers=1, vocab_size=64)
             for step, _ in self.list_peer_steps(small):
                 step()
-            return
-        model = decode_models.outline(self.fields, as_released=not self.recipe)
-        imported = accelerating.import_model(model, accelerating.Options(**self.options))
-        facts = imported.bindings["model"]
-        compile_cached(imported.program, device=self.device, name=facts["family"])
-        for batch in self.arguments.batches:
-            shape = batch, facts["kv_heads"], CONTEXT + STEPS, facts["head_size"]
-            caches.compile_writers(str(imported.caching_program), shape, self.device)
-            if not self.recipe and self.on_gpu:
-                decode_models.warm_up_sinks(shape, facts["heads"])
+
+    def time(self, step: Step, with_profile: bool, **facts: object) -> bool:
+        """Also says whether the graph gives the bits of an eager step."""
+        are_same = []
+        for decode_attention.chosen in self.attentions:
+            step.rewind()
+            expected = step()
+            step.rewind()
+            replay = capture(step, step.rewind, self.on_gpu)
+            us = measure(replay, step.rewind, self.on_gpu)
+            parts = profile(replay) if with_profile else {}
+            step.rewind()
+            replay()
+            are_same.append(torch.equal(step.logits, expected))
+            found = {"attention": decode_attention.chosen, "us": us, "same_logits": are_same[-1]}
+            self.write(**facts, **found, **parts)
+        return all(are_same)
 
     def time_peer(self) -> bool:
         for step, facts in self.list_peer_steps(self.build_peer()):
-            replay = capture(step, step.rewind, self.on_gpu)
-            self.write(**facts, us=measure(replay, step.rewind, self.on_gpu))
+            self.time(step, with_profile=False, **facts)
         return True
 
     def time_kiln(self) -> bool:
@@ -224,7 +252,6 @@ class Run:
         for batch in self.arguments.batches:
             own = Step(model, batch, kiln_torch.StaticCache(model, batch, CONTEXT + STEPS))
             checked = check.run(own, own.cache, own.positions)
-            expected = own.logits
             size = sum(
                 tensor.nbytes * (checked["touched"] if ".expert_" in name else 1)
                 for name, tensor in model.named_parameters()
@@ -232,14 +259,10 @@ class Run:
             )
             self.write(batch=batch, read_us=size / reading, **checked)
             right &= checked["right"]
-            for cache, step in ("kiln", own), ("transformers", Step(model, batch)):
-                step.rewind()
-                replay = capture(step, step.rewind, self.on_gpu)
-                us = measure(replay, step.rewind, self.on_gpu)
-                parts = profile(replay)
-                is_same = torch.equal(step.logits, expected)
-                self.write(batch=batch, cache=cache, us=us, same_logits=is_same, **parts)
-                right &= is_same or cache != "kiln"
+            right &= self.time(own, with_profile=True, batch=batch, cache="kiln")
+            right &= self.time(
+                Step(model, batch), with_profile=False, batch=batch, cache="transformers"
+            )
         return right
 
 
@@ -263,6 +286,7 @@ def main() -> int:
     gc.collect()
     torch.cuda.empty_cache()
     if arguments.lock:
+        print("compiled; waiting for the card", flush=True)
         # It is held until the process ends, which is when the card's memory is free again.
         fcntl.flock(os.open(arguments.lock, os.O_CREAT), fcntl.LOCK_EX)
     start = time.perf_counter()
