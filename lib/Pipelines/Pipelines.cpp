@@ -47,9 +47,10 @@ void kiln::buildLoweringPipeline(OpPassManager &pm,
       {.target = options.target, .explain = options.explain == Explain::All},
       options.avoid));
   if (options.explain != Explain::Nothing)
-    pm.addNestedPass<func::FuncOp>(
-        kernel::createKernelExplain({.target = options.target}));
-  pm.addPass(createConvertKernelToTile({.target = options.target}));
+    pm.addNestedPass<func::FuncOp>(kernel::createKernelExplain(
+        {.target = options.target, .prologues = options.fuse}));
+  pm.addPass(createConvertKernelToTile(
+      {.target = options.target, .prologues = options.fuse}));
 
   OpPassManager &device = pm.nest<gpu::GPUModuleOp>();
   device.addPass(createCSEPass());

@@ -5,6 +5,7 @@
 #include "kiln/Runtime/Safetensors.h"
 #include "kiln/Runtime/Support.h"
 
+#include "llvm/ADT/Sequence.h"
 #include "llvm/ADT/StringExtras.h"
 
 #include <cmath>
@@ -161,6 +162,11 @@ Error Case::checkSteps(const Device &device, const Entry &called,
     if (!written && !called.getInfo().experts.empty() &&
         watch.buffer >= std::ssize(called.getInfo().buffers))
       merged.append({watch.launch, watch.launch + 1});
+  // Nor can anything replace what one launch hands to another within a kernel.
+  for (auto [watch, written] : zip(watches, run->watched))
+    if (written && written->getBytes() != watch.replacement->getBytes())
+      append_range(merged,
+                   seq(watch.launch + 1, run->getHost(watch.launch) + 1));
   for (auto [watch, written] : zip(watches, run->watched)) {
     if (is_contained(merged, watch.launch))
       continue;

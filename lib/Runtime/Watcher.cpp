@@ -36,13 +36,15 @@ void Watcher::findPlaces(const void *call) {
 
 void Watcher::beforeLaunch(void *watcher, const void *call, int launch) {
   Watcher &self = *static_cast<Watcher *>(watcher);
+  if (launch < 0)
+    return self.result.absorbed.push_back(~launch);
   if (self.places.empty())
     self.findPlaces(call);
   if (self.result.wasInterrupted && !self.failure)
     if (Error error = self.catchUp())
       self.failure = toString(std::move(error));
   for (auto [index, watch] : enumerate(self.watches))
-    if (watch.launch == launch)
+    if (self.result.getHost(watch.launch) == launch)
       self.pending.push_back(index);
 }
 

@@ -2,6 +2,7 @@ kiln_library(KilnSchedule
   Choice.cpp
   Decoding.cpp
   DecodingCost.cpp
+  Guest.cpp
   MainLoop.cpp
   Mapped.cpp
   MmaSync.cpp

@@ -12,7 +12,9 @@ def ConvertKernelToTile : Pass<"convert-kernel-to-tile", "::mlir::ModuleOp"> {
     `launch.entry` that picks among them.
   }];
   let options = [Option<"target", "target", "std::string", "\"sm_90a\"",
-                        "The GPU to compile for">];
+                        "The GPU to compile for">,
+                 Option<"prologues", "prologues", "bool", "true",
+                        "Let a GEMM of a few rows take in earlier launches">];
   let dependentDialects = ["::kiln::launch::LaunchDialect",
                            "::kiln::tile::TileDialect",
                            "::mlir::arith::ArithDialect",

@@ -83,6 +83,15 @@ struct RunResult {
   std::vector<std::optional<Tensor>> watched;
   /// Whether watching made launches wait for each other, which hides races.
   bool wasInterrupted = false;
+  /// The watched call's launches that ran within the next.
+  std::vector<int64_t> absorbed;
+
+  /// The launch within which `launch` ran, or that one itself.
+  int64_t getHost(int64_t launch) const {
+    while (llvm::is_contained(absorbed, launch))
+      ++launch;
+    return launch;
+  }
 };
 
 /// An entry of a loaded bundle. It keeps the bundle loaded.

@@ -43,4 +43,13 @@ Problem getExpected(const Problem &problem, int64_t m);
 
 } // namespace kiln::mapped
 
+namespace kiln {
+/// For a legal pipeline, of a problem that is mapped or not.
+inline GemmPlan planGemm(const Problem &problem, const Pipeline &p,
+                         const Gpu &gpu, bool aligned) {
+  return (problem.mapping ? mapped::plan : getMainLoopRules(problem, gpu).plan)(
+      problem, p, gpu, aligned);
+}
+} // namespace kiln
+
 #endif // KILN_SCHEDULE_MAPPED_H

@@ -216,7 +216,8 @@ void Body::prefetchInputs(bool weightsToo) {
   if (kernel.gpu.major < 9)
     return;
   for (const Port &port : plan.getLoads()) {
-    if (port.placement.layers || (!weightsToo && !plan.hasEveryPoint(port)))
+    if (port.placement.layers || kernel.getKept(port.buffer) ||
+        (!weightsToo && !plan.hasEveryPoint(port)))
       continue;
     auto [own, inMemory, pointer, stride, part] = getAccess(port);
     tile::PrefetchOp::create(

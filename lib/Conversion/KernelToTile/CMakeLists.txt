@@ -18,6 +18,7 @@ kiln_library(KilnKernelToTile
   Gemm/Gemm.cpp
   Gemm/MmaSyncLoop.cpp
   Gemm/Producers.cpp
+  Gemm/Prologue.cpp
   Gemm/ScaleSources.cpp
   Gemm/Stages.cpp
   Gemm/WgmmaLoop.cpp

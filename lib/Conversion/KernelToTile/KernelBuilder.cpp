@@ -19,16 +19,20 @@ Index Host::getExtent(Extent extent) {
   return getM().ceilDiv(extent.divisor) * extent.size;
 }
 
+/// The bytes from a buffer's start to that of `view`.
+static Index getOffset(kernel::View view, Index leading) {
+  Index step = kernel::getBufferLayout(view.buffer).columnMajor
+                   ? leading
+                   : leading.like(1);
+  int64_t bits = view.firstColumn *
+                 getElementTypeOrSelf(view.buffer).getIntOrFloatBitWidth();
+  return bits % 8 == 0 ? step * (bits / 8) : step * bits / 8;
+}
+
 Value Host::getAddress(kernel::View view) {
   Value offset;
-  if (view.firstColumn) {
-    Index step = kernel::getBufferLayout(view.buffer).columnMajor
-                     ? getLeadingDimension(view.buffer)
-                     : Index::get(b, 1, 64);
-    int64_t bits = view.firstColumn *
-                   getElementTypeOrSelf(view.buffer).getIntOrFloatBitWidth();
-    offset = bits % 8 == 0 ? step * (bits / 8) : step * bits / 8;
-  }
+  if (view.firstColumn)
+    offset = getOffset(view, getLeadingDimension(view.buffer));
   return launch::AddressOp::create(b, buffers.at(view.buffer), offset);
 }
 
@@ -54,11 +58,24 @@ KernelBuilder::KernelBuilder(const kernel::Plan &plan, const Gpu &gpu,
   b.createBlock(&kernel.getBodyRegion());
 }
 
+KernelBuilder &KernelBuilder::addGuest(const kernel::Plan &guest) {
+  KernelBuilder &builder = guests.emplace_back(guest, gpu, alignment);
+  std::exchange(builder.kernel, kernel).erase();
+  builder.owner = this;
+  builder.kept = kept;
+  return builder;
+}
+
 KernelBuilder &KernelBuilder::replaceSuccessor(const kernel::Plan &successor) {
-  guest = std::make_unique<KernelBuilder>(successor, gpu, alignment);
-  std::exchange(guest->kernel, kernel).erase();
-  guest->owner = this;
-  return *guest;
+  replacesNext = true;
+  return addGuest(successor);
+}
+
+KernelBuilder &
+KernelBuilder::replacePredecessor(const kernel::Plan &predecessor,
+                                  int64_t launches) {
+  replacesPrevious = launches;
+  return addGuest(predecessor);
 }
 
 Value KernelBuilder::addParameter(Type type, HostValue value) {
@@ -89,7 +106,25 @@ Value KernelBuilder::addTensorMap(kernel::View view,
   return noteBuffer(map, view.buffer);
 }
 
+Value KernelBuilder::getKept(Value buffer) const {
+  return kept.lookup(kernel::Launch{plan.getFusion(), map}.resolve(buffer));
+}
+
+void KernelBuilder::awaitKept(Value buffer) {
+  if (Value copy = buffer ? getKept(buffer) : Value()) {
+    auto place = copy.getDefiningOp<tile::BufferOp>();
+    tile::WaitOp::create(b, place.getRing(), place.getCursor());
+  }
+}
+
 Value KernelBuilder::getPointer(kernel::View view) {
+  if (Value copy = getKept(view.buffer)) {
+    if (view.firstColumn)
+      copy = tile::AdvanceOp::create(
+          b, copy.getType(), copy,
+          getOffset(view, getLeadingDimension(view.buffer)));
+    return noteBuffer(copy, view.buffer);
+  }
   Value &pointer = pointers[{view.buffer, view.firstColumn}];
   if (!pointer)
     pointer = addParameter(b.getType<tile::PointerType>(),
@@ -203,11 +238,12 @@ void KernelBuilder::removeDeadCode() {
 }
 
 Index KernelBuilder::accepts(Host &host) const {
-  Index all = guest ? guest->accepts(host) : Index::always(host.b);
+  Index all = Index::always(host.b);
   for (const HostValue &condition : conditions)
     all = all & Index(host.b, condition(host));
-  for (const KernelBuilder &section : sections)
-    all = all & section.accepts(host);
+  for (const KernelBuilder &part :
+       llvm::concat<const KernelBuilder>(guests, sections))
+    all = all & part.accepts(host);
   for (auto [buffer, bytes] : addressMultiples)
     all = all & Index(host.b, launch::IsAlignedOp::create(
                                   host.b, host.buffers.at(buffer), bytes));
@@ -234,7 +270,10 @@ void KernelBuilder::launch(Host &host) {
   Value blocks = grid(host);
   Values values = llvm::map_to_vector(
       arguments, [&](const HostValue &value) { return value(host); });
-  launch::KernelOp::create(host.b, callee, blocks, values,
-                           /*dependent=*/gpu.hasDependentLaunch,
-                           /*replaces_next=*/guest != nullptr);
+  launch::KernelOp::create(
+      host.b, callee, blocks, values,
+      /*dependent=*/gpu.hasDependentLaunch, replacesNext,
+      replacesPrevious
+          ? host.b.getI32IntegerAttr(static_cast<int32_t>(replacesPrevious))
+          : IntegerAttr());
 }

@@ -4,7 +4,7 @@
 #define KILN_CONVERSION_KERNELTOTILE_KERNELBUILDER_H
 
 #include "Index.h"
-#include "kiln/Dialect/Kernel/Analysis/Plan.h"
+#include "kiln/Dialect/Kernel/Analysis/Prologue.h"
 #include "kiln/Dialect/Launch/IR/LaunchDialect.h"
 #include "kiln/Dialect/Tile/IR/Tile.h"
 
@@ -66,6 +66,8 @@ public:
   Eviction eviction;
   /// The one that runs the fusion's function, if any does.
   kernel::MapOp map = {};
+  /// The entry's buffers of which a prologue keeps a copy in shared memory.
+  llvm::DenseMap<mlir::Value, mlir::Value> kept;
 
   mlir::Value addParameter(mlir::Type type, HostValue value);
   /// Has a map see other elements than its buffer's, in rows of several lines.
@@ -78,7 +80,12 @@ public:
                            Pair box, unsigned swizzle = 0,
                            unsigned l2Promotion = 0,
                            std::optional<Units> units = {});
+  /// To the block's own copy, if it keeps one.
   mlir::Value getPointer(kernel::View view);
+  /// That copy, or null.
+  mlir::Value getKept(mlir::Value buffer) const;
+  /// Waits until it is complete, if there is one.
+  void awaitKept(mlir::Value buffer);
   Index getLeadingDimension(mlir::Value buffer);
   Index getExtent(Extent extent);
   Index getId(tile::Id kind);
@@ -102,6 +109,10 @@ public:
   /// Has the host skip the next launch. The result builds that one's code, in
   /// this kernel.
   KernelBuilder &replaceSuccessor(const kernel::Plan &successor);
+  /// The same for a fusion among the previous `launches`. It sees the copies
+  /// that are kept so far.
+  KernelBuilder &replacePredecessor(const kernel::Plan &predecessor,
+                                    int64_t launches);
   /// Leaves the calls that fail `condition` to another kernel.
   void require(HostValue condition) {
     conditions.push_back(std::move(condition));
@@ -123,12 +134,15 @@ public:
   void launch(Host &host);
 
 private:
+  KernelBuilder &addGuest(const kernel::Plan &guest);
   mlir::Value noteBuffer(mlir::Value parameter, mlir::Value buffer);
 
   std::list<KernelBuilder> sections;
-  /// The successor's builder, and in that one the builder of the kernel.
-  std::unique_ptr<KernelBuilder> guest;
+  /// Those of other launches, and in each of them the builder of the kernel.
+  std::list<KernelBuilder> guests;
   KernelBuilder *owner = nullptr;
+  bool replacesNext = false;
+  int64_t replacesPrevious = 0;
   HostValue grid;
   llvm::SmallVector<HostValue> arguments, conditions;
   llvm::DenseMap<std::pair<mlir::Value, int64_t>, mlir::Value> pointers;
@@ -154,6 +168,11 @@ struct PipelineContext {
   Readiness choices = Readiness::Late;
   /// The next launch, if it combines this one's slots and could run within it.
   const kernel::Plan *successor = nullptr;
+  /// Up to this m, the previous kernel may make the choices in its prologue.
+  int64_t choicesAreLateUpTo = 0;
+  /// If the kernel has one.
+  const kernel::Prologue *prologue = nullptr;
+  bool isFirstSection = true;
 };
 
 // The skeletons. They decide where data lives; Body decides what is computed.

@@ -29,8 +29,10 @@ namespace {
 /// fusion.
 class EntryBuilder {
 public:
-  EntryBuilder(func::FuncOp function, Routines &routines, const Gpu &gpu)
-      : function(function), routines(routines), gpu(gpu), b(function) {}
+  EntryBuilder(func::FuncOp function, Routines &routines, const Gpu &gpu,
+               bool hasPrologues)
+      : function(function), routines(routines), gpu(gpu),
+        hasPrologues(hasPrologues), b(function) {}
 
   LogicalResult build() {
     for (Operation &op : function.front().without_terminator())
@@ -47,6 +49,8 @@ public:
     for (size_t i = 1; i < steps.size(); ++i)
       if (canRunWithin(steps[i], steps[i - 1]))
         steps[i - 1].successor = steps[i].plan;
+    if (hasPrologues)
+      addPrologues();
     describeAccesses();
     reuseWorkspace();
 
@@ -207,15 +211,15 @@ private:
       declare(value, launch::Role::Result, info.name).overwrites = overwritten;
     }
 
-    for (const auto &[launch, plan, weightsAreReady, choices, successor] :
-         steps) {
+    for (const Step &step : steps) {
+      kernel::Launch launch = step.launch;
       if (launch.map || launch.sorts)
         declareMapped(launch);
       if (launch.map || !launch.fusion)
         continue;
       for (Value result : FusionOp(launch.fusion).getResults())
         declareTemporary(result);
-      for (const Plan &section : plan.getSections())
+      for (const Plan &section : step.plan.getSections())
         for (const Port &port : section.getStores())
           if (port.piece == 0)
             measure(port, section.getProblem());
@@ -360,14 +364,27 @@ private:
     });
   }
 
+  void addPrologues() {
+    auto all = kernel::findPrologues(
+        function,
+        llvm::map_to_vector(steps,
+                            [](const Step &step) { return step.launch; }),
+        llvm::map_to_vector<0>(steps,
+                               [](const Step &step) { return step.plan; }),
+        gpu);
+    for (auto [step, prologue] : llvm::zip(steps, all))
+      step.prologue = std::move(prologue);
+  }
+
   /// Every kernel waits for its predecessor before it admits its successor. So
-  /// when launch i starts, all that came before launch i − 1 is complete, if
-  /// that launch was made: it is, whenever this one has rows to compute.
-  void findWhatIsReady(size_t i) {
-    Step &step = steps[i];
-    if (i == 0 || !step.plan.getProblem().products || !gpu.hasDependentLaunch)
-      return;
-    const Step &previous = steps[i - 1];
+  /// when a launch starts, all that came before the previous one is complete,
+  /// if that one was made: it is, whenever this one has rows to compute.
+  /// `earlier` counts the steps up to that one.
+  Ready findWhatIsReady(const Step &step, size_t earlier) const {
+    if (earlier == 0 || !step.plan.getProblem().products ||
+        !gpu.hasDependentLaunch)
+      return {};
+    const Step &previous = steps[earlier - 1];
     auto hasRows = [](const Step &one) {
       const Problem &problem = one.plan.getProblem();
       return problem.isDynamic() &&
@@ -375,22 +392,39 @@ private:
     };
     // A call with few slots does not make a launch that only sorts.
     if (!previous.launch.fusion || (hasRows(previous) && !hasRows(step)))
-      return;
+      return {};
     auto isFresh = [&](Value buffer) {
       return llvm::is_contained(getWritten(previous), numbers.at(buffer));
     };
-    step.weightsAreReady = llvm::none_of(
+    auto isFromPrologue = [&](Value buffer) {
+      return previous.prologue && previous.prologue->launches > 0 &&
+             llvm::is_contained(
+                 previous.getGuests(),
+                 step.launch.resolve(buffer).getDefiningOp<FusionOp>());
+    };
+    Ready ready;
+    ready.weights = llvm::none_of(
         step.plan.getDomain().getProducts(), [&](Operation *product) {
-          return isFresh(step.plan.getBuffer(
-              kernel::ProductOperands(product).values[1].value));
+          Value weights = step.plan.getBuffer(
+              kernel::ProductOperands(product).values[1].value);
+          return isFresh(weights) || isFromPrologue(weights);
         });
-    if (step.launch.map && !isFresh(step.launch.map.getChoices()))
-      step.choices =
-          previous.launch.sorts ? Readiness::UnlessSorted : Readiness::Early;
+    kernel::MapOp map = step.launch.map;
+    if (!map || isFresh(map.getChoices()))
+      return ready;
+    ready.choices =
+        previous.launch.sorts ? Readiness::UnlessSorted : Readiness::Early;
+    if (isFromPrologue(map.getChoices()))
+      ready.choicesAreLateUpTo = previous.prologue->mostRows;
+    return ready;
   }
 
   void buildCall(size_t i) {
-    findWhatIsReady(i);
+    Step &step = steps[i];
+    step.ready = findWhatIsReady(step, i);
+    if (step.prologue)
+      step.readyWithPrologue =
+          findWhatIsReady(step, i - step.prologue->launches);
     launch::RoutineOp routine =
         routines.get(steps[i], function.getName() + "_" + Twine(i));
     launch::CallOp::create(b, steps[i].plan.getLoc(), routine.getName(),
@@ -400,6 +434,7 @@ private:
   func::FuncOp function;
   Routines &routines;
   const Gpu &gpu;
+  bool hasPrologues;
   OpBuilder b;
   launch::EntryOp entry;
   std::vector<Step> steps;
@@ -433,7 +468,7 @@ struct ConvertKernelToTilePass
     Routines routines(device, *gpu);
     for (func::FuncOp function : functions)
       if (!kernel::getMappingAttr(function) &&
-          failed(EntryBuilder(function, routines, *gpu).build()))
+          failed(EntryBuilder(function, routines, *gpu, prologues).build()))
         return signalPassFailure();
     for (func::FuncOp function : functions)
       function.erase();

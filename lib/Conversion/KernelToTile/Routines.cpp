@@ -30,11 +30,20 @@ Values lowering::getRoutineBuffers(kernel::Launch launch) {
   return buffers;
 }
 
+SmallVector<FusionOp> Step::getGuests() const {
+  SmallVector<FusionOp> guests;
+  if (successor)
+    guests.push_back(successor->getFusion());
+  if (prologue)
+    for (const kernel::Guest &guest : prologue->guests)
+      guests.push_back(guest.plan.getFusion());
+  return guests;
+}
+
 Values lowering::getRoutineBuffers(const Step &step) {
   Values buffers = getRoutineBuffers(step.launch);
-  if (step.successor)
-    buffers.append(
-        getRoutineBuffers(kernel::Launch{step.successor->getFusion()}));
+  for (FusionOp guest : step.getGuests())
+    buffers.append(getRoutineBuffers(kernel::Launch{guest}));
   return buffers;
 }
 
@@ -75,25 +84,31 @@ static bool lowerAlike(const Step &a, const Step &b) {
   auto describePlace = [](const Step &step) {
     kernel::MapOp map = step.launch.map ? step.launch.map : step.launch.sorts;
     return std::tuple(
-        step.weightsAreReady, step.choices, !step.launch.fusion,
-        !step.launch.sorts, !step.successor, map ? map.getFirst() : 0,
+        step.ready, step.readyWithPrologue,
+        step.prologue ? Pair{step.prologue->launches, step.prologue->maxM}
+                      : Pair(),
+        !step.launch.fusion, !step.launch.sorts, !step.successor,
+        map ? map.getFirst() : 0,
         map ? kernel::getMapping(map.getFunction()) : std::nullopt);
   };
   auto describeBuffers = [](const Step &step) {
     Values all = getRoutineBuffers(step);
     return llvm::map_to_vector<4>(all, [&](Value buffer) {
-      return std::tuple(buffer.getType(), kernel::getBufferLayout(buffer),
-                        kernel::isWorkspace(buffer),
-                        step.launch.map && isa<BlockArgument>(buffer),
-                        kernel::hasPaddedRows(buffer),
-                        llvm::find(all, buffer) - all.begin());
+      return std::tuple(
+          buffer.getType(), kernel::getBufferLayout(buffer),
+          kernel::isWorkspace(buffer),
+          step.launch.map && isa<BlockArgument>(buffer),
+          kernel::hasPaddedRows(buffer), llvm::find(all, buffer) - all.begin(),
+          step.prologue
+              ? llvm::find(all, step.launch.resolve(buffer)) - all.begin()
+              : 0);
     });
   };
   return describePlace(a) == describePlace(b) &&
          a.plan.getProblem() == b.plan.getProblem() &&
          (!a.launch.fusion || isSameCode(a.launch.fusion, b.launch.fusion)) &&
-         (!a.successor ||
-          isSameCode(a.successor->getFusion(), b.successor->getFusion())) &&
+         llvm::equal(a.getGuests(), b.getGuests(),
+                     [](FusionOp x, FusionOp y) { return isSameCode(x, y); }) &&
          describeBuffers(a) == describeBuffers(b);
 }
 
@@ -151,7 +166,7 @@ public:
             .branch([&] { bisect(first, middle); },
                     [&] { bisect(middle, end); });
       else
-        launchOrFallBack(*builders[first], groups[first].front());
+        launchBest(*builders[first], groups[first]);
     };
     bisect(0, std::ssize(builders));
     routine.getBody()->walk<WalkOrder::PostOrder, ReverseIterator>(
@@ -162,16 +177,18 @@ public:
   }
 
 private:
-  void fill(KernelBuilder &builder, const Variant &variant) {
+  void fill(KernelBuilder &builder, const Variant &variant,
+            PipelineContext context) {
     builder.map = step.launch.map;
     builder.kernel.setSumsByRank(
         getSumOrder(plan.getProblem(), variant.schedule).addsByRank);
     if (builder.plan.getSections().size() > 1) {
       std::list<KernelBuilder> sections;
-      for (const Plan &section : builder.plan.getSections())
+      for (const Plan &section : builder.plan.getSections()) {
+        context.isFirstSection = sections.empty();
         fill(sections.emplace_back(section, routines.gpu, builder.alignment),
-             {adaptToSection(variant.schedule, section.getProblem()),
-              variant.maxM});
+             {adaptToSection(variant.schedule, section.getProblem())}, context);
+      }
       return builder.adoptSections(std::move(sections));
     }
     builder.eviction =
@@ -180,8 +197,7 @@ private:
     const auto *tiling = std::get_if<Tiling>(&variant.schedule);
     if (!tiling)
       lowering::buildKernel(builder, std::get<Pipeline>(variant.schedule),
-                            {step.weightsAreReady, variant.maxM, step.choices,
-                             step.successor ? &*step.successor : nullptr});
+                            context);
     else if (builder.map)
       buildForAll(builder, [&] { lowering::buildKernel(builder, *tiling); });
     else
@@ -189,9 +205,19 @@ private:
   }
 
   KernelBuilder &buildKernel(const Variant &variant, Alignment alignment,
-                             const Twine &suffix) {
+                             const Twine &suffix, bool withPrologue = false) {
     KernelBuilder &builder = built.emplace_back(plan, routines.gpu, alignment);
-    auto fillIn = [&] { fill(builder, variant); };
+    const Ready &ready = withPrologue ? step.readyWithPrologue : step.ready;
+    auto fillIn = [&] {
+      fill(builder, variant,
+           {.weightsAreReady = ready.weights,
+            .maxM = variant.maxM,
+            .choices = ready.choices,
+            .successor =
+                step.successor && !withPrologue ? &*step.successor : nullptr,
+            .choicesAreLateUpTo = ready.choicesAreLateUpTo,
+            .prologue = withPrologue ? &*step.prologue : nullptr});
+    };
     if (!fusion)
       buildBesideSort(builder, step.launch.sorts, nullptr);
     else if (step.launch.sorts)
@@ -254,6 +280,30 @@ private:
           launchOrFallBack(getFallback(variant, builder.getFallbackAlignment()),
                            variant);
         });
+  }
+
+  /// `group` are the variants that `builder` serves. For their fewest rows, the
+  /// same schedule has a kernel with the prologue.
+  void launchBest(KernelBuilder &builder, ArrayRef<size_t> group) {
+    auto launchPlain = [&] { launchOrFallBack(builder, group.front()); };
+    int64_t few = step.prologue ? step.prologue->maxM : 0, maxM = 0;
+    const Problem &problem = plan.getProblem();
+    Extent rows = problem.mapping ? problem.mapping->rows : problem.extents[0];
+    for (size_t v : group)
+      if ((v ? variants[v - 1].maxM : 0) < few &&
+          (rows.isDynamic() || variants[v].serves(few)))
+        maxM = variants[v].serves(few) ? few : variants[v].maxM;
+    if (maxM == 0)
+      return launchPlain();
+    KernelBuilder &whole = buildKernel(
+        {*step.prologue->fit(
+             plan, std::get<Pipeline>(variants[group.front()].schedule), maxM,
+             routines.gpu),
+         maxM},
+        Alignment::Full, Twine(group.front()) + "_few", /*withPrologue=*/true);
+    Index m = host.getExtent(problem.extents[0]);
+    ((m >= 1) & (m <= maxM) & whole.accepts(host))
+        .branch([&] { whole.launch(host); }, launchPlain);
   }
 
   Routines &routines;

@@ -18,18 +18,31 @@ namespace kiln::lowering {
 /// The buffers of a launch, in the order in which its routine takes them.
 Values getRoutineBuffers(kernel::Launch launch);
 
+/// What a GEMM may read before the kernel that precedes it has ended.
+struct Ready {
+  bool weights = false;
+  Readiness choices = Readiness::Late;
+  int64_t choicesAreLateUpTo = 0;
+
+  bool operator==(const Ready &) const = default;
+};
+
 /// A launch, and what it may assume about those before it.
 struct Step {
   kernel::Launch launch;
   /// The fusion's. For a launch that only sorts, that of its map.
   kernel::Plan plan;
-  bool weightsAreReady = false;
-  Readiness choices = Readiness::Late;
+  /// In its kernels without the prologue, and in those with it.
+  Ready ready = {}, readyWithPrologue = {};
+  std::optional<kernel::Prologue> prologue = {};
   /// The next launch, if this one's kernels may do its work too.
   std::optional<kernel::Plan> successor = {};
+
+  /// The other fusions whose work its kernels may do.
+  llvm::SmallVector<kernel::FusionOp> getGuests() const;
 };
 
-/// Those of its launch, and then those of that successor.
+/// Those of its launch, and then those of its guests.
 Values getRoutineBuffers(const Step &step);
 
 /// The routines and kernels of one module. The fusions must outlive it.

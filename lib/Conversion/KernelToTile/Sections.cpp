@@ -38,6 +38,7 @@ static SmallVector<Index> share(ArrayRef<Index> demands, Index available) {
 void KernelBuilder::adoptSections(std::list<KernelBuilder> built) {
   sections = std::move(built);
   tile::KernelOp first = sections.front().kernel;
+  replacesPrevious = sections.front().replacesPrevious;
   kernel->setAttrs(first->getAttrDictionary());
   auto cluster = static_cast<int64_t>(first.getCluster());
 

@@ -336,6 +336,8 @@ LogicalResult EntryConverter::convertLaunch(launch::KernelOp op) {
               getLiteral(op.getDependent())});
   if (op.getReplacesNext())
     callHelper("replace_next", {}, {call});
+  if (std::optional<uint32_t> count = op.getReplacesPrevious())
+    callHelper("replace_previous", {}, {call, getLiteral(*count)});
   return success();
 }
 

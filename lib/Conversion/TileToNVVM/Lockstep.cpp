@@ -112,6 +112,15 @@ static void lowerFill(ThreadBuilder &b, FillOp op, Operands<FillOp> operands) {
   }
 }
 
+/// Writes zeros if a `size` is given, and is 0.
+static void copyWithinShared(ThreadBuilder &b, Value to, Value from,
+                             int64_t bytes, Value size) {
+  int64_t count = bytes / static_cast<int64_t>(sizeof(int32_t));
+  auto load = [&] { return b.load(from, b.getI32Type(), count); };
+  auto zeros = [&] { return Registers(count, b.i32(0)); };
+  b.store(size ? b.choose(b.equal(size, 0), zeros, load) : load(), to);
+}
+
 /// Rows are skipped in groups, so that a copy needs no predicate of its own.
 static void lowerGather(ThreadBuilder &b, GatherOp op,
                         Operands<GatherOp> operands) {
@@ -162,14 +171,17 @@ static void lowerGather(ThreadBuilder &b, GatherOp op,
         // Hoisted out of the loop over K, addresses would take twice the
         // registers of the numbers.
         Value number = b.pin(operands.getRowNumbers()[i]);
-        NVVM::CpAsyncOp::create(
-            b,
-            b.advance(target,
-                      layout.getRegisterOffset(0, i) * type.getRowBytes()),
-            b.advance(source, b.mul(widen(number), stride)), copied,
-            isKMajor(type) ? NVVM::LoadCacheModifierKind::CG
-                           : NVVM::LoadCacheModifierKind::CA,
-            size);
+        Value to = b.advance(target, layout.getRegisterOffset(0, i) *
+                                         type.getRowBytes());
+        Value from = b.advance(source, b.mul(widen(number), stride));
+        if (isa<SharedType>(op.getPointer().getType()))
+          copyWithinShared(b, to, from, copied, size);
+        else
+          NVVM::CpAsyncOp::create(b, to, from, copied,
+                                  isKMajor(type)
+                                      ? NVVM::LoadCacheModifierKind::CG
+                                      : NVVM::LoadCacheModifierKind::CA,
+                                  size);
       }
     });
   }

@@ -370,19 +370,25 @@ Value ThreadBuilder::inBlock(Value sharedPointer, Value rank) {
   return NVVM::MapaOp::create(*this, type, sharedPointer, rank);
 }
 
+static bool isGlobal(Value pointer) {
+  return cast<LLVM::LLVMPointerType>(pointer.getType()).getAddressSpace() ==
+         static_cast<unsigned>(NVVM::NVVMMemorySpace::Global);
+}
+
 Registers ThreadBuilder::load(Value pointer, Type element, int64_t count,
                               bool streaming) {
   unsigned bytes = toBytes(element, count);
   Type type = getPackedType(element, count);
   return unpack(LLVM::LoadOp::create(*this, type, pointer, bytes,
-                                     /*isVolatile=*/false, streaming),
+                                     /*isVolatile=*/false,
+                                     streaming && isGlobal(pointer)),
                 element);
 }
 
 void ThreadBuilder::store(ValueRange registers, Value pointer, bool streaming) {
   unsigned bytes = toBytes(registers.front().getType(), registers.size());
   LLVM::StoreOp::create(*this, pack(registers), pointer, bytes,
-                        /*isVolatile=*/false, streaming);
+                        /*isVolatile=*/false, streaming && isGlobal(pointer));
 }
 
 /// What createpolicy.fractional.L2::evict_first gives for a fraction of 1.

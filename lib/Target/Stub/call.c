@@ -176,7 +176,8 @@ static kiln_status kstub_check_workspace(const kstub_bundle *bundle,
 
 #ifdef KSTUB_OBSERVABLE
 /* For Kiln's own checks, which look into the workspace. This thread's calls
-   tell `observer` of each launch before they make it. */
+   tell `observer` of each launch before they make it, and before that of the
+   complement of each launch that runs within it. */
 static __thread void (*kstub_observer)(void *user, const void *call,
                                        int launch);
 static __thread void *kstub_observer_user;
@@ -207,6 +208,9 @@ static kiln_status kstub_launch_steps(kstub_call *call) {
     int dependent = (launch->flags & KILN_DEPENDENT_LAUNCH) ||
                     (call->made_count > 0 && step->dependent);
 #ifdef KSTUB_OBSERVABLE
+    int absorbed;
+    for (absorbed = step->absorbed; kstub_observer && absorbed > 0; --absorbed)
+      kstub_observer(kstub_observer_user, call, ~(step->number - absorbed));
     if (kstub_observer)
       kstub_observer(kstub_observer_user, call, step->number);
 #endif

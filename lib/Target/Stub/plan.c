@@ -3,6 +3,8 @@
 typedef struct {
   /* Among the entry's launches, of which those without blocks are not made. */
   int number;
+  /* How many of those before it run within it. */
+  int absorbed;
   int kernel;
   unsigned blocks;
   int dependent;
@@ -160,6 +162,7 @@ KSTUB_OPTIONAL void kstub_add_launch(kstub_call *call, int kernel,
   } else if (blocks != 0 && !call->is_replaced) {
     kstub_step *step = &call->steps[call->step_count++];
     step->number = call->launch_count;
+    step->absorbed = 0;
     step->kernel = kernel;
     step->blocks = (unsigned)blocks;
     step->dependent = dependent;
@@ -175,4 +178,18 @@ KSTUB_OPTIONAL void kstub_replace_next(kstub_call *call) {
   call->is_replaced = 1;
   if (call->status == KILN_SUCCESS)
     ++call->steps[call->step_count - 1].number;
+}
+
+/* The launch that was just planned does the work of the `count` before it. Any
+   of them in an earlier batch have been made, which does no harm. */
+KSTUB_OPTIONAL void kstub_replace_previous(kstub_call *call, int count) {
+  kstub_step own;
+  if (call->status != KILN_SUCCESS)
+    return;
+  own = call->steps[--call->step_count];
+  own.absorbed = count;
+  while (call->step_count > 0 &&
+         call->steps[call->step_count - 1].number >= own.number - count)
+    --call->step_count;
+  call->steps[call->step_count++] = own;
 }

@@ -87,10 +87,8 @@ public:
               });
       tile::CommitOp::create(b, ring, cursor);
     };
-    auto claim = [&] {
-      return tile::ClaimOp::create(b, getCounter(count.like(kClaims)),
-                                   count + blocks);
-    };
+    auto start = [&] { return claim(kClaims, count + blocks); };
+    auto finish = [&](Value claimed) -> Value { return tile::ScalarOp::create(b, claimed); };
 
     // The place before the first is the ring's last.
     Value first = tile::FirstOp::create(b), last = first;
@@ -100,14 +98,15 @@ public:
         getNotice(last).write(field, count.like(0));
     }
     Value end = repeat(
-                    b, {claim(), last, first},
+                    b, {finish(start()), last, first},
                     [&](const Values &at) { return Index(b, at[0]) < count; },
                     [&](const Values &at) {
+                      Value early = claimsEarly() ? start() : Value();
                       announce({b, at[0]}, at[1], at[2]);
                       Value next = tile::NextOp::create(b, ring, at[2]);
                       settle(next);
                       awaitRequest(at[2]);
-                      return Values{claim(), at[2], next};
+                      return Values{finish(early ? early : start()), at[2], next};
                     })
                     .back();
     getNotice(end).write(Notice::Rows, count.like(0));

@@ -75,7 +75,18 @@ Value PostedWork::getCounter(Index number) {
       (number + gemm.problem.mapping->experts).to(64) * sizeof(int32_t));
 }
 
+Value PostedWork::claim(int64_t counter, Index claims) {
+  return tile::ClaimOp::create(b, tile::getTileType({}, b.getI32Type()),
+                               getCounter(claims.like(counter)), claims);
+}
+
 void PostedWork::awaitChoices() {
+  if (kernel.getKept(kernel.map.getChoices()))
+    return kernel.awaitKept(kernel.map.getChoices());
+  if (int64_t few = gemm.context.choicesAreLateUpTo)
+    (getNarrowExtent(gemm, gemm.problem.extents[0]) <= few).branch([&] {
+      kernel.awaitPredecessor();
+    });
   switch (gemm.context.choices) {
   case Readiness::Late:
     return kernel.awaitPredecessor();
@@ -125,13 +136,12 @@ void PostedWork::post() {
       [&](const Values &last) {
         Value cursor = tile::NextOp::create(b, ring, last[1]);
         tile::AcquireOp::create(b, ring, cursor);
-        auto claim = [&] {
+        auto takeNumber = [&] {
           awaitRequest(last[1]);
-          return Values{
-              tile::ClaimOp::create(b, getCounter(count.like(0)), count)};
+          return Values{tile::ScalarOp::create(b, claim(0, count))};
         };
         Values before =
-            finder.isSorted.choose(claim, [&] { return Values{last[0]}; });
+            finder.isSorted.choose(takeNumber, [&] { return Values{last[0]}; });
         Index number = blocks + Index(b, before[0]);
         finder.goOn(number, count, getNotice(cursor));
         tile::CommitOp::create(b, ring, cursor);

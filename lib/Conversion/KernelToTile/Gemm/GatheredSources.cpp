@@ -1,11 +1,12 @@
 //===- GatheredSources.cpp - The ways of scattered rows to a stage --------===//
 //
 // TMA cannot gather, so threads copy the rows of a tile's slots with cp.async,
-// and their scales too.
+// and their scales too. Nor can it copy what a prologue keeps in shared memory.
 //
 //===----------------------------------------------------------------------===//
 
 #include "../Experts.h"
+#include "../Places.h"
 #include "Sources.h"
 
 #include <numeric>
@@ -23,10 +24,14 @@ static Tile getRowNumbers(const Gemm &gemm, const Work &work, Value buffer,
   int64_t atOnce = std::gcd(rows, threads / sharers);
   lowering::Builder::InsertionGuard guard(b);
   b.setInsertionPointAfterValue(work.origin[1]);
-  return readRowNumbers(
-      gemm.kernel, work.slots, buffer,
-      {{{Owner::Register, rows / atOnce}, {Owner::Thread, atOnce, sharers}},
-       {}});
+  Layout layout(
+      {{Owner::Register, rows / atOnce}, {Owner::Thread, atOnce, sharers}}, {});
+  if (work.slots)
+    return readRowNumbers(gemm.kernel, work.slots, buffer, layout);
+  // One tile has all rows.
+  Value all = tile::IndicesOp::create(
+      b, tile::getTileType(layout, b.getI32Type()), Index::get(b, 0), 1);
+  return Integers(b, all).min(work.end[0] - 1);
 }
 
 namespace {

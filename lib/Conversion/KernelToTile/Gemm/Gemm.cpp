@@ -3,6 +3,7 @@
 #include "Epilogue.h"
 #include "ExpertWork.h"
 #include "MainLoop.h"
+#include "Prologue.h"
 #include "kiln/Schedule/Mapped.h"
 
 using namespace mlir;
@@ -10,13 +11,29 @@ using namespace kiln;
 using namespace kiln::lowering;
 using tile::Team;
 
+/// A prologue's shared memory is set aside first.
+static GemmPlan planBlock(const Gemm &gemm) {
+  Gpu rest = gemm.kernel.gpu;
+  const kernel::Prologue *prologue = gemm.context.prologue;
+  int64_t reserved =
+      prologue
+          ? prologue->countSharedBytes(gemm.pipeline, gemm.context.maxM, rest)
+          : 0;
+  rest.maxSharedBytesPerBlock -= reserved;
+  GemmPlan plan = planGemm(gemm.problem, gemm.pipeline, rest,
+                           gemm.kernel.alignment == Alignment::Full);
+  plan.sharedBytes += reserved;
+  return plan;
+}
+
 Gemm::Gemm(KernelBuilder &kernel, const Pipeline &pipeline,
            PipelineContext context)
-    : kernel(kernel), b(kernel.b), problem(kernel.plan.getProblem()),
+    : kernel(kernel), b(kernel.b),
+      problem(context.prologue
+                  ? context.prologue->adapt(kernel.plan.getProblem())
+                  : kernel.plan.getProblem()),
       products(*problem.products), pipeline(pipeline), context(context),
-      plan((problem.mapping ? mapped::plan
-                            : getMainLoopRules(problem, kernel.gpu).plan)(
-          problem, pipeline, kernel.gpu, kernel.alignment == Alignment::Full)) {
+      plan(planBlock(*this)) {
   SmallVector<Operation *> ops = kernel.plan.getDomain().getProducts();
   for (unsigned i = 0; i < products.getNumOperands(); ++i) {
     int side = i > 0;
@@ -36,7 +53,6 @@ Gemm::Gemm(KernelBuilder &kernel, const Pipeline &pipeline,
 
 /// What the warps do that own the sums.
 static void compute(const Gemm &gemm, WorkSource &workSource, MainLoop &loop) {
-  gemm.kernel.awaitPredecessor();
   Epilogue epilogue(gemm);
   auto prefetch = [&] { epilogue.prefetch(); };
   auto load = [&] { epilogue.load(); };
@@ -76,6 +92,7 @@ static void buildWithRoles(const Gemm &gemm) {
   lowering::Builder &b = gemm.b;
   gemm.kernel.kernel.setEmptyMaps(gemm.products.k.isDynamic());
   Ring ring(gemm);
+  Prologue prologue(gemm);
   std::unique_ptr<PostedWork> posted =
       gemm.problem.mapping ? createPostedWork(gemm) : nullptr;
   std::unique_ptr<WorkSource> walk = posted ? nullptr : createClusterWalk(gemm);
@@ -91,11 +108,13 @@ static void buildWithRoles(const Gemm &gemm) {
   };
 
   Value warpgroup = enterRole(Team::Warpgroups, 4 * gemm.pipeline.warpgroups);
-  compute(gemm, *work, *createWgmmaLoop(gemm, ring, warpgroup));
+  std::unique_ptr<MainLoop> loop = createWgmmaLoop(gemm, ring, warpgroup);
+  prologue.build();
+  compute(gemm, *work, *loop);
 
   ScaleRoute route = gemm.plan.stage.shape.route;
   bool gathers = gemm.products.gathersRows;
-  if (posted && (gathers || route == ScaleRoute::Fed)) {
+  if (gathers || (posted && route == ScaleRoute::Fed)) {
     constexpr int64_t threads = mapped::kCrewWarps * kWarpSize;
     Index warp(b, enterRole(Team::Crew, mapped::kCrewWarps));
     Sources fed =
@@ -125,7 +144,7 @@ static void buildWithRoles(const Gemm &gemm) {
   if (posted) {
     enterRole(Team::Warps, 1);
     posted->post();
-  } else if (route == ScaleRoute::Fed) {
+  } else if (route == ScaleRoute::Fed && !gathers) {
     constexpr int64_t warps = 3;
     Index warp(b, enterRole(Team::Warps, warps));
     buildFeedRole(gemm, *work, ring, createFedScaleSources(gemm), warp, warps);
@@ -148,7 +167,9 @@ static void buildInLockstep(const Gemm &gemm) {
     else
       sources.push_back(createAsyncCopySource(gemm, operand));
   }
-  compute(gemm, *work, *createMmaSyncLoop(gemm, stages, sources));
+  std::unique_ptr<MainLoop> loop = createMmaSyncLoop(gemm, stages, sources);
+  gemm.kernel.awaitPredecessor();
+  compute(gemm, *work, *loop);
 }
 
 void lowering::buildKernel(KernelBuilder &kernel, const Pipeline &pipeline,

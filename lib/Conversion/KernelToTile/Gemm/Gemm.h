@@ -8,6 +8,8 @@
 //   MainLoop.h   how the tensor cores multiply the stages into sums
 //   Epilogue.h   what becomes of the sums
 //
+// For a few rows there is a fifth, Prologue.h, which makes the left operand.
+//
 // They meet in the stages of shared memory (Stages.h), whose contents
 // kiln/Schedule/Stage.h has planned. Gemm.cpp deals them out to the warps.
 //
@@ -44,7 +46,8 @@ struct Gemm {
 
   KernelBuilder &kernel;
   Builder &b;
-  const Problem &problem;
+  /// The plan's, as a prologue changes it.
+  const Problem problem;
   const Products &products;
   const Pipeline &pipeline;
   const PipelineContext context;

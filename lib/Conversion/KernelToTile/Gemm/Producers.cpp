@@ -115,13 +115,25 @@ void lowering::buildCopyRole(const Gemm &gemm, WorkSource &workSource,
   gemm.kernel.admitSuccessor();
 }
 
+/// The same for the warps that may bring the left operand from a prologue.
+static void startFeeding(const Gemm &gemm, const Work &work,
+                         const Sources &sources) {
+  startUp(gemm, work, sources);
+  if (!gemm.context.prologue)
+    return;
+  work.isFirst.branch([&] {
+    gemm.kernel.awaitKept(gemm.operands.front().codes.buffer);
+    gemm.kernel.awaitKept(gemm.operands.front().scales.buffer);
+  });
+}
+
 /// Asynchronous copies have no latency to hide.
 static void copyEachStep(const Gemm &gemm, WorkSource &workSource,
                          const Ring &ring, const Sources &sources,
                          ArrayRef<Source *> all) {
   workSource.forEach(
       {ring.first()}, [&](const Work &work, const Values &start) {
-        startUp(gemm, work, sources);
+        startFeeding(gemm, work, sources);
         return work.firstStep.loop(
             work.endStep, work.endStep.like(1), start,
             [&](Index step, const Values &at) {
@@ -178,7 +190,7 @@ void lowering::buildFeedRole(const Gemm &gemm, WorkSource &workSource,
       [&](Index, const Values &at) { return Values{ring.next(at[0])}; })[0];
   workSource.forEach(
       {firstTurn, team}, [&](const Work &work, const Values &start) {
-        startUp(gemm, work, sources);
+        startFeeding(gemm, work, sources);
         Index mine = work.firstStep + Index(b, start[1]);
         Values end =
             mine.loop(work.endStep, mine.like(teams * turns), {start[0], mine},

@@ -5,6 +5,7 @@ kiln_library(KilnKernelAnalysis
   Forecast.cpp
   Launches.cpp
   Plan.cpp
+  Prologue.cpp
   Sections.cpp
   HEADERS core
   LINK KilnKernelDialect KilnSchedule)

@@ -3,7 +3,7 @@
 #include "Fusion.h"
 
 #include "kiln/Dialect/Kernel/Analysis/Forecast.h"
-#include "kiln/Dialect/Kernel/Analysis/Launches.h"
+#include "kiln/Dialect/Kernel/Analysis/Prologue.h"
 #include "kiln/Dialect/Kernel/IR/Invariance.h"
 #include "kiln/Schedule/SumOrder.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -179,7 +179,26 @@ static std::string describeInvariance(ArrayRef<Plan> plans, const Gpu &gpu,
   return text;
 }
 
-static LogicalResult explain(func::FuncOp function, const Gpu &gpu) {
+static std::string
+describePrologues(ArrayRef<std::optional<Prologue>> prologues, bool isDynamic) {
+  std::string text;
+  for (auto [i, prologue] : llvm::enumerate(prologues)) {
+    if (!prologue || prologue->launches == 0 || prologue->maxM == 0)
+      continue;
+    text += llvm::formatv("\n  launch {0} also does the work of ", i + 1);
+    text += prologue->launches == 1
+                ? llvm::formatv("launch {0}", i).str()
+                : llvm::formatv("launches {0} to {1}",
+                                i + 1 - prologue->launches, i)
+                      .str();
+    if (isDynamic)
+      text += llvm::formatv(" up to m = {0}", prologue->maxM);
+  }
+  return text;
+}
+
+static LogicalResult explain(func::FuncOp function, const Gpu &gpu,
+                             bool prologues) {
   std::vector<Plan> plans;
   SmallVector<Launch> launches = listLaunches(function);
   for (Launch launch : launches) {
@@ -229,6 +248,9 @@ static LogicalResult explain(func::FuncOp function, const Gpu &gpu) {
       notes += llvm::formatv("\n  launch {0}: the schedules are the program's",
                              i + 1);
   }
+  if (prologues)
+    notes += describePrologues(findPrologues(function, launches, plans, gpu),
+                               isDynamic);
   if (isBatchInvariant(function))
     notes += describeInvariance(plans, gpu, isDynamic);
   if (plans.size() > 1) {
@@ -254,8 +276,8 @@ struct ExplainPass : kernel::impl::KernelExplainBase<ExplainPass> {
 
   void runOnOperation() override {
     const Gpu *gpu = getTarget(getOperation(), target);
-    if (!gpu ||
-        (getOperation().isPublic() && failed(explain(getOperation(), *gpu))))
+    if (!gpu || (getOperation().isPublic() &&
+                 failed(explain(getOperation(), *gpu, prologues))))
       signalPassFailure();
     markAllAnalysesPreserved();
   }

@@ -20,6 +20,17 @@ using namespace kiln::tile;
 #define GET_TYPEDEF_CLASSES
 #include "kiln/Dialect/Tile/IR/TileTypes.cpp.inc"
 
+static ParseResult parseSpace(OpAsmParser &parser, Type &type) {
+  type = PointerType::get(parser.getContext());
+  return succeeded(parser.parseOptionalKeyword("in")) ? parser.parseType(type)
+                                                      : success();
+}
+
+static void printSpace(OpAsmPrinter &printer, Operation *, Type type) {
+  if (!isa<PointerType>(type))
+    printer << " in " << type;
+}
+
 #define GET_OP_CLASSES
 #include "kiln/Dialect/Tile/IR/TileOps.cpp.inc"
 

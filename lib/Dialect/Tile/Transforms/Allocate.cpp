@@ -70,24 +70,46 @@ void fenceReads(const llvm::SetVector<Operation *> &reads) {
   }
 }
 
-/// Whether an `Op` within `parent` fills a buffer of `ring`.
+/// Whether an `Op` within `parent` that passes `test` fills a buffer of `ring`.
 template <typename Op>
-bool holds(Operation *parent, Value ring) {
+bool holds(Operation *parent, Value ring, bool (*test)(Op) = nullptr) {
   return parent
       ->walk([&](Op op) {
         auto buffer = op.getBuffer().template getDefiningOp<BufferOp>();
-        return buffer && buffer.getRing() == ring ? WalkResult::interrupt()
-                                                  : WalkResult::advance();
+        return buffer && buffer.getRing() == ring && (!test || test(op))
+                   ? WalkResult::interrupt()
+                   : WalkResult::advance();
       })
       .wasInterrupted();
 }
 
-/// In a crew, each thread arrives for its gathers and each warp for its writes.
+bool isAsynchronous(GatherOp op) {
+  return isa<PointerType>(op.getPointer().getType());
+}
+
+bool endsAtOnce(GatherOp op) { return !isAsynchronous(op); }
+
+bool isForTensorCores(GatherOp op) {
+  return op.getBuffer().getType().getArrangement() != Arrangement::Plain;
+}
+
+/// In a crew, each thread arrives for its copies from global memory, and each
+/// warp for its writes. The tensor cores see those after a fence.
 int64_t countArrivals(CommitOp commit, RoleOp role) {
+  if (role && role.getTeam() == Team::Warpgroups)
+    return role.getWarps();
   if (!role || role.getTeam() != Team::Crew)
     return 1;
-  commit.setGathered(holds<GatherOp>(role, commit.getRing()));
-  commit.setWritten(holds<WriteOp>(role, commit.getRing()));
+  Value ring = commit.getRing();
+  commit.setGathered(holds<GatherOp>(role, ring, isAsynchronous));
+  commit.setWritten(holds<WriteOp>(role, ring) ||
+                    holds<GatherOp>(role, ring, endsAtOnce));
+  if (holds<GatherOp>(role, ring, [](GatherOp op) {
+        return endsAtOnce(op) && isForTensorCores(op);
+      })) {
+    OpBuilder builder(commit);
+    FenceReadsOp::create(builder, commit.getLoc());
+  }
   return (commit.getGathered() ? getNumThreads(commit) : 0) +
          (commit.getWritten() || !commit.getGathered() ? role.getWarps() : 0);
 }
@@ -192,7 +214,9 @@ private:
             role ? role.getWarps() : getNumThreads(user) / kWarpSize;
       }
     }
-    int64_t readingWarps = llvm::sum_of(llvm::make_second_range(readers));
+    // A ring that is filled only once needs no release.
+    int64_t readingWarps =
+        std::max<int64_t>(llvm::sum_of(llvm::make_second_range(readers)), 1);
     int64_t copiedBytes = 0;
     for (int64_t index : copied)
       copiedBytes += cast<SharedType>(types[index]).getBytes();
@@ -206,7 +230,9 @@ private:
         reads.insert(read);
     });
     fenceReads(reads);
-    if (holds<GatherOp>(ring->getParentOp(), ring))
+    if (holds<GatherOp>(ring->getParentOp(), ring, [](GatherOp op) {
+          return isAsynchronous(op) && isForTensorCores(op);
+        }))
       fenceWaits(ring);
 
     // A multicast overwrites the stage in every block, so it must wait for

@@ -102,7 +102,9 @@ def KernelSchedule : Pass<"kernel-schedule", "::mlir::ModuleOp"> {
 
 def KernelExplain : Kernel_FunctionPass<"explain"> {
   let summary = "Internal: give a table of the scheduled launches as a remark";
-  let options = [targetOption];
+  let options = [targetOption,
+                 Option<"prologues", "prologues", "bool", "true",
+                        "Say which launches a GEMM of a few rows takes in">];
 }
 
 #endif // KILN_DIALECT_KERNEL_TRANSFORMS_PASSES_TD

@@ -183,10 +183,13 @@ def Launch_KernelOp : Launch_Op<"kernel",
     launch follows the caller's work, and may start early only under
     `KILN_DEPENDENT_LAUNCH`. Both need a target that has dependent launch. With
     `replaces_next` it does the next launch's work too, and that one is not made.
+    The same goes for the `replaces_previous` launches before it, which may
+    still be made: it must give the same results after them as without them.
   }];
   let arguments = (ins SymbolRefAttr:$callee, I64:$grid,
     Variadic<AnyTypeOf<[Launch_AddressType, Launch_TensorMapType, I64, I32]>>:$args,
-    UnitAttr:$dependent, UnitAttr:$replaces_next);
+    UnitAttr:$dependent, UnitAttr:$replaces_next,
+    OptionalAttr<ConfinedAttr<I32Attr, [IntPositive]>>:$replaces_previous);
   let assemblyFormat = [{
     $callee (`dependent` $dependent^)? `grid` `(` $grid `)`
     ` ` `(` ($args^ `:` type($args))? `)` attr-dict

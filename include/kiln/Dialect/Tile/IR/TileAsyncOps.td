@@ -171,13 +171,15 @@ def Tile_GatherOp : Tile_Op<"gather"> {
 
     The buffer is `kmajor`, and then eight neighbouring threads hold each
     number; or it is one plain column of f32. The copies end with the stage's
-    `tile.commit`, or with their group in `tile.fill_wait`.
+    `tile.commit`, or with their group in `tile.fill_wait`. From shared memory
+    they end at once, and the columns that exist must be whole runs of 16 bytes.
   }];
-  let arguments = (ins Tile_SharedType:$buffer, Tile_PointerType:$pointer,
+  let arguments = (ins Tile_SharedType:$buffer, Tile_Address:$pointer,
                        I64:$stride, I64:$offset, Tile_I32Tile:$row_numbers,
                        I32:$rows, I32:$columns);
   let assemblyFormat = [{
-    $buffer `from` $pointer `[` $row_numbers `,` $offset `]` `stride` $stride
+    $buffer `from` $pointer `` custom<Space>(type($pointer))
+    `[` $row_numbers `,` $offset `]` `stride` $stride
     `within` `[` $rows `,` $columns `]` attr-dict
     `:` qualified(type($buffer)) `,` type($row_numbers)
   }];

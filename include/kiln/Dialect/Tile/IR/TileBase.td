@@ -94,6 +94,10 @@ def Tile_SharedType : Tile_Type<"Shared", "shared"> {
   }];
 }
 
+// Where a matrix starts. Unless that is in global memory, `custom<Space>`
+// follows it with `in` and its type.
+def Tile_Address : AnyTypeOf<[Tile_PointerType, Tile_SharedType]>;
+
 def Tile_Tile : Type<CPred<"::kiln::tile::isTile($_self)">,
                      "tensor of numbers with a #tile.layout of its shape",
                      "::mlir::RankedTensorType">;

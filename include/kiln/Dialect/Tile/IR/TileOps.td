@@ -78,11 +78,12 @@ class Tile_AccessOp<string mnemonic, list<Trait> traits = []>
   // A mask in place of the numbers moves no row, and skips those it lacks.
   dag numbers = (ins Optional<Tile_Tile>:$row_numbers, UnitAttr:$skips,
                      UnitAttr:$swizzled);
-  dag window = (ins Tile_PointerType:$pointer, I64:$stride, I64:$row,
+  dag window = (ins Tile_Address:$pointer, I64:$stride, I64:$row,
                     I64:$column, I32:$rows, I32:$columns,
                     I64Attr:$contiguous, I64Attr:$vector, UnitAttr:$streaming);
   string windowFormat = [{
-    $pointer `[` $row `,` $column `]` `stride` $stride
+    $pointer `` custom<Space>(type($pointer))
+    `[` $row `,` $column `]` `stride` $stride
     `within` `[` $rows `,` $columns `]`
     (`at` $row_numbers^ `:` type($row_numbers))? attr-dict
   }];
@@ -93,7 +94,7 @@ class Tile_AccessOp<string mnemonic, list<Trait> traits = []>
 }
 
 def Tile_LoadOp : Tile_AccessOp<"load", [MemoryEffects<[MemRead]>]> {
-  let summary = "Reads a tile from global memory";
+  let summary = "Reads a tile from memory";
   let description = [{
     Elements that do not exist get unspecified values. With `period`, the
     tile is one row or one column, which repeats after that many elements.
@@ -109,7 +110,7 @@ def Tile_LoadOp : Tile_AccessOp<"load", [MemoryEffects<[MemRead]>]> {
 }
 
 def Tile_StoreOp : Tile_AccessOp<"store", [MemoryEffects<[MemWrite]>]> {
-  let summary = "Writes a tile to global memory";
+  let summary = "Writes a tile to memory";
   let description = [{
     Of threads that hold copies of an element, the first writes it. Elements of
     4 bits go in pairs, which start at even places and lie in one thread or in
@@ -124,19 +125,22 @@ def Tile_StoreOp : Tile_AccessOp<"store", [MemoryEffects<[MemWrite]>]> {
   let assemblyFormat = "$tile `,` " # windowFormat # "`:` type($tile)";
 }
 
-def Tile_AdvanceOp : Tile_Op<"advance", [Pure]> {
+def Tile_AdvanceOp : Tile_Op<"advance",
+    [Pure, AllTypesMatch<["pointer", "result"]>]> {
   let summary = "The address that lies `bytes` further on";
-  let arguments = (ins Tile_PointerType:$pointer, I64:$bytes);
-  let results = (outs Tile_PointerType:$result);
-  let assemblyFormat = "$pointer `by` $bytes attr-dict";
+  let arguments = (ins Tile_Address:$pointer, I64:$bytes);
+  let results = (outs Tile_Address:$result);
+  let assemblyFormat =
+      "$pointer `` custom<Space>(type($pointer)) `by` $bytes attr-dict";
 }
 
 def Tile_IsAlignedOp : Tile_Op<"is_aligned", [Pure]> {
   let summary = "Whether an address is a multiple of `bytes`";
-  let arguments = (ins Tile_PointerType:$pointer,
+  let arguments = (ins Tile_Address:$pointer,
                        ConfinedAttr<I64Attr, [IntPositive]>:$bytes);
   let results = (outs I1:$result);
-  let assemblyFormat = "$pointer `to` $bytes attr-dict";
+  let assemblyFormat =
+      "$pointer `` custom<Space>(type($pointer)) `to` $bytes attr-dict";
 }
 
 def Tile_IssueLoadsOp : Tile_Op<"issue_loads"> {

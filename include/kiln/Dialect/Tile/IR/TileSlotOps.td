@@ -15,12 +15,14 @@ class Tile_IdsOp<string mnemonic> : Tile_Op<mnemonic> {
   // There are one or more `slots`, `per_row` in a row. The strides count
   // elements. A slot's expert is its id less `first`. Aligned runs of `vector`
   // ids may be loaded at once.
-  dag ids = (ins Tile_PointerType:$ids, I64:$row_stride, I64:$column_stride,
+  dag ids = (ins Tile_Address:$ids, I64:$row_stride, I64:$column_stride,
                  I32:$slots, TypeAttrOf<AnyTypeOf<[I32, I64]>>:$element,
                  ConfinedAttr<I64Attr, [IntPositive]>:$per_row, I64Attr:$first,
                  ConfinedAttr<I64Attr, [IntPositive]>:$vector);
-  string idsFormat =
-      "$slots `of` $ids `strides` `[` $row_stride `,` $column_stride `]`";
+  string idsFormat = [{
+    $slots `of` $ids `` custom<Space>(type($ids))
+    `strides` `[` $row_stride `,` $column_stride `]`
+  }];
 }
 
 def Tile_SortSlotsOp : Tile_IdsOp<"sort_slots"> {
@@ -112,11 +114,12 @@ def Tile_ClaimOp : Tile_Op<"claim"> {
   let summary = "Takes the next number from a counter in global memory";
   let description = [{
     The counter starts at zero. A launch makes exactly `claims`, and the last of
-    them leaves it at zero again.
+    them leaves it at zero again. The number is for a `tile.scalar`, and only
+    that waits for it.
   }];
   let arguments = (ins Tile_PointerType:$counter, I32:$claims);
-  let results = (outs I32:$number);
-  let assemblyFormat = "$counter `of` $claims attr-dict";
+  let results = (outs Tile_I32Tile:$number);
+  let assemblyFormat = "$counter `of` $claims attr-dict `:` type($number)";
 }
 
 def Tile_SignalOp : Tile_Op<"signal"> {
