@@ -99,6 +99,15 @@ check moe_block 70
 program deepseek_moe_small examples/deepseek_moe.mlir gate=32x512x256 router=512x32 shared_gate=512x256
 check deepseek_moe 70
 
+# GEMMs that do the work of the launches before them.
+program prologues test/Run/prologues.mlir
+check same_warps 2
+check three_norms 2
+program prologues_routed examples/moe_block.mlir gate=16x512x256 'logits=?x16'
+check routed 1
+program prologues_block examples/moe_block.mlir gate=16x512x256 router=512x16
+check moe_block 2
+
 program experts_combine test/Conversion/experts-combine.mlir
 check mix 131 && same_bits 131 0 "${any_rows[@]}"
 
