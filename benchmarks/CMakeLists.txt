@@ -8,5 +8,5 @@ kiln_executable(kiln-model
   model/Subject.cpp
   model/Timings.cpp
   model/main.cpp
-  HEADERS core
+  HEADERS kernel
   LINK KilnFrontend KilnTunerPrepare)

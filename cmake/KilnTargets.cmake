@@ -24,7 +24,8 @@ if(KILN_SANITIZE)
     KilnSanitizerDefaults $<TARGET_OBJECTS:KilnSanitizerDefaults>)
 endif()
 
-# MLIR's headers take 10 to 20 s to parse, and far longer than any of our files.
+# MLIR's headers take 10 to 20 s to parse, and those of Kiln's dialects longer than most of its files. Warnings in the
+# latter show only where the dialects themselves are built, with `core`.
 if(KILN_PRECOMPILE_HEADERS)
   file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/empty.cpp CONTENT "")
   set(headers_core
@@ -34,14 +35,19 @@ if(KILN_PRECOMPILE_HEADERS)
     <mlir/Pass/Pass.h> <mlir/Pass/PassManager.h>
     <mlir/Dialect/Arith/IR/Arith.h> <mlir/Dialect/Func/IR/FuncOps.h>
     <mlir/Dialect/Math/IR/Math.h> <mlir/Dialect/SCF/IR/SCF.h>)
-  set(headers_gpu ${headers_core}
+  set(headers_kernel ${headers_core} <kiln/Dialect/Kernel/IR/KernelOps.h>)
+  set(headers_lowering ${headers_kernel}
     <mlir/Dialect/GPU/IR/GPUDialect.h> <mlir/Dialect/LLVMIR/LLVMDialect.h>
-    <mlir/Dialect/LLVMIR/NVVMDialect.h>)
-  foreach(kind core gpu)
+    <mlir/Dialect/LLVMIR/NVVMDialect.h>
+    <kiln/Dialect/Launch/IR/LaunchDialect.h> <kiln/Dialect/Tile/IR/Tile.h>)
+  foreach(kind core kernel lowering)
     add_library(KilnHeaders_${kind} STATIC ${PROJECT_BINARY_DIR}/empty.cpp)
     target_link_libraries(KilnHeaders_${kind} PRIVATE KilnOptions)
     target_precompile_headers(KilnHeaders_${kind} PRIVATE ${headers_${kind}})
   endforeach()
+  add_dependencies(KilnHeaders_kernel KilnKernelDialectGen KilnKernelInterfacesGen)
+  add_dependencies(KilnHeaders_lowering
+    KilnKernelDialectGen KilnKernelInterfacesGen KilnLaunchDialectGen KilnTileDialectGen)
 endif()
 
 # kiln_tablegen(TARGET FILE.td [NAME.inc "FLAGS"]...)
@@ -95,7 +101,7 @@ function(_kiln_configure target)
   endif()
 endfunction()
 
-# kiln_library(NAME SOURCES... [HEADERS core|gpu] [LINK LIBRARIES...] [DEPENDS TARGETS...])
+# kiln_library(NAME SOURCES... [HEADERS core|kernel|lowering] [LINK LIBRARIES...] [DEPENDS TARGETS...])
 function(kiln_library name)
   add_library(${name} STATIC)
   _kiln_configure(${name} ${ARGN})

@@ -7,5 +7,5 @@ kiln_library(KilnFrontend
   Rows.cpp
   Source.cpp
   VerifyProgram.cpp
-  HEADERS core
+  HEADERS kernel
   LINK KilnKernelDialect KilnRuntime)

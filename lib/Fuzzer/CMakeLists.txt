@@ -10,5 +10,5 @@ kiln_library(KilnFuzzer
   Reduce.cpp
   Trial.cpp
   TrialFiles.cpp
-  HEADERS core
+  HEADERS kernel
   LINK KilnRunner)

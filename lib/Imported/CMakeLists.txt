@@ -1,1 +1,1 @@
-kiln_library(KilnImported Imported.cpp HEADERS core LINK KilnFrontend KilnImporter KilnReference)
+kiln_library(KilnImported Imported.cpp HEADERS kernel LINK KilnFrontend KilnImporter KilnReference)

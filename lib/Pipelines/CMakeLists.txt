@@ -1,5 +1,5 @@
 kiln_library(KilnPipelines
   Pipelines.cpp
-  HEADERS gpu
+  HEADERS lowering
   LINK KilnFrontend KilnKernelToTile KilnKernelTransforms KilnLaunchToEmitC
        KilnTileToNVVM KilnTileTransforms KilnApplyTuning)

@@ -13,5 +13,5 @@ target_compile_options(KilnReferenceOps PRIVATE -O2)
 kiln_library(KilnReference
   Interpreter.cpp
   Reference.cpp
-  HEADERS core
+  HEADERS kernel
   LINK KilnKernelDialect KilnReferenceOps)

@@ -3,5 +3,5 @@ kiln_library(KilnRunner
   Backend.cpp
   Cases.cpp
   Trace.cpp
-  HEADERS core
+  HEADERS kernel
   LINK KilnFrontend KilnReference KilnSimulatorLoader KilnTarget)

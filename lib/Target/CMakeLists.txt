@@ -30,6 +30,6 @@ target_include_directories(KilnTargetSupport PRIVATE . ${CMAKE_CURRENT_BINARY_DI
 kiln_library(KilnTarget
   Arranging.cpp Bundle.cpp Header.cpp Kernels.cpp Manifest.cpp Progress.cpp Ptx.cpp Spills.cpp Streaming.cpp Stub.cpp
   ToolDiagnostics.cpp
-  HEADERS gpu
+  HEADERS lowering
   LINK KilnHardware KilnLaunchToEmitC KilnPipelines KilnTargetSupport)
 target_include_directories(KilnTarget PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -3,6 +3,6 @@ kiln_library(KilnTunerMeasure Measure.cpp Search.cpp LINK KilnRuntime KilnTuning
 
 kiln_library(KilnTunerPrepare
   Prepare.cpp
-  HEADERS gpu
+  HEADERS lowering
   LINK KilnTarget KilnTunerMeasure KilnApplyTuning)
 target_compile_definitions(KilnTunerPrepare PRIVATE KILN_VERSION="${PROJECT_VERSION}")

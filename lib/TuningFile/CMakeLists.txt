@@ -2,5 +2,5 @@ kiln_library(KilnTuningFile TuningFile.cpp LINK KilnRuntime)
 
 kiln_library(KilnApplyTuning
   ApplyTuning.cpp
-  HEADERS core
+  HEADERS kernel
   LINK KilnKernelAnalysis KilnTuningFile KilnMLIR)

@@ -1,1 +1,1 @@
-kiln_executable(kernel-fuzz main.cpp HEADERS core LINK KilnFuzzer)
+kiln_executable(kernel-fuzz main.cpp HEADERS kernel LINK KilnFuzzer)

@@ -1,1 +1,1 @@
-kiln_executable(kernel-import main.cpp HEADERS core LINK KilnImported)
+kiln_executable(kernel-import main.cpp HEADERS kernel LINK KilnImported)

@@ -1,1 +1,1 @@
-kiln_executable(kernel-lsp-server main.cpp HEADERS core LINK KilnPipelines)
+kiln_executable(kernel-lsp-server main.cpp HEADERS kernel LINK KilnPipelines)

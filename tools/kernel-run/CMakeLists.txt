@@ -1,1 +1,1 @@
-kiln_executable(kernel-run main.cpp Model.cpp Report.cpp HEADERS core LINK KilnImported KilnRunner)
+kiln_executable(kernel-run main.cpp Model.cpp Report.cpp HEADERS kernel LINK KilnImported KilnRunner)

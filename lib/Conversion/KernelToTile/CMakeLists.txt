@@ -33,6 +33,6 @@ kiln_library(KilnKernelToTile
   Sections.cpp
   Tile.cpp
   TiledSkeleton.cpp
-  HEADERS core
+  HEADERS lowering
   DEPENDS KilnConversionGen
   LINK KilnKernelAnalysis KilnLaunchDialect KilnTileDialect)

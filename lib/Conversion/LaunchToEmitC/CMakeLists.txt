@@ -1,4 +1,4 @@
 kiln_library(KilnLaunchToEmitC
   LaunchToEmitC.cpp
-  HEADERS gpu
+  HEADERS lowering
   LINK KilnLaunchDialect)

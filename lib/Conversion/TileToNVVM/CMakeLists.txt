@@ -15,6 +15,6 @@ kiln_library(KilnTileToNVVM
   ThreadBuilder.cpp
   ThreadToLLVM.cpp
   TileToNVVM.cpp
-  HEADERS gpu
+  HEADERS lowering
   DEPENDS KilnConversionGen
   LINK KilnTileDialect)

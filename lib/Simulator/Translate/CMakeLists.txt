@@ -4,5 +4,5 @@ kiln_library(KilnSimulator
   TranslateLLVM.cpp
   TranslateNVVM.cpp
   Translator.cpp
-  HEADERS gpu
+  HEADERS lowering
   LINK KilnHardware KilnSimulatorMachine)

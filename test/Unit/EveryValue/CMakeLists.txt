@@ -1,1 +1,1 @@
-kiln_unit_test(EveryValueTests EveryValueTest.cpp HEADERS core LINK KilnRunner)
+kiln_unit_test(EveryValueTests EveryValueTest.cpp HEADERS kernel LINK KilnRunner)

@@ -1,1 +1,1 @@
-kiln_unit_test(FormatTests FormatTest.cpp HEADERS core LINK KilnRunner)
+kiln_unit_test(FormatTests FormatTest.cpp HEADERS kernel LINK KilnRunner)

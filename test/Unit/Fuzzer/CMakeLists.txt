@@ -1,1 +1,1 @@
-kiln_unit_test(FuzzerTests TrialTest.cpp HEADERS core LINK KilnFuzzer)
+kiln_unit_test(FuzzerTests TrialTest.cpp HEADERS kernel LINK KilnFuzzer)

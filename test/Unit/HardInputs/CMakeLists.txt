@@ -1,1 +1,1 @@
-kiln_unit_test(HardInputTests DecodedWeightsTest.cpp ExpertsTest.cpp HardInputTest.cpp LayersTest.cpp RoutersTest.cpp HEADERS core LINK KilnRunner)
+kiln_unit_test(HardInputTests DecodedWeightsTest.cpp ExpertsTest.cpp HardInputTest.cpp LayersTest.cpp RoutersTest.cpp HEADERS kernel LINK KilnRunner)

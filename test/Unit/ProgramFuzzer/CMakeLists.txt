@@ -10,7 +10,7 @@ endif()
 set(parsers Dialect/Kernel/IR/OpSyntax.cpp Dialect/Kernel/IR/OptionSyntax.cpp
   Frontend/Reshape.cpp Frontend/Source.cpp Frontend/VerifyProgram.cpp)
 list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/lib/)
-kiln_executable(ProgramFuzzer ProgramFuzzer.cpp ${parsers} HEADERS core LINK KilnFrontend)
+kiln_executable(ProgramFuzzer ProgramFuzzer.cpp ${parsers} HEADERS kernel LINK KilnFrontend)
 target_compile_options(ProgramFuzzer PRIVATE -fsanitize-coverage=inline-8bit-counters,pc-table,trace-cmp)
 target_link_options(ProgramFuzzer PRIVATE -fsanitize=fuzzer)
 set_target_properties(ProgramFuzzer PROPERTIES

@@ -1,1 +1,1 @@
-kiln_unit_test(ReferenceTests ReferenceTest.cpp HEADERS core LINK KilnFrontend KilnReference)
+kiln_unit_test(ReferenceTests ReferenceTest.cpp HEADERS kernel LINK KilnFrontend KilnReference)

@@ -7,5 +7,5 @@ kiln_library(KilnKernelAnalysis
   Plan.cpp
   Prologue.cpp
   Sections.cpp
-  HEADERS core
+  HEADERS kernel
   LINK KilnKernelDialect KilnSchedule)

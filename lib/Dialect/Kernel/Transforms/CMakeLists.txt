@@ -17,6 +17,6 @@ kiln_library(KilnKernelTransforms
   Schedule.cpp
   Split.cpp
   WideProducts.cpp
-  HEADERS core
+  HEADERS kernel
   DEPENDS KilnKernelTransformsGen
   LINK KilnKernelAnalysis)

@@ -3,6 +3,6 @@ kiln_tablegen(KilnTileTransformsGen kiln/Dialect/Tile/Transforms/Passes.td
 
 kiln_library(KilnTileTransforms
   Allocate.cpp
-  HEADERS core
+  HEADERS lowering
   DEPENDS KilnTileTransformsGen
   LINK KilnTileDialect)
