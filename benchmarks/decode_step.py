@@ -27,7 +27,7 @@ import decode_attention
 import decode_models
 import kiln_torch
 from decode_check import Check
-from kiln_torch import accelerating, caches
+from kiln_torch import accelerating, caches, head
 from kiln_torch.compiling import compile_cached
 
 # The cache stays below gpt-oss's window, so that one graph serves all of a round's steps.
@@ -165,7 +165,11 @@ class Run:
         if arguments.simulate:
             self.fields = {key: decode_models.TINY.get(key, v) for key, v in self.fields.items()}
         self.attentions = list(decode_attention.KINDS) if self.on_gpu else ["pytorch"]
-        self.options: dict[str, Any] = {"quantize": self.recipe, "positions": POSITIONS}
+        self.options: dict[str, Any] = {
+            "quantize": self.recipe,
+            "positions": POSITIONS,
+            "head": True,
+        }
 
     def write(self, **fields: object) -> None:
         card = torch.cuda.get_device_name() if self.on_gpu else "the simulator"
@@ -206,6 +210,7 @@ class Run:
                 imported = accelerating.import_model(model, accelerating.Options(**self.options))
                 name, program = model.config.model_type, str(imported.caching_program)
                 pool.submit(compile_cached, imported.program, device=self.device, name=name)
+                pool.submit(head.compile_head, model.lm_head, self.device)
                 for shape in shapes:
                     pool.submit(caches.compile_writers, program, shape, self.device)
             for shape in shapes * self.on_gpu:

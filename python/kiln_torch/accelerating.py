@@ -12,12 +12,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from kiln_torch import importing, layers, models
+from kiln_torch import head, importing, layers, models
 from kiln_torch.bundle import Bundle
 from kiln_torch.compiling import compile_cached
 from kiln_torch.importing import Imported
 from kiln_torch.signature import DTYPES, KilnError
-from kiln_torch.weights import Fields, LayerWeights, Tensors, make_table
+from kiln_torch.weights import ALIGNMENT, Fields, LayerWeights, Tensors, make_table
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,7 @@ class Options:
     quantize: str | None = None
     keep_activations: bool = False
     arrange: bool = True
+    head: bool = False
     positions: int | None = None
     tensor_parallel: Any = None
     expert_parallel: Any = None
@@ -83,6 +84,8 @@ def accelerate(model: nn.Module, *, simulate: bool = False, **options: Any) -> n
         tensors = functools.partial(models.read_tensor, decoder)
         surgery = Surgery(imported, _compile(imported, device), tensors, device, chosen)
         surgery.prepare(decoder)
+        if chosen.head:
+            head.compile_head(model.get_output_embeddings(), device)
     except KilnError as error:
         raise KilnError(f"cannot accelerate this {type(model).__name__}: {error}") from None
     surgery.perform(model)
@@ -230,6 +233,8 @@ class Surgery:
     @torch.no_grad()
     def perform(self, model: Any) -> None:
         decoder = models.find_decoder(model)
+        if self.options.head:
+            self._replace_head(model.get_output_embeddings())
         positions = self._make_positions() if self.with_qkv else decoder.rotary_emb
         for index, layer in enumerate(decoder.layers):
             self._replace(layer, index)
@@ -266,6 +271,12 @@ class Surgery:
         return layers.Positions(
             {n: make_table(w, self.device) for n, w in ropes.items()}, long_from
         )
+
+    def _replace_head(self, linear: Any) -> None:
+        layers.graft(linear, head.Head, entry=head.compile_head(linear, self.device))
+        # A weight that is mapped from a file may start anywhere.
+        if linear.weight.data_ptr() % ALIGNMENT:
+            linear.weight.data = linear.weight.clone()
 
     def _replace(self, layer: Any, index: int) -> None:
         maker = LayerWeights(self.tensors, index, self.device, self.shares)
@@ -306,7 +317,11 @@ class Surgery:
         left = {"attention and its cache": "Kiln has no attention kernel"}
         if not self.with_qkv:
             left["attention's norm, projections and RoPE"] = "they have a form that Kiln lacks"
-        left["the embeddings, the last norm and the head"] = "they are outside the layers"
+        outside = "the embeddings, the last norm and the head"
+        if self.options.head:
+            replaced.append("the head's GEMM")
+            outside = "the embeddings and the last norm"
+        left[outside] = "they are outside the layers"
         notes = [*self.imported.notes, "the model is now for inference only"]
         if self.device.type == "cpu":
             notes.append("its kernels run on the simulator, which is slow")

@@ -10,6 +10,8 @@ from kiln_torch.signature import KilnError
 
 # Before the name of a layer's tensor, whatever the model calls its decoder.
 ROOT = "model.layers."
+# Attributes that some releases of transformers fix, whatever the config says.
+OVERLOOKED = {"limit": "swiglu_limit", "alpha": "swiglu_alpha"}
 
 
 def find_decoder(model: nn.Module) -> Any:
@@ -85,6 +87,12 @@ def check_layers(decoder: Any, with_qkv: bool, is_quantized: bool) -> None:
             # A quantizer brings its own classes, and the importer has checked their tensors.
             if type(module) is not type(fresh.get(name)) and not (is_quantized and goes):
                 raise KilnError(f"{place} is a {type(module).__name__}, unlike the config's")
+            for key, setting in OVERLOOKED.items():
+                if (given := getattr(module, key, None)) not in (
+                    None,
+                    getattr(config, setting, given),
+                ):
+                    raise KilnError(f"{place}.{key} is {given}, unlike the config's {setting}")
             for key, wanted in vars(fresh[name]).items() if goes and name in fresh else ():
                 is_setting = isinstance(wanted, int | float) and key != "training" and key[0] != "_"
                 if is_setting and (given := getattr(module, key, wanted)) != wanted:

@@ -34,7 +34,10 @@ if "cache" in inspect.signature(transformers.LlamaModel.forward).parameters:
 
 
 def tiny(family, **settings):
-    return make(family, **FAMILIES[family] | settings).eval()
+    model = make(family, **FAMILIES[family] | settings).eval()
+    if family == "gpt_oss":  # Earlier releases overlook the config's limit.
+        model.config.swiglu_limit = model.model.layers[0].mlp.experts.limit
+    return model
 
 
 def accelerate(model, **options):
@@ -76,6 +79,12 @@ class Families(Case):
                     self.assertEqual(list(cache.writers), [1])
                 steps = [model(part, **{CACHE: cache}).logits for part in TOKENS.split(3, 1)]
                 self.close(torch.cat(steps, 1), model(TOKENS).logits)
+
+    def test_a_limit_that_transformers_overlooks_is_refused(self):
+        model = tiny("gpt_oss")
+        model.config.swiglu_limit = 3.0
+        with self.assertRaisesRegex(KilnError, "limit is .*, unlike the config's swiglu_limit"):
+            accelerate(model)
 
     def test_a_family_whose_attention_is_left(self):
         model = tiny("qwen3_next", mlp_only_layers=[0, 1])
@@ -186,6 +195,15 @@ class Llama(Case):
         expected = copy.deepcopy(self.plain)(TOKENS, output_hidden_states=True).hidden_states
         self.close(torch.stack(states), torch.stack(expected))
 
+    def test_replaces_a_head_of_any_size_and_keeps_it_tied(self):
+        model = tiny("llama", vocab_size=67, tie_word_embeddings=True)
+        expected = model(TOKENS).logits
+        accelerate(model, head=True)
+        self.assertIn("replaced the head", str(model.kiln_report))
+        self.assertIs(model.lm_head.weight, model.model.embed_tokens.weight)
+        with mock.patch.object(torch.nn.functional, "linear", None):
+            self.close(model(TOKENS).logits, expected)
+
     def test_copies_and_pickles(self):
         twin = pickle.loads(pickle.dumps(copy.deepcopy(self.model)))
         self.assertTrue(torch.equal(twin(TOKENS).logits, self.model(TOKENS).logits))
@@ -242,6 +260,10 @@ class Llama(Case):
                     kiln_torch.accelerate(model, **{"simulate": SIMULATE} | options)
                 after = repr(model), [(id(p), p.requires_grad) for p in model.parameters()]
                 self.assertEqual(after, before)
+
+    def test_a_model_without_a_head_is_refused(self):
+        with self.assertRaisesRegex(KilnError, "head=True needs a head"):
+            accelerate(copy.deepcopy(self.plain.model), head=True)
 
     def test_an_unknown_family_is_refused(self):
         with self.assertRaisesRegex(KilnError, "olmo.*Supported: .*llama"):
