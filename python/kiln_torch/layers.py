@@ -179,6 +179,8 @@ class Layer(Grafted):
         if hasattr(self, "self_attn"):
             return self.self_attn(hidden_states=x, **options)[0]
         del options["position_embeddings"], options["position_ids"]
+        if "past_key_values" in options:  # In releases that do not call it `cache` throughout.
+            options["cache_params"] = options.pop("past_key_values")
         return self.linear_attn(hidden_states=x, **options)
 
     def _branch(self, name: str, x: Tensor, **inputs: Tensor) -> Tensor:

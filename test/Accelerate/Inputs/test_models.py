@@ -90,6 +90,9 @@ class Families(Case):
         model = tiny("qwen3_next", mlp_only_layers=[0, 1])
         self.check(model)
         self.assertIn("left attention's norm, projections and RoPE", str(model.kiln_report))
+        cache = {CACHE: transformers.DynamicCache(config=model.config)}
+        steps = [model(part, **cache).logits for part in TOKENS.split(3, 1)]
+        self.close(torch.cat(steps, 1), model(TOKENS).logits)
 
     @slow
     def test_windows_and_caps(self):
