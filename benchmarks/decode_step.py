@@ -292,10 +292,12 @@ def main() -> int:
     torch.cuda.empty_cache()
     if arguments.lock:
         print("compiled; waiting for the card", flush=True)
-        # It is held until the process ends, which is when the card's memory is free again.
         fcntl.flock(os.open(arguments.lock, os.O_CREAT), fcntl.LOCK_EX)
     start = time.perf_counter()
     right = run.time_kiln() if arguments.contender == "kiln" else run.time_peer()
+    # The driver frees an ended process's memory only after the system has freed its lock.
+    gc.collect()
+    torch.cuda.empty_cache()
     run.write(seconds_on_card=time.perf_counter() - start)
     return 0 if right else 1
 
