@@ -83,8 +83,8 @@ static Value sumOverEarlierLanes(ThreadBuilder &b, Value x) {
 }
 
 static Value updateAtomically(ThreadBuilder &b, LLVM::AtomicBinOp kind,
-                              Value address, Value operand, StringRef scope) {
-  return LLVM::AtomicRMWOp::create(b, kind, address, operand,
+                              Value address, int64_t operand, StringRef scope) {
+  return LLVM::AtomicRMWOp::create(b, kind, address, b.i32(operand),
                                    LLVM::AtomicOrdering::monotonic, scope);
 }
 
@@ -224,8 +224,7 @@ static void lowerCountSlots(ThreadBuilder &b, CountSlotsOp op,
                [&](Value, Value expert, Registers &) {
                  b.when(b.less(expert, b.i32(op.getExperts())), [&] {
                    updateAtomically(b, LLVM::AtomicBinOp::add,
-                                    getWord(b, counts, expert), b.i32(1),
-                                    "block");
+                                    getWord(b, counts, expert), 1, "block");
                  });
                });
 }
@@ -387,13 +386,18 @@ static Registers lowerFindExpert(ThreadBuilder &b, FindExpertOp op,
 
 static Registers lowerClaim(ThreadBuilder &b, ClaimOp,
                             Operands<ClaimOp> operands) {
+  Value counter = operands.getCounter().front();
   auto claim = [&] {
-    return Registers{updateAtomically(
-        b, LLVM::AtomicBinOp::uinc_wrap, operands.getCounter().front(),
-        b.add(operands.getClaims().front(), -1), "device")};
+    Value number =
+        updateAtomically(b, LLVM::AtomicBinOp::add, counter, 1, "device");
+    b.when(isSame(b, b.add(number, 1), operands.getClaims().front()), [&] {
+      updateAtomically(b, LLVM::AtomicBinOp::xchg, counter, 0, "device");
+    });
+    return Registers{number};
   };
-  return b.choose(b.equal(getLane(b), 0), claim,
-                  [&] { return Registers{b.i32(0)}; });
+  return {b.uniform(b.choose(b.equal(getLane(b), 0), claim, [&] {
+                       return Registers{b.i32(0)};
+                     }).front())};
 }
 
 static void lowerSignal(ThreadBuilder &b, SignalOp,

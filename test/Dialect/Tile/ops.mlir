@@ -200,8 +200,7 @@ tile.kernel @slots attributes {threads = 128 : i64} {
   // CHECK: tile.sum_counts %{{.+}}, %{{.+}} {tile_rows = 32 : i64}
   %tiles = tile.sum_counts %table, %table {tile_rows = 32} : !table
   // CHECK: tile.claim %{{.+}} of %{{.+}}
-  %claimed = tile.claim %p of %tiles : tensor<1x1xi32, #tile.layout<[], []>>
-  %next = tile.scalar %claimed : tensor<1x1xi32, #tile.layout<[], []>>
+  %next = tile.claim %p of %tiles
   // CHECK: tile.signal %{{.+}} by %{{.+}}
   tile.signal %p by %next
   // CHECK: tile.poll %{{.+}}

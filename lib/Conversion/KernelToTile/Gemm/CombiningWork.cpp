@@ -87,9 +87,9 @@ public:
               });
       tile::CommitOp::create(b, ring, cursor);
     };
-    auto start = [&] { return claim(kClaims, count + blocks); };
-    auto finish = [&](Value claimed) -> Value {
-      return tile::ScalarOp::create(b, claimed);
+    auto claim = [&] {
+      return tile::ClaimOp::create(b, getCounter(count.like(kClaims)),
+                                   count + blocks);
     };
 
     // The place before the first is the ring's last.
@@ -99,19 +99,17 @@ public:
       for (Notice::Field field : {Notice::Credit, Notice::FirstColumn})
         getNotice(last).write(field, count.like(0));
     }
-    Value end =
-        repeat(
-            b, {finish(start()), last, first},
-            [&](const Values &at) { return Index(b, at[0]) < count; },
-            [&](const Values &at) {
-              Value early = claimsEarly() ? start() : Value();
-              announce({b, at[0]}, at[1], at[2]);
-              Value next = tile::NextOp::create(b, ring, at[2]);
-              settle(next);
-              awaitRequest(at[2]);
-              return Values{finish(early ? early : start()), at[2], next};
-            })
-            .back();
+    Value end = repeat(
+                    b, {claim(), last, first},
+                    [&](const Values &at) { return Index(b, at[0]) < count; },
+                    [&](const Values &at) {
+                      announce({b, at[0]}, at[1], at[2]);
+                      Value next = tile::NextOp::create(b, ring, at[2]);
+                      settle(next);
+                      awaitRequest(at[2]);
+                      return Values{claim(), at[2], next};
+                    })
+                    .back();
     getNotice(end).write(Notice::Rows, count.like(0));
     tile::CommitOp::create(b, ring, end);
     settleAllBefore(end);

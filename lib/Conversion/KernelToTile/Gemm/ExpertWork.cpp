@@ -75,11 +75,6 @@ Value PostedWork::getCounter(Index number) {
       (number + gemm.problem.mapping->experts).to(64) * sizeof(int32_t));
 }
 
-Value PostedWork::claim(int64_t counter, Index claims) {
-  return tile::ClaimOp::create(b, tile::getTileType({}, b.getI32Type()),
-                               getCounter(claims.like(counter)), claims);
-}
-
 void PostedWork::awaitChoices() {
   if (kernel.getKept(kernel.map.getChoices()))
     return kernel.awaitKept(kernel.map.getChoices());
@@ -136,12 +131,13 @@ void PostedWork::post() {
       [&](const Values &last) {
         Value cursor = tile::NextOp::create(b, ring, last[1]);
         tile::AcquireOp::create(b, ring, cursor);
-        auto takeNumber = [&] {
+        auto claim = [&] {
           awaitRequest(last[1]);
-          return Values{tile::ScalarOp::create(b, claim(0, count))};
+          return Values{
+              tile::ClaimOp::create(b, getCounter(count.like(0)), count)};
         };
         Values before =
-            finder.isSorted.choose(takeNumber, [&] { return Values{last[0]}; });
+            finder.isSorted.choose(claim, [&] { return Values{last[0]}; });
         Index number = blocks + Index(b, before[0]);
         finder.goOn(number, count, getNotice(cursor));
         tile::CommitOp::create(b, ring, cursor);

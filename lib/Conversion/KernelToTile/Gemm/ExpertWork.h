@@ -51,10 +51,6 @@ protected:
   Notice getNotice(mlir::Value cursor) const;
   /// One of the counters that the sort has zeroed.
   mlir::Value getCounter(Index number);
-  /// Starts to take a number from it, of which the launch takes `claims`.
-  mlir::Value claim(int64_t counter, Index claims);
-  /// Whether tiles are so short that the next is claimed at once.
-  bool claimsEarly() const { return !requests; }
   void awaitChoices();
   /// Waits until the next tile should be claimed, given the `last` notice.
   void awaitRequest(mlir::Value last);

@@ -42,13 +42,15 @@ private:
 /// Before a block's first tile, runs what may overlap the previous kernel, and
 /// then waits for that to end.
 static void startUp(const Gemm &gemm, const Work &work, const Sources &sources,
-                    function_ref<void()> headStart = nullptr) {
+                    function_ref<void()> headStart = nullptr,
+                    bool waits = true) {
   work.isFirst.branch([&] {
     for (const std::unique_ptr<Source> &source : sources)
       source->warmUp(work);
     if (headStart)
       headStart();
-    gemm.kernel.awaitPredecessor();
+    if (waits)
+      gemm.kernel.awaitPredecessor();
   });
 }
 
@@ -63,6 +65,14 @@ void lowering::buildCopyRole(const Gemm &gemm, WorkSource &workSource,
         .push_back(source.get());
   const Pipeline &pipeline = gemm.pipeline;
   bool startsEarly = gemm.context.weightsAreReady;
+  // Then the ring fills with the weights of as many tiles as it takes.
+  bool neverWaits = startsEarly && copied.empty() && written.empty() &&
+                    gemm.context.prologue &&
+                    gemm.context.prologue->launches == 0;
+  // The next kernel has a router to run before its first load. And blocks get
+  // unequal shares of the memory's speed, so the longer K is, the earlier.
+  bool admitsEarly =
+      gemm.context.prologue && gemm.context.prologue->launches > 0;
 
   // Memory works on the first lap's weights while the previous kernel drains.
   auto takeHeadStart = [&](const Work &work, const Values &start, Index end) {
@@ -87,10 +97,13 @@ void lowering::buildCopyRole(const Gemm &gemm, WorkSource &workSource,
     if (startsEarly)
       headStart = work.isFirst.select(
           (headStart + gemm.plan.stages).min(work.endStep), headStart);
-    startUp(gemm, work, sources, [&] {
-      if (startsEarly)
-        takeHeadStart(work, start, headStart);
-    });
+    startUp(
+        gemm, work, sources,
+        [&] {
+          if (startsEarly)
+            takeHeadStart(work, start, headStart);
+        },
+        !neverWaits);
     return work.firstStep.loop(
         work.endStep, work.endStep.like(1), start,
         [&](Index step, const Values &at) {
@@ -103,6 +116,10 @@ void lowering::buildCopyRole(const Gemm &gemm, WorkSource &workSource,
           Delivery(gemm, work, step, copied).deliver(ring, at[0]);
           throughRegisters.deliver(ring, at[0]);
           ring.commit(at[0]);
+          if (admitsEarly)
+            (step + 1 + (work.endStep - work.firstStep) / 4)
+                .equals(work.endStep)
+                .branch([&] { gemm.kernel.admitSuccessor(); });
           return Values{ring.next(at[0])};
         });
   };

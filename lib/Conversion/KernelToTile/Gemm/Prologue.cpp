@@ -53,7 +53,6 @@ void Prologue::build() {
       kernel.awaitKept(input);
     guest.builder.b.restoreInsertionPoint(gemm.b.saveInsertionPoint());
     run(guest);
-    tile::CommitOp::create(gemm.b, guest.ring, tile::FirstOp::create(gemm.b));
   }
   if (isRepeated)
     kernel.awaitPredecessor();
@@ -67,16 +66,18 @@ void Prologue::run(const Guest &guest) {
   int64_t side = guest.tiling.tiling.getSide(0);
   if (gemm.context.maxM <= side)
     return runRows(guest, rows.like(0),
-                   gemm.context.maxM == 1 ? rows.like(1) : rows);
-  rows.like(0).loop(rows, rows.like(side), {},
-                    [&](Index first, const Values &) {
-                      runRows(guest, first, countWithin(rows, first, side));
-                      // The next rows have the same room for their partial
-                      // results.
-                      if (!guest.partials.empty())
-                        tile::JoinOp::create(builder.b, tile::Scope::Block);
-                      return Values();
-                    });
+                   gemm.context.maxM == 1 ? rows.like(1) : rows, /*last=*/true);
+  rows.like(0).loop(
+      rows, rows.like(side), {}, [&](Index first, const Values &) {
+        runRows(guest, first, countWithin(rows, first, side), /*last=*/false);
+        // The next rows have the same room for their partial
+        // results.
+        if (!guest.partials.empty())
+          tile::JoinOp::create(builder.b, tile::Scope::Block);
+        return Values();
+      });
+  tile::CommitOp::create(builder.b, guest.ring,
+                         tile::FirstOp::create(builder.b));
 }
 
 /// The first column and the width of each piece, by block, turn and repeat. One
@@ -101,24 +102,38 @@ static SmallVector<Pair> listPieces(const GuestTiling &guest, int64_t length) {
   return pieces;
 }
 
-/// As in a walk along a long row, the body is lowered once for each reduction
-/// over pieces, and once for its results. But all inputs are loaded only once.
-void Prologue::runRows(const Guest &guest, Index first, Index count) {
+std::vector<std::optional<Body>>
+Prologue::makeBodies(const Guest &guest, Index first, Index count) {
   KernelBuilder &builder = guest.builder;
-  Layout layout = guest.tiling.tiling.getLayout();
-  std::vector<std::optional<Body>> loaded;
+  std::vector<std::optional<Body>> bodies;
   for (auto [column, width] :
        listPieces(guest.tiling, builder.plan.getProblem().extents[1].size)) {
-    std::optional<Body> &body = loaded.emplace_back();
-    if (width == 0)
-      continue;
-    body.emplace(builder, layout,
-                 Window{{first.to(64), first.to(64).like(column)},
-                        {count, count.like(width)}});
-    body->loadInputs(/*weightsToo=*/true);
+    std::optional<Body> &body = bodies.emplace_back();
+    if (width > 0)
+      body.emplace(builder, guest.tiling.tiling.getLayout(),
+                   Window{{first.to(64), first.to(64).like(column)},
+                          {count, count.like(width)}});
   }
+  return bodies;
+}
+
+/// As in a walk along a long row, the body is lowered once for each reduction
+/// over pieces, and once for its results. But all inputs are loaded only once.
+void Prologue::runRows(const Guest &guest, Index first, Index count,
+                       bool last) {
+  KernelBuilder &builder = guest.builder;
+  std::vector<std::optional<Body>> loaded = makeBodies(guest, first, count);
+  for (std::optional<Body> &body : loaded)
+    if (body)
+      body->loadInputs(/*weightsToo=*/true);
   tile::IssueLoadsOp::create(builder.b);
 
+  struct Result {
+    Body &piece;
+    const kernel::Port &port;
+    Tile tile;
+  };
+  SmallVector<Result> results;
   Values totals;
   auto pass = [&](bool stores) {
     SmallVector<Terms> pieces(loaded.size());
@@ -139,7 +154,7 @@ void Prologue::runRows(const Guest &guest, Index first, Index count) {
       };
       body.onStore = [&](const kernel::Port &port, Tile tile) {
         if (stores)
-          store(guest, body, port, tile);
+          results.push_back({*piece, port, tile});
         return true;
       };
       body.run();
@@ -149,6 +164,24 @@ void Prologue::runRows(const Guest &guest, Index first, Index count) {
   for (Value partials : guest.partials)
     totals.push_back(reduceAsMimicked(guest, pass(/*stores=*/false), partials));
   pass(/*stores=*/true);
+
+  // The block waits only for its copies.
+  for (auto [piece, port, tile] : results) {
+    if (Value copy = gemm.kernel.kept.lookup(port.buffer)) {
+      builder.kept[port.buffer] = copy;
+      piece.store(port, tile);
+      builder.kept.erase(port.buffer);
+    }
+  }
+  if (last)
+    tile::CommitOp::create(builder.b, guest.ring,
+                           tile::FirstOp::create(builder.b));
+  if (gemm.context.prologue->launches == 0 || !gemm.context.isFirstSection)
+    return;
+  builder.getId(tile::Id::Block).equals(0).branch([&] {
+    for (auto [piece, port, tile] : results)
+      piece.store(port, tile);
+  });
 }
 
 /// A reduction combines each thread's registers, then lanes, and last the
@@ -207,18 +240,4 @@ Value Prologue::reduceAsMimicked(const Guest &guest, ArrayRef<Terms> pieces,
           partials, stride, zero, zero, rows, rows.like(count),
           /*contiguous=*/1, /*vector=*/1, /*streaming=*/false, IntegerAttr()),
       count);
-}
-
-void Prologue::store(const Guest &guest, Body &body, const kernel::Port &port,
-                     Tile tile) {
-  KernelBuilder &builder = guest.builder;
-  if (Value copy = gemm.kernel.kept.lookup(port.buffer)) {
-    builder.kept[port.buffer] = copy;
-    body.store(port, tile);
-    builder.kept.erase(port.buffer);
-  }
-  if (gemm.context.prologue->launches > 0 && gemm.context.isFirstSection)
-    builder.getId(tile::Id::Block).equals(0).branch([&] {
-      body.store(port, tile);
-    });
 }

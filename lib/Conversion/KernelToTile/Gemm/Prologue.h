@@ -29,12 +29,14 @@ private:
   };
 
   void run(const Guest &guest);
-  void runRows(const Guest &guest, Index first, Index count);
+  /// If these are the `last`, it commits the ring.
+  void runRows(const Guest &guest, Index first, Index count, bool last);
+  /// Those of `count` rows. A piece beyond the row has none.
+  static std::vector<std::optional<Body>> makeBodies(const Guest &guest,
+                                                     Index first, Index count);
   /// Gives what the mimicked warps would, from the terms of each piece.
   mlir::Value reduceAsMimicked(const Guest &guest, llvm::ArrayRef<Terms> pieces,
                                mlir::Value partials);
-  void store(const Guest &guest, Body &body, const kernel::Port &port,
-             Tile tile);
 
   const Gemm &gemm;
   std::vector<Guest> guests;

@@ -89,12 +89,9 @@ bool isAsynchronous(GatherOp op) {
 
 bool endsAtOnce(GatherOp op) { return !isAsynchronous(op); }
 
-bool isForTensorCores(GatherOp op) {
-  return op.getBuffer().getType().getArrangement() != Arrangement::Plain;
-}
-
 /// In a crew, each thread arrives for its copies from global memory, and each
-/// warp for its writes. The tensor cores see those after a fence.
+/// warp for its writes. The tensor cores see either only after a fence. The
+/// readers make that one if there are such copies, for which it would wait.
 int64_t countArrivals(CommitOp commit, RoleOp role) {
   if (role && role.getTeam() == Team::Warpgroups)
     return role.getWarps();
@@ -104,9 +101,7 @@ int64_t countArrivals(CommitOp commit, RoleOp role) {
   commit.setGathered(holds<GatherOp>(role, ring, isAsynchronous));
   commit.setWritten(holds<WriteOp>(role, ring) ||
                     holds<GatherOp>(role, ring, endsAtOnce));
-  if (holds<GatherOp>(role, ring, [](GatherOp op) {
-        return endsAtOnce(op) && isForTensorCores(op);
-      })) {
+  if (!commit.getGathered() && holds<GatherOp>(role, ring)) {
     OpBuilder builder(commit);
     FenceReadsOp::create(builder, commit.getLoc());
   }
@@ -230,9 +225,7 @@ private:
         reads.insert(read);
     });
     fenceReads(reads);
-    if (holds<GatherOp>(ring->getParentOp(), ring, [](GatherOp op) {
-          return isAsynchronous(op) && isForTensorCores(op);
-        }))
+    if (holds<GatherOp>(ring->getParentOp(), ring, isAsynchronous))
       fenceWaits(ring);
 
     // A multicast overwrites the stage in every block, so it must wait for

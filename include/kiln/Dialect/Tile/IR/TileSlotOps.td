@@ -114,12 +114,11 @@ def Tile_ClaimOp : Tile_Op<"claim"> {
   let summary = "Takes the next number from a counter in global memory";
   let description = [{
     The counter starts at zero. A launch makes exactly `claims`, and the last of
-    them leaves it at zero again. The number is for a `tile.scalar`, and only
-    that waits for it.
+    them leaves it at zero again.
   }];
   let arguments = (ins Tile_PointerType:$counter, I32:$claims);
-  let results = (outs Tile_I32Tile:$number);
-  let assemblyFormat = "$counter `of` $claims attr-dict `:` type($number)";
+  let results = (outs I32:$number);
+  let assemblyFormat = "$counter `of` $claims attr-dict";
 }
 
 def Tile_SignalOp : Tile_Op<"signal"> {
