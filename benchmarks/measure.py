@@ -101,16 +101,18 @@ class Contender:
         return lambda: start.elapsed_time(end) * 1e3 / self.calls
 
 
-def race(contenders: dict[str, Contender]) -> dict[str, list[float]]:
+def race(
+    contenders: dict[str, Contender], rounds: int = ROUNDS, rest: float = 0.05
+) -> dict[str, list[float]]:
     names = list(contenders)
     replays: dict[str, list[Callable[[], float]]] = {name: [] for name in names}
     torch.cuda.synchronize()
     # Lets the clock recover from the last row.
-    time.sleep(0.05)
+    time.sleep(rest)
     # All is enqueued at once, so the card never waits for the host. Each round has a new order:
     # a kernel's power draw, and what it leaves in L2, change the time of the next. The first
     # round only warms up.
-    for turn in range(ROUNDS + 1):
+    for turn in range(rounds + 1):
         for name in random.Random(turn).sample(names, len(names)):
             replays[name].append(contenders[name].replay())
     torch.cuda.synchronize()

@@ -16,7 +16,7 @@ from table import FASTEST, HALF_ZEROS, KILN, READ, ROWS, SECTIONS, STREAM, Targe
 VERSION = 1
 ROW_BY_NAME = {row.name: row for row in ROWS}
 # An H100's best sustained rates, per microsecond, for the plot's floor.
-BYTES_RATE, FP8_RATE = 3.1e6, 1.541e9
+BYTES_RATE, FP8_RATE, BF16_RATE = 3.1e6, 1.541e9, 8e8
 
 
 @dataclass

@@ -164,6 +164,15 @@ def block_at(d: int, h: int) -> Program:
     return Program("examples/fp8_mlp_block.mlir", f"d{d}_h{h}_", tuple(shapes))
 
 
+def sweep_rows() -> Iterator[Row]:
+    """The blocks that sweep.py times at every M."""
+    for d, h in [(4096, 14336), (2048, 8192), (3584, 18944), (5120, 3200), (8192, 28672)]:
+        shapes = (f"x=?x{d}", f"norm={d}", f"w_gate={d}x{h}", f"w_up={d}x{h}", f"w_down={h}x{d}")
+        bf16 = Program("benchmarks/programs/bf16_block.mlir", f"d{d}_h{h}_", shapes)
+        yield Row("sweep", f"fp8/{d}x{h}", "block", block_at(d, h), "mlp_block", 0, (), ())
+        yield Row("sweep", f"bf16/{d}x{h}", "bf16_block", bf16, "mlp_block", 0, (), ())
+
+
 def model_rows() -> Iterator[Row]:
     for d, h in [(3584, 18944), (5120, 13824), (7168, 2048), (8192, 28672)]:
         program = block_at(d, h)
@@ -306,6 +315,8 @@ ROWS = (
     *unseen_rows(),
 )
 
+SWEEPS = {row.name: row for row in sweep_rows()}
+
 # The programs of the scripts that time no rows, by the name that build.py knows them under.
 SMOL_NORM = Program("benchmarks/programs/smol_norm.mlir")
 SMOL_MLP = Program("benchmarks/programs/smol_mlp.mlir")
@@ -349,6 +360,7 @@ OTHER_PROGRAMS = {
     "train": SMALL_TRAINING,
     "gradients": GRADIENTS,
     "overhead": RMS_NORM,
+    **{name: row.program for name, row in SWEEPS.items()},
 }
 
 

@@ -269,6 +269,28 @@ def block(row: Row, bundle: Bundle) -> Workload:
     )
 
 
+def bf16_block(row: Row, bundle: Bundle) -> Workload:
+    entry, m = bundle[row.entry], row.m
+    d, h = entry.arguments[2].shape
+
+    def make() -> tuple[Tensor, ...]:
+        weights = [normal(n, k).t() / k**0.5 for k, n in [(d, h), (d, h), (h, d)]]
+        return normal(m, d), normal(d), *weights
+
+    def reference(x: Tensor, w: Tensor, w_gate: Tensor, w_up: Tensor, w_down: Tensor) -> Tensor:
+        n = recipes.rms_norm(x[:m], w, 1e-5)
+        return x[:m] + recipes.gate(n @ w_gate, n @ w_up) @ w_down
+
+    return Workload(
+        make,
+        {KILN: lambda x, *weights: entry(x[:m], *weights)},
+        reference,
+        tolerance=ROUNDING,
+        traffic=6 * d * h + 4 * m * d,
+        flops=6 * m * d * h,
+    )
+
+
 def int4_block(row: Row, bundle: Bundle) -> Workload:
     entry, m, d, h = bundle[row.entry], row.m, 4096, 14336
 

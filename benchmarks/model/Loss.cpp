@@ -131,7 +131,7 @@ void Loss::makeShortlist(const CostConstants &k) {
   for (auto [index, schedule] : enumerate(launch.allowed)) {
     means.emplace_back(predictOverall(index, k), index);
     for (auto [time, ranking] :
-         zip(estimate(launch.problem, schedule, getGpu(), ms, k), rankings))
+         zip(estimate(launch.problem, schedule, launch.gpu, ms, k), rankings))
       ranking.emplace_back(time, index);
   }
   // A schedule that fixes an order of sums brings all others of that order.
@@ -163,7 +163,7 @@ Judgement Loss::judgeShortlist(const CostConstants &k) const {
   for (const Facts &facts : known) {
     double time =
         predictRest(facts, k) + estimate(launch.problem, *facts.point->base,
-                                         getGpu(), facts.point->m, k)[0];
+                                         launch.gpu, facts.point->m, k)[0];
     double error = std::log(time / facts.base);
     judgement.cost += getWeights(launch).error * kMeanWeight * error * error;
   }
@@ -176,7 +176,7 @@ Judgement Loss::judgeShortlist(const CostConstants &k) const {
 
 double Loss::predictOverall(size_t schedule, const CostConstants &k) const {
   Times times =
-      estimate(launch.problem, launch.allowed[schedule], getGpu(),
+      estimate(launch.problem, launch.allowed[schedule], launch.gpu,
                map_to_vector<16>(samples, std::mem_fn(&Sample::m)), k);
   double sum = 0, weights = 0;
   for (auto [sample, time] : zip_equal(samples, times)) {
@@ -208,7 +208,7 @@ std::vector<double> Loss::predict(const CostConstants &k, size_t first) const {
     if (!ms.empty())
       for (auto [place, time] :
            zip_equal(places, estimate(launch.problem, launch.allowed[schedule],
-                                      getGpu(), ms, k)))
+                                      launch.gpu, ms, k)))
         times[place] = time;
   }
   return times;
@@ -224,7 +224,7 @@ double Loss::predictRest(const Facts &facts, const CostConstants &k) const {
   double rest = 0;
   for (const Launch &other : subject.launches)
     if (&other != &launch)
-      rest += estimate(other.problem, *other.points[row].base, getGpu(),
+      rest += estimate(other.problem, *other.points[row].base, launch.gpu,
                        facts.point->m, k)[0];
   return rest;
 }
@@ -304,7 +304,7 @@ void Loss::addDecisions(const CostConstants &k) {
   for (auto [index, schedule] : enumerate(launch.allowed))
     if (orders[index] == order)
       for (auto [time, ranking] : zip_equal(
-               estimate(launch.problem, schedule, getGpu(), ms, k), rankings))
+               estimate(launch.problem, schedule, launch.gpu, ms, k), rankings))
         ranking.emplace_back(time, index);
   for (auto [facts, ranking] : zip_equal(known, rankings))
     if (ranking.size() > 1)

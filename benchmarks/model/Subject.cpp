@@ -28,7 +28,7 @@ std::vector<Schedule> Launch::choose(const CostConstants &k,
   };
   SmallVector<Variant> variants;
   while (!schedules.empty()) {
-    variants = chooseAmong(problem, getGpu(), schedules, k);
+    variants = chooseAmong(problem, gpu, schedules, k);
     DenseSet<Attribute> avoided;
     for (const Variant &variant : variants)
       if (llvm::is_contained(spilling, variant.schedule))
@@ -83,8 +83,11 @@ static LogicalResult addTimings(const Timings &timings, const Program &program,
   if (program.spills.contains(index))
     for (unsigned number : program.spills.at(index))
       launch.spilling.push_back(parse(number));
-  launch.allowed = launch.listed =
-      listSchedules(launch.problem, getGpu(), /*aligned=*/true);
+  launch.listed = listSchedules(launch.problem, getGpu(), /*aligned=*/true);
+  llvm::erase_if(launch.listed, [&](const Schedule &schedule) {
+    return !timings.isFine && isFine(launch.problem, schedule);
+  });
+  launch.allowed = launch.listed;
   llvm::erase_if(launch.allowed, [&](const Schedule &schedule) {
     return llvm::is_contained(launch.spilling, schedule);
   });
@@ -96,7 +99,12 @@ FailureOr<Subject> Subject::load(const Timings &timings, const Program &program,
   Subject subject = {
       program.getName(),
       loadProgram(program.source, context, {program.shapes, program.entry}),
-      {}};
+      {},
+      timings.isFine};
+  // An H200 is an H100 with faster memory.
+  Gpu gpu = getGpu();
+  if (StringRef(timings.card).contains("H200"))
+    gpu.memoryBytesPerMicrosecond = 4.2e6;
   PassManager fuse(&context);
   kernel::buildFusePipeline(fuse, {.target = getGpu().name.str()});
   if (!subject.module || failed(fuse.run(*subject.module)))
@@ -116,7 +124,8 @@ FailureOr<Subject> Subject::load(const Timings &timings, const Program &program,
       return failure();
     fusion->setAttr(kernel::kModelledAttrName,
                     Builder(&context).getI64IntegerAttr(index));
-    subject.launches.push_back({fusion, plan->getProblem(), {}, {}, {}, {}});
+    subject.launches.push_back(
+        {fusion, plan->getProblem(), gpu, {}, {}, {}, {}});
     if (failed(addTimings(timings, program, index, subject.launches.back())))
       return failure();
   }

@@ -3,6 +3,7 @@
 #include "kiln/Schedule/Cost.h"
 #include "kiln/Schedule/Mapped.h"
 #include "kiln/Schedule/SumOrder.h"
+#include "kiln/Schedule/Wgmma.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/SmallVectorExtras.h"
 
@@ -35,6 +36,11 @@ llvm::SmallVector<Sample> kiln::getSamples(const Problem &problem) {
     samples.push_back({m, countBytes(problem, m) < enough / 16 ? 1.0 : 6.0});
   samples.push_back({samples.empty() ? 1 : samples.back().m * 4, 12});
   return samples;
+}
+
+bool kiln::isFine(const Problem &problem, const Schedule &schedule) {
+  const auto *pipeline = std::get_if<Pipeline>(&schedule);
+  return pipeline && wgmma::isFine(problem, *pipeline);
 }
 
 static bool haveSameTile(const Schedule &a, const Schedule &b) {
@@ -129,12 +135,87 @@ static llvm::SmallVector<Variant> cover(const Problem &problem, const Gpu &gpu,
   return variants;
 }
 
+/// Lays fine pipelines over `variants`, where the model is sure that they gain.
+/// They are picked one at a time too, and the highest steps count most.
+static llvm::SmallVector<Variant> fillSteps(const Problem &problem,
+                                            const Gpu &gpu,
+                                            llvm::ArrayRef<Variant> variants,
+                                            llvm::ArrayRef<Schedule> fine,
+                                            const CostConstants &k) {
+  constexpr size_t mostKernels = 8;
+  constexpr int64_t step = 8, mostRows = 4096;
+  constexpr double doubt = 1.025, doubtMicroseconds = 0.3, steepness = 20,
+                   leastGain = 0.012;
+  llvm::SmallVector<int64_t> ms = {step};
+  while (problem.isDynamic() && ms.back() < mostRows)
+    ms.push_back(ms.back() + step);
+
+  // At each m, the schedule so far and the time that another must beat.
+  llvm::SmallVector<const Schedule *> serving;
+  Times best;
+  for (const Variant &variant : variants) {
+    auto own =
+        llvm::ArrayRef(ms).drop_front(best.size()).take_while([&](int64_t m) {
+          return variant.serves(m);
+        });
+    serving.append(own.size(), &variant.schedule);
+    for (double time : estimate(problem, variant.schedule, gpu, own, k))
+      best.push_back((time - doubtMicroseconds) / doubt);
+  }
+
+  auto times = llvm::map_to_vector(fine, [&](const Schedule &schedule) {
+    return estimate(problem, schedule, gpu, ms, k);
+  });
+  auto getGain = [&](const Times &own) {
+    double sum = 0;
+    for (auto [m, time, before] : llvm::zip_equal(ms, own, best))
+      if (double gain = before / time - 1; gain > 0)
+        sum += gain * (1 + steepness * gain) * step / m;
+    return sum;
+  };
+  for (size_t kernels = 0; kernels < mostKernels; ++kernels) {
+    auto gains = llvm::map_to_vector(times, getGain);
+    size_t pick = llvm::max_element(gains) - gains.begin();
+    if (gains[pick] < leastGain)
+      break;
+    for (auto [schedule, time, before] : llvm::zip(serving, times[pick], best))
+      if (time < before)
+        std::tie(schedule, before) = std::pair(&fine[pick], time);
+  }
+
+  llvm::SmallVector<Variant> filled;
+  auto append = [&](const Schedule &schedule, int64_t maxM) {
+    if (!filled.empty() && filled.back().schedule == schedule)
+      filled.pop_back();
+    filled.push_back({schedule, maxM});
+  };
+  for (auto [schedule, m] : llvm::zip(serving, ms))
+    append(*schedule, problem.isDynamic() ? m : 0);
+  for (const Variant &variant : variants)
+    if (problem.isDynamic() && variant.serves(mostRows + 1))
+      append(variant.schedule, variant.maxM);
+  return filled;
+}
+
 llvm::SmallVector<Variant> kiln::chooseAmong(const Problem &problem,
                                              const Gpu &gpu,
                                              llvm::ArrayRef<Schedule> schedules,
                                              const CostConstants &k) {
-  return cover(problem, gpu, schedules, problem.products ? 16 : 3, k,
-               /*aligned=*/true);
+  std::vector<Schedule> usual, fine;
+  for (const Schedule &schedule : schedules)
+    (isFine(problem, schedule) ? fine : usual).push_back(schedule);
+  if (usual.empty())
+    std::swap(usual, fine);
+  CostConstants first = k;
+  first.copiersSlack = 1;
+  llvm::SmallVector<Variant> variants = cover(
+      problem, gpu, usual, problem.products ? 16 : 3, first, /*aligned=*/true);
+  if (fine.empty())
+    return variants;
+  llvm::copy_if(usual, std::back_inserter(fine), [&](const Schedule &one) {
+    return wgmma::countCopiers(problem, std::get<Pipeline>(one)) > 1;
+  });
+  return fillSteps(problem, gpu, variants, fine, k);
 }
 
 Variants kiln::chooseVariants(const Problem &problem, const Gpu &gpu,

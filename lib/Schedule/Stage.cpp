@@ -57,6 +57,11 @@ Stage::Stage(const Products &products, Shape shape)
   codeBuffers = buffers.size();
 
   bool isCopied = shape.route == ScaleRoute::Copied;
+  // Each stage's box must start where TMA can write.
+  int64_t scaledRows =
+      isCopied && !products.gathersRows
+          ? llvm::alignTo(shape.tile[0], kCopyAlignment / sizeof(float))
+          : shape.tile[0];
   for (auto [product, rhs] : llvm::enumerate(products.rhs)) {
     Scaling scaling = rhs.format.getScaling();
     for (int64_t column = 0; shape.strip && column < shape.tile[1];
@@ -67,7 +72,7 @@ Stage::Stage(const Products &products, Shape shape)
         strip.byRow = strips.front().byRow;
       else if (products.lhs.format.hasScalesAlongK() ||
                scaling == Scaling::ByBlock)
-        strip.byRow = addFloats(shape.tile[0], 1);
+        strip.byRow = addFloats(scaledRows, 1);
       if (scaling == Scaling::ByLine)
         strip.byColumn = addFloats(1, shape.strip);
       else if (isCopied)

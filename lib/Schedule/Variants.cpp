@@ -10,7 +10,8 @@ using namespace kiln;
 
 Schedule kiln::adaptToSection(Schedule schedule, const Problem &section) {
   if (auto *pipeline = std::get_if<Pipeline>(&schedule))
-    pipeline->staged &= llvm::any_of(section.accesses, canStage);
+    pipeline->staged &=
+        pipeline->swapped || llvm::any_of(section.accesses, canStage);
   return schedule;
 }
 

@@ -18,6 +18,37 @@ Layout wgmma::getLayout(const Pipeline &p, int64_t columns, int64_t layers) {
   return Layout::accumulator({p.tile[0] / layers, columns}, p.warpgroups);
 }
 
+/// Any multiple of 8 swapped rows can be halved by keeping every other one.
+static bool keepsEveryOtherRow(const Pipeline &p, int64_t parts) {
+  return p.swapped && parts == 2 && (p.staged || p.tile[0] % 16 != 0);
+}
+
+std::optional<Layout> wgmma::getShare(const Pipeline &p, int64_t parts) {
+  Layout all = getLayout(p, p.tile[1]);
+  if (!keepsEveryOtherRow(p, parts))
+    return all.scatter(parts);
+  Factors rows = all.getFactors(0);
+  rows.back().owner = Owner::Block;
+  return Layout(rows, all.getFactors(1));
+}
+
+Layout wgmma::getTransposedLayout(const Pipeline &p, int64_t parts) {
+  constexpr int64_t run = 8, rows = 16;
+  int64_t lanes = 64 * p.warpgroups / run;
+  return {{{Owner::Register, ceilDiv(p.tile[0], rows * parts)},
+           {Owner::Thread, rows, lanes},
+           {Owner::Block, parts}},
+          {{Owner::Register, p.tile[1] / (lanes * run)},
+           {Owner::Thread, lanes},
+           {Owner::Register, run}}};
+}
+
+/// With 16 bytes between its rows, a warp's stores fall into all banks.
+SharedBuffer wgmma::getTransposeBuffer(const Pipeline &p) {
+  return {getTransposedLayout(p, p.getParts()).getShape()[0],
+          64 * p.warpgroups + 8, 16, /*isSwizzled=*/false};
+}
+
 static int64_t countSpareRegisters(const Products &products,
                                    const Pipeline &p) {
   int64_t used =
@@ -28,9 +59,9 @@ static int64_t countSpareRegisters(const Products &products,
     // Most of a wide tile's are read only as they are needed.
     if (products.hasColumnFactors())
       used += std::min(panel.getNumRegisters(1),
-                       std::max<int64_t>(kFreeRegisters - used, 4));
+                       std::max<int64_t>(getFreeRegisters(p) - used, 4));
   }
-  return kFreeRegisters - used;
+  return getFreeRegisters(p) - used;
 }
 
 //===----------------------------------------------------------------------===//
@@ -76,9 +107,22 @@ static ScaleRoute chooseRoute(const Products &products, const Pipeline &p,
   bool boxesAreAligned = !products.hasColumnFactors() ||
                          getStrip(p) * sizeof(float) >= kCopyAlignment;
   return allCanBeCopied && boxesAreAligned &&
-                 (!p.swapped || products.gathersRows)
+                 (!p.swapped || products.gathersRows || p.staged)
              ? ScaleRoute::Copied
              : ScaleRoute::Fed;
+}
+
+/// Beside warps that promote sums, a thread issues an instruction only every
+/// ten cycles or so. Over a short stage with many scales, it then takes longer
+/// than the tensor cores. A second thread costs a large tile 2 to 4%.
+int64_t wgmma::countCopiers(const Problem &problem, const Pipeline &p) {
+  const Products &products = *problem.products;
+  if (problem.mapping || products.gathersRows || products.decodes() ||
+      !products.lhs.format.hasScalesAlongK() || p.swapped)
+    return 1;
+  bool isShort = p.depth == 1 && p.getClusterSize() == 1 &&
+                 products.rhs.size() == 1 && p.tile[0] * p.tile[1] <= 128 * 96;
+  return p.warpgroups == 3 || (isShort && p.tile[1] >= 3 * getStrip(p)) ? 2 : 1;
 }
 
 static Stage getStage(const Products &products, const Pipeline &p,
@@ -98,7 +142,7 @@ namespace {
 class SharedMemory {
 public:
   SharedMemory(const Problem &problem, const Pipeline &p)
-      : stagedSlices(p.staged
+      : stagedSlices(p.staged && !p.swapped
                          ? p.slices * llvm::count_if(problem.accesses, canStage)
                          : 0),
         // One buffer drains while the next one fills.
@@ -131,10 +175,17 @@ private:
   /// what aligns the staging buffers. The sums of a split tail go to the ring,
   /// which is drained by then.
   static int64_t countEpilogueBytes(const Problem &problem, const Pipeline &p) {
-    int64_t bytes = p.slices * countReductionBytes(
-                                   problem, getLayout(p, p.tile[1] / p.slices));
+    auto countForReductions = [&](int64_t slices, int64_t parts) {
+      return slices * countReductionBytes(
+                          problem, transposes(p)
+                                       ? getTransposedLayout(p, parts)
+                                       : getLayout(p, p.tile[1] / slices));
+    };
+    int64_t bytes = countForReductions(p.slices, p.split);
     if (p.splitTail)
-      bytes += countReductionBytes(problem, getLayout(p, p.tile[1]));
+      bytes += countForReductions(/*slices=*/1, p.getParts());
+    if (transposes(p))
+      bytes += getTransposeBuffer(p).getBytes();
     // Each product's sums arrive on a barrier of their own, which is padded.
     int64_t sums = sizeof(float) * p.tile[0] * p.tile[1];
     if (p.getParts() > 1)
@@ -174,8 +225,10 @@ static std::optional<std::string> checkTile(const Problem &problem,
                                             const Pipeline &p) {
   const Products &products = *problem.products;
   int64_t count = products.rhs.size();
-  if (p.warpgroups != 1 && p.warpgroups != 2)
-    return "there must be 1 or 2 warpgroups";
+  if (p.warpgroups < 1 || p.warpgroups > 3)
+    return "there must be 1, 2 or 3 warpgroups";
+  if (p.warpgroups == 3 && (p.swapped || problem.mapping))
+    return "3 warpgroups take neither swapped tiles nor those of experts";
   int64_t tall =
       p.swapped && products.promotes ? getPanel(p) : p.tile[p.swapped];
   int64_t wide = p.swapped ? p.tile[0] : p.tile[1] * count;
@@ -195,9 +248,11 @@ static std::optional<std::string> checkTile(const Problem &problem,
 
   auto checkSide = [&](const Multiplicand &side,
                        int dim) -> std::optional<std::string> {
-    int64_t share = p.tile[dim] / p.multicast[1 - dim];
+    // Blocks that cannot share out swapped rows take turns to load them all.
+    int64_t sharers = transposes(p) && dim == 0 ? 1 : p.multicast[1 - dim];
+    int64_t share = p.tile[dim] / sharers;
     int64_t unit = side.isKMajor ? 8 : 64;
-    if (share % unit != 0 || p.tile[dim] % p.multicast[1 - dim] != 0)
+    if (share % unit != 0 || p.tile[dim] % sharers != 0)
       return formatv("each block would load {0} {1} of an operand that comes "
                      "in boxes of {2}",
                      share, dim ? "columns" : "rows", unit);
@@ -226,8 +281,8 @@ static std::optional<std::string> checkTile(const Problem &problem,
   if (spare < 0)
     return formatv("a tile of {0} needs {1} registers in each thread of {2} "
                    "warpgroups, and {3} are free",
-                   toString(p.tile), kFreeRegisters - spare, p.warpgroups,
-                   kFreeRegisters);
+                   toString(p.tile), getFreeRegisters(p) - spare, p.warpgroups,
+                   getFreeRegisters(p));
   return checkEpilogue(problem, layout);
 }
 
@@ -243,6 +298,22 @@ static std::optional<std::string> checkSlices(const Problem &problem,
     return formatv("{0} columns do not make {1} slices of a multiple of {2}",
                    p.tile[1], p.slices, unit);
   return checkLayout(problem, getLayout(p, p.tile[1] / p.slices));
+}
+
+static std::optional<std::string> checkTransposing(const Problem &problem,
+                                                   const Pipeline &p) {
+  if (p.getParts() > 2)
+    return "a swapped tile that is staged splits K at most two ways";
+  auto joinsRows = [](Pair block) { return block[0] != 1 && block[0] != kAll; };
+  auto runsDown = [](const Access &access) {
+    return access.block == Pair{1, 1} && access.contiguous == 0;
+  };
+  if (problem.mapping || problem.parts || problem.getGranule()[0] != 1 ||
+      llvm::any_of(problem.blocks, joinsRows) ||
+      llvm::any_of(problem.accesses, runsDown))
+    return "a swapped tile is staged only outside experts, and for an epilogue "
+           "that takes each row by itself, in row-major tensors";
+  return checkEpilogue(problem, getTransposedLayout(p, p.getParts()));
 }
 
 static std::optional<std::string> checkSplit(const Problem &problem,
@@ -261,6 +332,8 @@ static std::optional<std::string> checkSplit(const Problem &problem,
   if (!products.k.isDynamic() && ceilDiv(steps, ranks) * (ranks - 1) >= steps)
     return formatv("K has {0} steps, too few for {1} blocks", steps, ranks);
 
+  if (keepsEveryOtherRow(p, ranks) && problem.getGranule()[0] == 1)
+    return checkLayout(problem, *getShare(p, ranks));
   return checkShares(problem, getLayout(p, p.tile[1]), ranks);
 }
 
@@ -275,15 +348,18 @@ std::optional<std::string> wgmma::check(const Problem &problem,
       return "stages, band and prefetch must be from 0 to 1024";
   if (p.getClusterSize() != std::max({p.multicast[0], p.multicast[1], p.split}))
     return "a cluster can share rows, share columns or split K, but only one";
-  if (p.staged && (p.swapped || p.split > 1 || p.tile[1] % 64 != 0 ||
-                   llvm::none_of(problem.accesses, canStage)))
+  if (p.staged && !p.swapped &&
+      (p.split > 1 || p.tile[1] % 64 != 0 ||
+       llvm::none_of(problem.accesses, canStage)))
     return "staged needs a 16-bit result with aligned rows, and whole tiles "
-           "of a multiple of 64 columns, not swapped";
+           "of a multiple of 64 columns";
   if (auto why = checkTile(problem, p))
     return why;
   if (auto why = checkSplit(problem, p))
     return why;
   if (auto why = checkSlices(problem, p))
+    return why;
+  if (auto why = transposes(p) ? checkTransposing(problem, p) : std::nullopt)
     return why;
 
   SharedMemory memory(problem, p);

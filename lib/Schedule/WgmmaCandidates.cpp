@@ -38,8 +38,9 @@ static std::optional<Pipeline> slice(const Problem &problem, Pipeline p,
                                      const Gpu &gpu) {
   constexpr int64_t narrowest = 64, enoughStages = 4;
   auto getMerit = [&](const Pipeline &one) {
-    return Pair{-std::max(countEpilogueRegisters(problem, one), kFreeRegisters),
-                std::min(plan(problem, one, gpu).stages, enoughStages)};
+    return Pair{
+        -std::max(countEpilogueRegisters(problem, one), getFreeRegisters(one)),
+        std::min(plan(problem, one, gpu).stages, enoughStages)};
   };
   std::optional<Pipeline> best;
   for (; p.slices == 1 || p.slices * narrowest <= p.tile[1]; ++p.slices)
@@ -65,7 +66,15 @@ static std::optional<Pipeline> shortenRing(const Problem &problem, Pipeline p,
   return p.stages < longest.stages ? std::optional(p) : std::nullopt;
 }
 
-std::vector<Pipeline> wgmma::list(const Problem &problem, const Gpu &gpu) {
+namespace {
+struct Cluster {
+  Pair multicast;
+  int64_t split;
+  bool splitTail;
+};
+} // namespace
+
+static std::vector<Pipeline> listUsual(const Problem &problem, const Gpu &gpu) {
   std::vector<Pipeline> shapes;
   for (int64_t rows : {8, 16, 32, 48, 64, 80, 96, 112, 128})
     for (int64_t columns : {64, 128})
@@ -80,11 +89,6 @@ std::vector<Pipeline> wgmma::list(const Problem &problem, const Gpu &gpu) {
       shapes.push_back(
           {.tile = {rows, columns}, .warpgroups = rows > 64 ? 2 : 1});
 
-  struct Cluster {
-    Pair multicast;
-    int64_t split;
-    bool splitTail;
-  };
   std::vector<Pipeline> pipelines;
   for (Pipeline p : shapes) {
     for (Cluster cluster : {Cluster{{1, 1}, 1, false},
@@ -108,7 +112,8 @@ std::vector<Pipeline> wgmma::list(const Problem &problem, const Gpu &gpu) {
         for (bool staged : {true, false}) {
           p.depth = depth;
           p.staged = staged;
-          std::optional<Pipeline> legal = slice(problem, p, gpu);
+          std::optional<Pipeline> legal =
+              transposes(p) ? std::nullopt : slice(problem, p, gpu);
           if (!legal)
             continue;
           pipelines.push_back(*legal);
@@ -131,5 +136,84 @@ std::vector<Pipeline> wgmma::list(const Problem &problem, const Gpu &gpu) {
     return countEpilogueRegisters(problem, p) >
            std::max(allowed, kFreeRegisters);
   });
+  return pipelines;
+}
+
+//===----------------------------------------------------------------------===//
+// Fine candidates
+//===----------------------------------------------------------------------===//
+
+/// Up to here, a swapped tile's epilogue is short without staging.
+static constexpr int64_t kFewRows = 32;
+
+bool wgmma::isFine(const Problem &problem, const Pipeline &p) {
+  if (problem.products->decodes() || problem.mapping)
+    return false;
+  bool isSmall = p.swapped && p.tile[0] <= kFewRows && p.tile[1] <= 128;
+  return p.warpgroups == 3 || transposes(p) ||
+         (isSmall && (p.warpgroups == 2 || p.tile[0] == 24 ||
+                      !llvm::isPowerOf2_64(p.depth)));
+}
+
+static std::vector<Pipeline> listFine(const Problem &problem, const Gpu &gpu) {
+  std::vector<Pipeline> pipelines;
+  auto add = [&](Pipeline p, std::initializer_list<Cluster> clusters,
+                 std::initializer_list<int64_t> depths) {
+    p.prefetch = 1;
+    for (Cluster cluster : clusters) {
+      p.multicast = cluster.multicast;
+      p.split = cluster.split;
+      p.splitTail = cluster.splitTail;
+      for (int64_t depth : depths) {
+        p.depth = depth;
+        std::optional<Pipeline> legal = slice(problem, p, gpu);
+        if (legal && isFine(problem, *legal) &&
+            countEpilogueRegisters(problem, *legal) <= getFreeRegisters(p))
+          pipelines.push_back(*legal);
+      }
+    }
+  };
+  constexpr Cluster alone = {{1, 1}, 1, false}, halves = {{1, 1}, 2, false},
+                    above = {{2, 1}, 1, true}, beside = {{1, 2}, 1, true};
+
+  // K may have no factor of 2 by which to deepen the stages.
+  for (int64_t rows = 8; rows <= kFewRows; rows += 8)
+    for (int64_t warpgroups : {1, 2})
+      add({.tile = {rows, 64 * warpgroups},
+           .warpgroups = warpgroups,
+           .swapped = true},
+          {alone, halves}, {1, 2, 3, 4, 5});
+
+  for (int64_t rows = kFewRows; rows <= 256; rows += rows < 160 ? 8 : 16) {
+    for (int64_t columns : {64, 128, 256}) {
+      Pipeline p = {.tile = {rows, columns},
+                    .warpgroups = columns > 64 ? 2 : 1,
+                    .swapped = true,
+                    .staged = true};
+      add(p, {alone, halves, above, beside}, {1});
+      if (rows <= 128 && (columns == 64 || problem.products->promotes))
+        add(p, {alone, halves, above}, {2});
+      if (rows <= 64 && columns == 64)
+        add(p, {alone, halves}, {4});
+    }
+  }
+
+  for (int64_t columns : {32, 48, 56, 64, 80, 96, 112, 128, 160})
+    add({.tile = {192, columns},
+         .warpgroups = 3,
+         .staged = columns % 64 == 0 && !problem.products->promotes &&
+                   llvm::any_of(problem.accesses, canStage)},
+        {alone, above, beside}, {1, 2});
+  return pipelines;
+}
+
+std::vector<Pipeline> wgmma::list(const Problem &problem, const Gpu &gpu) {
+  std::vector<Pipeline> pipelines = listUsual(problem, gpu);
+  // Smaller weights leave too little to gain for the time of ranking them.
+  constexpr double leastWeights = 1 << 20;
+  Extent k = problem.products->k, n = problem.extents[1];
+  if (!problem.mapping && !k.isDynamic() && !n.isDynamic() &&
+      static_cast<double>(k.size) * n.size >= leastWeights)
+    llvm::append_range(pipelines, listFine(problem, gpu));
   return pipelines;
 }

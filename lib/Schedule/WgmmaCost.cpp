@@ -46,7 +46,9 @@ double getComputeCycles(const Products &products, const Pipeline &p,
   double alone =
       std::max(tensor, reads) / p.warpgroups + k.stepCycles / p.depth;
   if (products.promotes && p.swapped)
-    alone += k.swappedFactorCycles * rows * columns / getPanel(p);
+    alone += transposes(p)
+                 ? 0
+                 : k.swappedFactorCycles * rows * columns / getPanel(p);
   else if (products.promotes && products.hasColumnFactors())
     alone += k.columnFactorCycles * rows * columns / 128 / p.warpgroups;
   // Each further span scales and adds every sum again, 128 of them a cycle.
@@ -55,9 +57,29 @@ double getComputeCycles(const Products &products, const Pipeline &p,
   return join<3>({tensor, shared, alone});
 }
 
+/// The same for a fine pipeline, from what the usual rule gives.
+double refineComputeCycles(double cycles, const Products &products,
+                           const Pipeline &p, const CostConstants &k) {
+  double rows = p.tile[0], columns = p.tile[1] * products.rhs.size();
+  if (p.warpgroups == 3)
+    return cycles * k.tripleSlack +
+           (products.promotes ? k.triplePromotionCycles * rows * columns / 128
+                              : 0);
+  if (!transposes(p))
+    return cycles * k.smallSlack;
+  if (!products.promotes)
+    return cycles * k.swappedSlack;
+  cycles *= k.promotedSwappedSlack;
+  if (products.lhs.format.hasScalesAlongK())
+    cycles += k.rowScaleCycles * rows;
+  if (columns == getPanel(p))
+    cycles += (k.lonePanelScaleCycles * rows + k.lonePanelCycles) / p.depth;
+  return cycles;
+}
+
 double getCyclesPerByte(const Access &access, const Pipeline &p,
                         const CostConstants &k) {
-  if (p.swapped)
+  if (p.swapped && !transposes(p))
     return k.epilogueCyclesPerByte + k.swappedCyclesPerByte;
   // Four lanes trade their pairs for wide stores only in groups of 32 columns.
   bool isNarrow = access.isStore && p.tile[1] % 32 != 0;
@@ -71,7 +93,12 @@ double getEpilogueCycles(const Problem &problem, const Pipeline &p,
   for (const Access &access : problem.accesses)
     if (access.block == Pair{1, 1})
       perPoint += access.elementBytes * getCyclesPerByte(access, p, k);
-  return perPoint * p.tile[0] * p.tile[1];
+  if (!transposes(p))
+    return perPoint * p.tile[0] * p.tile[1];
+  double products = problem.products->rhs.size();
+  return (perPoint + products * k.transposeCyclesPerSum) *
+             getTransposedLayout(p, /*parts=*/1).getShape()[0] * p.tile[1] +
+         products * k.transposeCycles;
 }
 
 /// Tiles that run at the same time.
@@ -89,13 +116,22 @@ struct Invariants {
       : stages(plan.stages), rows(plan.stage.getCodeBytes(0) / 128.0),
         columns(plan.stage.getCodeBytes(1) / 128.0),
         computeCycles(getComputeCycles(*problem.products, p, gpu, k)),
-        epilogueCycles(getEpilogueCycles(problem, p, k)) {}
+        epilogueCycles(getEpilogueCycles(problem, p, k)),
+        isFine(wgmma::isFine(problem, p)),
+        slack(!isFine && countCopiers(problem, p) > 1 ? k.copiersSlack : 1) {
+    if (isFine)
+      computeCycles =
+          refineComputeCycles(computeCycles, *problem.products, p, k);
+  }
 
   double stages;
   /// The lines of 128 bytes in a block of K: of the left operand, and of all
   /// right ones.
   double rows, columns;
   double computeCycles, epilogueCycles;
+  bool isFine;
+  /// Of an SM's pace.
+  double slack;
 };
 
 /// One pipeline at one m.
@@ -128,6 +164,12 @@ public:
     if (p.split > 1)
       cycles +=
           (countWaves() - 1) * k.restartMicroseconds * gpu.cyclesPerMicrosecond;
+    if (isFine && p.swapped && !transposes(p)) {
+      double room = std::max(1 - tiles * p.split / gpu.sms, 0.0);
+      cycles = std::max(cycles - room * k.roomMicroseconds *
+                                     gpu.cyclesPerMicrosecond,
+                        cycles / 2);
+    }
     return cycles;
   }
 
@@ -180,7 +222,7 @@ private:
                  p.depth;
     double power = k.powerCyclesPerLine *
                    (rows / wave.multicast[1] + columns / wave.multicast[0]);
-    return join<3>({compute, copy, l2, latency}) + power;
+    return (join<3>({compute, copy, l2, latency}) + power) * slack;
   }
 
   /// The cycles in which memory delivers one block of K to all of the wave.
@@ -200,6 +242,8 @@ private:
                (isKMajor ? k.rereadShareAlongK * (1 - 1 / readers) : 0);
     else if (wave.multicast[0] == 1)
       waste += k.clusterRereadShare * (1 - 1 / readers);
+    if (isFine)
+      waste += k.fineRereadShare * (readers - 1);
 
     double lines = problem.extents[0].at(m) +
                    columns / p.tile[1] * problem.extents[1].at(m) * (1 + waste);
@@ -230,7 +274,7 @@ Times wgmma::estimate(const Problem &problem, const Pipeline &p, const Gpu &gpu,
   return llvm::map_to_vector(ms, [&](int64_t m) {
     return k.pipelineLaunchMicroseconds +
            (p.getClusterSize() > 1 ? k.clusterMicroseconds : 0) +
-           (p.staged ? k.stagedMicroseconds : 0) +
+           (p.staged && !p.swapped ? k.stagedMicroseconds : 0) +
            Run(problem, p, gpu, m, k, invariants).getCycles() /
                gpu.cyclesPerMicrosecond;
   });

@@ -140,6 +140,12 @@ for entry in late_factors layers sliced_groups; do
   check "$entry" 300
 done
 
+program fine_tiles test/Simulator/Programs/fine-tiles.mlir
+for entry in scaled_later residual halved turns three; do
+  check "$entry" 5 && close 0.005 "${product_rows[@]}"
+done
+check gated 1000
+
 program gradients test/Run/gradients.mlir
 for entry in no_weight frozen_weight shared_bias; do
   check "$entry" 67
@@ -190,6 +196,6 @@ for family in llama qwen3 gemma3 gpt_oss; do
 done
 
 program invariant test/gpu/Inputs/invariant.mlir
-for entry in bf16 wide blockwise fast_accum int4 heads mixture; do
+for entry in bf16 wide fine blockwise fast_accum int4 heads mixture; do
   check "$entry" 3 && same_bits 37 0 sms=7 "${product_rows[@]}"
 done

@@ -36,6 +36,21 @@ static bool takesMinutesToSimulate(const Problem &problem,
   return threads > mostThreads;
 }
 
+/// `p` with a tile between the usual ones, which may be illegal.
+static Pipeline drawFine(Pipeline p, std::mt19937_64 &random) {
+  auto draw = [&](int64_t most) {
+    return 1 + static_cast<int64_t>(random() % most);
+  };
+  p.slices = 1;
+  p.stages = 0;
+  p.swapped = draw(4) > 1;
+  p.staged = p.swapped && draw(4) > 1;
+  p.warpgroups = p.swapped ? draw(2) : 3;
+  p.tile = p.swapped ? Pair{8 * draw(17), 64 * p.warpgroups * draw(2)}
+                     : Pair{192, 32 * draw(4)};
+  return p;
+}
+
 /// Small tensors only ever reach the cost model's choices for small m. This
 /// gives each fusion any legal schedule, as a person or the tuner might.
 static LogicalResult drawSchedules(mlir::ModuleOp programs, const Gpu &gpu) {
@@ -61,7 +76,13 @@ static LogicalResult drawSchedules(mlir::ModuleOp programs, const Gpu &gpu) {
           },
           drawn);
       if (const auto *pipeline = std::get_if<Pipeline>(&drawn)) {
-        Pipeline sliced = *pipeline;
+        // Products as small as these have no fine pipelines listed.
+        Pipeline fine = drawFine(*pipeline, random);
+        Pipeline sliced =
+            random() % 4 == 0 && !check(problem, Schedule(fine), gpu)
+                ? fine
+                : *pipeline;
+        drawn = sliced;
         sliced.slices = 1 + static_cast<int64_t>(random() % 4);
         if (!check(problem, Schedule(sliced), gpu))
           drawn = sliced;

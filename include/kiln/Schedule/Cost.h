@@ -38,6 +38,10 @@ struct Sample {
 
 llvm::SmallVector<Sample> getSamples(const Problem &problem);
 
+/// Whether `schedule` is one of those that only fill the steps in m which the
+/// others leave.
+bool isFine(const Problem &problem, const Schedule &schedule);
+
 /// What the compiler would choose among `schedules` for aligned calls, if its
 /// constants were `k`.
 llvm::SmallVector<Variant> chooseAmong(const Problem &problem, const Gpu &gpu,

@@ -18,9 +18,25 @@ namespace kiln::wgmma {
 constexpr int64_t kMinStages = 3;
 /// Of a computing thread's 232, after addresses and counters.
 constexpr int64_t kFreeRegisters = 200;
+/// Each of three warpgroups has only 160.
+inline int64_t getFreeRegisters(const Pipeline &p) {
+  return p.warpgroups < 3 ? kFreeRegisters : 130;
+}
 
 /// The accumulators of `columns` columns, in one of `layers` ranges of rows.
 Layout getLayout(const Pipeline &p, int64_t columns, int64_t layers = 1);
+
+/// What a block keeps of them if K has several `parts`, before any transposing.
+std::optional<Layout> getShare(const Pipeline &p, int64_t parts);
+
+/// Whether the sums pass through shared memory, so that the epilogue has them
+/// by rows. That is what staging means to a swapped tile.
+inline bool transposes(const Pipeline &p) { return p.swapped && p.staged; }
+/// Their layout then. Its rows are rounded up to whole rounds of the threads.
+/// If two blocks have `parts` of K, each keeps every other row.
+Layout getTransposedLayout(const Pipeline &p, int64_t parts);
+/// It takes one slab of each warpgroup at a time, in 16 bits.
+SharedBuffer getTransposeBuffer(const Pipeline &p);
 
 /// Promoted sums pass through the tensor cores this many columns at a time.
 inline int64_t getPanel(const Pipeline &p) {
@@ -36,6 +52,13 @@ inline int64_t getLayers(const Pipeline &p) {
 inline int64_t getStrip(const Pipeline &p) {
   return std::gcd(getPanel(p), int64_t{128});
 }
+
+/// The threads that take turns to fill the stages, if scales are copied.
+int64_t countCopiers(const Problem &problem, const Pipeline &p);
+
+/// Whether `p` is one of the candidates that fill the steps between the usual
+/// tiles. Each suits few values of m, so they are chosen after the others.
+bool isFine(const Problem &problem, const Pipeline &p);
 
 // The entries of MainLoopRules.
 

@@ -21,6 +21,7 @@ kiln_library(KilnKernelToTile
   Gemm/Prologue.cpp
   Gemm/ScaleSources.cpp
   Gemm/Stages.cpp
+  Gemm/Transposer.cpp
   Gemm/WgmmaLoop.cpp
   Gemm/Work.cpp
   KernelBuilder.cpp

@@ -438,28 +438,63 @@ static Registers lowerMask(ThreadBuilder &b, MaskOp op,
   return masked;
 }
 
-/// Calls `move` for each access to a plain buffer of the layout's shape.
+/// Calls `move` for each access to the first rows and columns of a plain
+/// buffer.
 static void
-forEachSharedAccess(ThreadBuilder &b, const Layout &layout, Value buffer,
+forEachSharedAccess(ThreadBuilder &b, const Layout &layout, SharedType type,
+                    Value buffer,
                     function_ref<void(ArrayRef<int64_t>, Value)> move) {
-  int64_t columns = layout.getShape()[1];
+  int64_t columns = type.getColumns(), bytes = type.getRowBytes() / columns;
   int inner = columns == 1 ? 0 : 1;
-  int64_t width = std::gcd(layout.getRun(inner), int64_t{4});
+  int64_t width = std::gcd(layout.getRun(inner), kMaxAccessBytes / bytes);
   Value first = b.add(b.mul(b.getIndex(layout.getFactors(0)), columns),
                       b.getIndex(layout.getFactors(1)));
-  Value base = b.advance(buffer, b.mul(first, sizeof(float)));
+  Value base = b.advance(buffer, b.mul(first, bytes));
   for (auto &[index, numbers] : getAccesses(layout, inner, width)) {
     int64_t offset = layout.getRegisterOffset(0, index[0]) * columns +
                      layout.getRegisterOffset(1, index[1]);
-    move(numbers, b.advance(base, offset * sizeof(float)));
+    move(numbers, b.advance(base, offset * bytes));
+  }
+}
+
+/// Stores 16-bit elements that lie as a swapped product leaves them. An
+/// instruction transposes four squares of 8×8, and each lane names one row.
+static void writeTransposing(ThreadBuilder &b, WriteOp op,
+                             Operands<WriteOp> operands) {
+  const Layout &layout = getLayout(op.getTile());
+  int64_t rowBytes = op.getBuffer().getType().getRowBytes();
+  int64_t squares = layout.getNumRegisters() / 2;
+  Value lane = b.rem(b.threadId(), kWarpSize);
+  Value row = b.add(b.rem(lane, 8), b.mul(b.div(lane, 16), 8));
+  Value eighth =
+      b.add(b.mul(b.div(b.threadId(), kWarpSize), 2), b.rem(b.div(lane, 8), 2));
+  Value base = b.advance(operands.getBuffer().front(),
+                         b.add(b.mul(row, rowBytes), b.mul(eighth, 16)));
+  for (int64_t first = 0; first < squares; first += 4) {
+    Registers words;
+    for (int64_t i = first; i < std::min(first + 4, squares); ++i)
+      words.push_back(
+          b.pack(gather(operands.getTile(),
+                        {getRegisterNumber(layout, {i / 2 * 2, i % 2}),
+                         getRegisterNumber(layout, {i / 2 * 2 + 1, i % 2})})));
+    NVVM::StMatrixOp::create(b, b.advance(base, first * 4 * rowBytes), words,
+                             NVVM::MMALayout::col,
+                             b.getAttr<NVVM::LdStMatrixShapeAttr>(8, 8),
+                             NVVM::LdStMatrixEltType::B16);
   }
 }
 
 static void lowerWrite(ThreadBuilder &b, WriteOp op,
                        Operands<WriteOp> operands) {
   const Layout &layout = getLayout(op.getTile());
+  auto [rows, columns] = layout.getShape();
+  if (op.getTile().getType().getElementTypeBitWidth() == 16 && rows % 8 == 0 &&
+      columns % 64 == 0 && getNumThreads(op) == 2 * columns &&
+      layout == Layout::accumulator({columns, rows}, columns / 64).transpose())
+    return writeTransposing(b, op, operands);
   b.when(b.isFirstCopy(layout, getNumThreads(op)), [&] {
-    forEachSharedAccess(b, layout, operands.getBuffer().front(),
+    forEachSharedAccess(b, layout, op.getBuffer().getType(),
+                        operands.getBuffer().front(),
                         [&](ArrayRef<int64_t> numbers, Value address) {
                           b.store(gather(operands.getTile(), numbers), address);
                         });
@@ -470,14 +505,14 @@ static Registers lowerRead(ThreadBuilder &b, ReadOp op,
                            Operands<ReadOp> operands) {
   const Layout &layout = getLayout(op.getType());
   Registers registers(layout.getNumRegisters());
-  forEachSharedAccess(b, layout, operands.getBuffer().front(),
-                      [&](ArrayRef<int64_t> numbers, Value address) {
-                        Registers values =
-                            b.load(address, op.getType().getElementType(),
-                                   numbers.size());
-                        for (auto [number, value] : llvm::zip(numbers, values))
-                          registers[number] = value;
-                      });
+  forEachSharedAccess(
+      b, layout, op.getBuffer().getType(), operands.getBuffer().front(),
+      [&](ArrayRef<int64_t> numbers, Value address) {
+        Registers values =
+            b.load(address, op.getType().getElementType(), numbers.size());
+        for (auto [number, value] : llvm::zip(numbers, values))
+          registers[number] = value;
+      });
   return registers;
 }
 

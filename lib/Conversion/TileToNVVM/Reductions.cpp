@@ -223,6 +223,30 @@ static Registers lowerReduce(ThreadBuilder &b, ReduceOp op,
   return results;
 }
 
+/// Those of a thread's `sums` that block `rank` keeps.
+static Registers pickShare(ReduceScatterOp op, ValueRange sums, int64_t rank) {
+  const Layout &from = getLayout(op.getSource()), &to = getLayout(op.getType());
+  std::array<SmallVector<int64_t>, 2> kept;
+  for (int dim : {0, 1}) {
+    for (int64_t i = 0; i < from.getNumRegisters(dim); ++i) {
+      int64_t rest = from.getRegisterOffset(dim, i);
+      bool isKept = true;
+      for (Factor factor : llvm::reverse(to.getFactors(dim))) {
+        if (factor.owner == Owner::Block)
+          isKept &= rest % factor.size == rank / factor.stride % factor.size;
+        rest /= factor.size;
+      }
+      if (isKept)
+        kept[dim].push_back(i);
+    }
+  }
+  Registers share;
+  for (int64_t row : kept[0])
+    for (int64_t column : kept[1])
+      share.push_back(sums[getRegisterNumber(from, {row, column})]);
+  return share;
+}
+
 static Registers lowerReduceScatter(ThreadBuilder &b, ReduceScatterOp op,
                                     Operands<ReduceScatterOp> operands) {
   ValueRange sums = operands.getSource();
@@ -241,10 +265,9 @@ static Registers lowerReduceScatter(ThreadBuilder &b, ReduceScatterOp op,
   // and sums placed like that would share banks with their addends over all of
   // K.
   auto getShare = [&](Value owner) {
-    Registers part(sums.take_front(share));
+    Registers part = pickShare(op, sums, 0);
     for (int64_t other = 1; other < ranks; ++other)
-      for (auto [value, theirs] :
-           llvm::zip(part, sums.slice(other * share, share)))
+      for (auto [value, theirs] : llvm::zip(part, pickShare(op, sums, other)))
         value = b.select(b.equal(owner, other), theirs, value);
     return part;
   };

@@ -142,10 +142,11 @@ static void dealOut(ThreadBuilder &b, ArrayRef<RoleOp> roles, Value warp,
 /// ptxas honours setmaxnreg only where each role is one arm of one branch.
 static void lowerRoles(RolesOp op) {
   using NVVM::SetMaxRegisterAction;
-  constexpr int64_t lightRegisters = 40;
   SmallVector<RoleOp> roles(op.getOps<RoleOp>());
   int64_t threads = op->getParentOfType<KernelOp>().getThreads();
   int64_t warps = threads / kWarpSize, heavyWarps = roles.front().getWarps();
+  // With 40 for the others, three warpgroups could have only 152 each.
+  int64_t lightRegisters = heavyWarps == 12 ? 32 : 40;
   // The other warpgroups hand on what they have at launch and do not need.
   int64_t atLaunch = llvm::alignDown(kRegistersPerSm / threads, 8);
   int64_t heavyRegisters =

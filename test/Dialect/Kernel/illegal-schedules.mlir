@@ -67,3 +67,23 @@ func.func @partial_results(%x: !x) -> !x {
       vector = [1, 4], lanes = [32, 1], warps = [1, 8], repeat = [32, 1], cluster = [1, 8]>} : (!x) -> !x
   return %y : !x
 }
+
+// -----
+
+!x = tensor<?x4096xbf16>
+!w = tensor<4096x4096xbf16>
+func.func @transposed_result(%x: !x, %w: !w) -> (!x {kernel.layout = #kernel.layout<col_major>}) {
+  // expected-error @below {{in row-major tensors; the nearest legal schedule is #kernel.pipeline<tile = [72, 128], warpgroups = 2, swapped = true>}}
+  %y = kernel.matmul %x, %w {kernel.schedule = #kernel.pipeline<tile = [72, 128], warpgroups = 2, swapped = true, staged = true>} : (!x, !w) -> !x
+  return %y : !x
+}
+
+// -----
+
+!x = tensor<?x4096xbf16>
+!w = tensor<4096x4096xbf16>
+func.func @three_warpgroups(%x: !x, %w: !w) -> !x {
+  // expected-error @below {{a tile of 192×192 needs 144 registers in each thread of 3 warpgroups, and 130 are free}}
+  %y = kernel.matmul %x, %w {kernel.schedule = #kernel.pipeline<tile = [192, 192], warpgroups = 3>} : (!x, !w) -> !x
+  return %y : !x
+}

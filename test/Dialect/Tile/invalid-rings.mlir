@@ -216,7 +216,7 @@ tile.kernel @k attributes {threads = 128} {
   %ring = tile.ring 2 of [!scales]
   %at = tile.first
   %a = tile.buffer %ring[%at][0] from 0 : !scales
-  // expected-error @below {{a plain buffer of the tile's shape and 32-bit type}}
+  // expected-error @below {{a plain buffer that holds the tile}}
   %0 = tile.read %a : !scales to !row
 }
 
@@ -227,7 +227,7 @@ tile.kernel @k attributes {threads = 128} {
   %ring = tile.ring 2 of [!scales]
   %at = tile.first
   %a = tile.buffer %ring[%at][0] from 0 : !scales
-  // expected-error @below {{a plain buffer of the tile's shape and 32-bit type}}
+  // expected-error @below {{a plain buffer that holds the tile}}
   %0 = tile.read %a : !scales to tensor<1x32xbf16, #tile.layout<[], [thread(4 by 1), reg(8)]>>
 }
 
@@ -239,7 +239,7 @@ tile.kernel @k attributes {threads = 128} {
   %ring = tile.ring 2 of [!tile.shared<1, 32, f32, kmajor>]
   %at = tile.first
   %a = tile.buffer %ring[%at][0] from 0 : !tile.shared<1, 32, f32, kmajor>
-  // expected-error @below {{a plain buffer of the tile's shape and 32-bit type}}
+  // expected-error @below {{a plain buffer that holds the tile}}
   tile.write %runs, %a : !runs, !tile.shared<1, 32, f32, kmajor>
 }
 
@@ -251,7 +251,7 @@ tile.kernel @k attributes {threads = 128} {
   %ring = tile.ring 2 of [!tile.shared<1, 32, bf16, plain>]
   %at = tile.first
   %a = tile.buffer %ring[%at][0] from 0 : !tile.shared<1, 32, bf16, plain>
-  // expected-error @below {{a plain buffer of the tile's shape and 32-bit type}}
+  // expected-error @below {{a plain buffer that holds the tile}}
   tile.write %runs, %a : !runs, !tile.shared<1, 32, bf16, plain>
 }
 

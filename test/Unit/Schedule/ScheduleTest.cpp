@@ -197,6 +197,32 @@ TEST(Schedule, VariantsChangeWhereATileStopsFitting) {
   }
 }
 
+// Without the fine pipelines, the first of these steps is over a third.
+TEST(Schedule, FinePipelinesLowerTheStepsWithAFewMoreKernels) {
+  Problem swiglu = getSwiglu(4096, 14336);
+  Variants variants = chooseVariants(swiglu, getGpu());
+  auto getSchedule = [&](int64_t m) {
+    return llvm::find_if(variants.list,
+                         [&](const Variant &one) { return one.serves(m); })
+        ->schedule;
+  };
+  for (int64_t m : {256, 384, 512}) {
+    EXPECT_TRUE(isFine(swiglu, getSchedule(m + 1))) << m;
+    EXPECT_LT(estimate(swiglu, getSchedule(m + 1), getGpu(), m + 1),
+              1.2 * estimate(swiglu, getSchedule(m), getGpu(), m))
+        << m;
+  }
+  auto countFine = [](const Problem &problem) {
+    Variants chosen = chooseVariants(problem, getGpu());
+    return llvm::count_if(groupBySchedule(chosen.list), [&](auto &group) {
+      return isFine(problem, chosen.list[group.front()].schedule);
+    });
+  };
+  EXPECT_LE(countFine(swiglu), 8);
+  // A short call has little to gain, and its program compiles no slower.
+  EXPECT_EQ(countFine(getSwiglu(256, 256)), 0);
+}
+
 TEST(Schedule, StreamedWeightsGetAShortRing) {
   Problem swiglu = getSwiglu(12288, 5632);
   auto chosen = std::get<Pipeline>(

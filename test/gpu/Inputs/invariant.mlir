@@ -18,6 +18,15 @@ func.func @wide(%x: !x, %w: tensor<2048x4096xbf16>) -> tensor<?x4096xf32> attrib
   return %y : tensor<?x4096xf32>
 }
 
+// Fine tiles: three warpgroups, and transposed sums, of which each block keeps every other row.
+func.func @fine(%x: !x, %w: !w {kernel.layout = #col}) -> !y attributes {kernel.batch_invariant} {
+  %y = kernel.matmul %x, %w {kernel.schedule = [
+      #kernel.pipeline<tile = [64, 64], split = 2, max_m = 40>,
+      #kernel.pipeline<tile = [72, 128], warpgroups = 2, swapped = true, split = 2, staged = true, max_m = 600>,
+      #kernel.pipeline<tile = [192, 64], warpgroups = 3, split = 2>]} : (!x, !w) -> !y
+  return %y : !y
+}
+
 func.func @blockwise(%x: !x, %w: !w8 {kernel.layout = #col}, %s: tensor<16x2xf32> {kernel.layout = #col}) -> !y
     attributes {kernel.batch_invariant} {
   %n = kernel.rms_norm %x eps(1.0e-6) : (!x) -> !x

@@ -2,6 +2,8 @@
 
 #include "Sources.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace kiln;
 using namespace kiln::lowering;
@@ -41,8 +43,14 @@ public:
   TmaSource(const Gemm &gemm, const Operand &operand, bool streamed)
       : CodeSource(gemm, operand), isKMajor(operand.facts.isKMajor),
         isStreamed(streamed),
-        boxRows(isKMajor ? pipeline.tile[side] / pipeline.multicast[1 - side]
+        takesTurns(pipeline.tile[side] %
+                       (pipeline.multicast[1 - side] * (isKMajor ? 8 : 64)) !=
+                   0),
+        boxRows(isKMajor ? pipeline.tile[side] /
+                               (takesTurns ? 1 : pipeline.multicast[1 - side])
                          : 64),
+        edgeRows(side == 0 && pipeline.staged ? std::gcd(boxRows, kEdgeBoxRows)
+                                              : kEdgeBoxRows),
         extent(gemm.problem.extents[side]) {
     if (int64_t multiple = gemm.products.rowMultiple; side == 0 && multiple > 1)
       extent = {multiple, extent.divisor * multiple};
@@ -52,8 +60,8 @@ public:
     hasEdge = extent.isDynamic() ? beyond > 0 : beyond >= kEdgeBoxRows;
     map = addMap(boxRows);
     if (hasEdge && isKMajor && boxRows > kEdgeBoxRows &&
-        boxRows % kEdgeBoxRows == 0)
-      edgeMap = addMap(kEdgeBoxRows);
+        boxRows % edgeRows == 0)
+      edgeMap = addMap(edgeRows);
   }
 
   void prefetch(const Work &work, Index block) override {
@@ -68,7 +76,8 @@ public:
   void deliver(const Work &work, Index block, const Slot &slot,
                const Values &) override {
     int64_t sharers = work.isSplit() ? 1 : work.group[1 - side];
-    int64_t share = pipeline.tile[side] / sharers;
+    int64_t shares = takesTurns ? 1 : sharers;
+    int64_t share = pipeline.tile[side] / shares;
     Index origin = work.origin[side];
     Index end = kernel.getExtent(extent).to(32);
     auto copyShare = [&](int64_t rank, Value by, int64_t rows) {
@@ -82,15 +91,17 @@ public:
                 isStreamed);
       }
     };
-    for (int64_t rank = 0; rank < sharers; ++rank) {
+    for (int64_t rank = 0; rank < shares; ++rank) {
       Index isMine = sharers == 1 ? Index::always(gemm.b)
-                                  : kernel.getId(tile::Id::Rank).equals(rank);
+                     : takesTurns
+                         ? kernel.getId(tile::Id::Rank).equals(block % sharers)
+                         : kernel.getId(tile::Id::Rank).equals(rank);
       Index isWhole = edgeMap
                           ? origin + ((rank + 1) * share - kEdgeBoxRows) < end
                           : Index::always(gemm.b);
       isMine.branch([&] {
         isWhole.branch([&] { copyShare(rank, map, boxRows); },
-                       [&] { copyShare(rank, edgeMap, kEdgeBoxRows); });
+                       [&] { copyShare(rank, edgeMap, edgeRows); });
       });
     }
   }
@@ -110,11 +121,14 @@ private:
   }
 
   bool isKMajor, isStreamed;
-  int64_t boxRows;
+  /// Whether the tile does not divide among the blocks that need it. Each then
+  /// loads all of it, for some of the blocks of K.
+  bool takesTurns;
+  int64_t boxRows, edgeRows;
   /// The lines of `map`, and whether a tile may reach far beyond them.
   Extent extent;
   bool hasEdge;
-  /// The second has boxes of kEdgeBoxRows, where those are smaller.
+  /// The second has boxes of `edgeRows`, where those are smaller.
   Value map, edgeMap;
 };
 

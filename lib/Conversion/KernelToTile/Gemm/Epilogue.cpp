@@ -79,7 +79,7 @@ Index Epilogue::exists(int64_t slice) const {
 void Epilogue::finish(const Values &sums) {
   SmallVector<Operation *> products =
       gemm.kernel.plan.getDomain().getProducts();
-  bool isStaged = gemm.pipeline.staged && !work.isSplit();
+  bool isStaged = gemm.plan.stagingBuffers > 0 && !work.isSplit();
   int64_t slices = std::ssize(bodies);
   // A slice outside the domain would load the last one again, over which TMA
   // may be writing.
@@ -114,6 +114,6 @@ void Epilogue::finish(const Values &sums) {
 }
 
 void Epilogue::drain() {
-  if (gemm.pipeline.staged)
+  if (gemm.plan.stagingBuffers > 0)
     tile::FlushOp::create(gemm.b);
 }

@@ -31,17 +31,21 @@ static Tile read(lowering::Builder &b, const Layout &layout, Value buffer) {
                                   buffer)};
 }
 
-Tile lowering::readRowMultipliers(const Gemm &gemm, const Slot &slot,
-                                  const Stage::Strip &strip,
-                                  const Layout &layout, int64_t firstRow) {
+Tile lowering::readRowScales(const Gemm &gemm, const Slot &slot,
+                             const Stage::Strip &strip, const Layout &layout,
+                             int64_t firstRow) {
   if (!strip.byRow)
     return {};
   auto [rows, columns] = layout.getShape();
-  Tile byRow = read(gemm.b, *layout.reduce({1, columns}),
-                    slot.get(*strip.byRow, firstRow, rows));
-  if (!strip.byBlock)
-    return byRow;
-  return byRow * read(gemm.b, {}, slot.get(*strip.byBlock));
+  return read(gemm.b, *layout.reduce({1, columns}),
+              slot.get(*strip.byRow, firstRow, rows));
+}
+
+Tile lowering::applyBlockScale(const Gemm &gemm, const Slot &slot,
+                               const Stage::Strip &strip, Tile rowScales) {
+  if (!rowScales || !strip.byBlock)
+    return rowScales;
+  return rowScales * read(gemm.b, {}, slot.get(*strip.byBlock));
 }
 
 Tile lowering::readColumnMultipliers(const Gemm &gemm, const Slot &slot,

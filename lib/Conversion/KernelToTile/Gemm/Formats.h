@@ -32,9 +32,12 @@ struct Multipliers {
 
 // From a stage, for the sums of a strip, which have `layout`.
 
-Tile readRowMultipliers(const Gemm &gemm, const Slot &slot,
-                        const Stage::Strip &strip, const Layout &layout,
-                        int64_t firstRow);
+Tile readRowScales(const Gemm &gemm, const Slot &slot,
+                   const Stage::Strip &strip, const Layout &layout,
+                   int64_t firstRow);
+/// Makes the rows' multipliers of them.
+Tile applyBlockScale(const Gemm &gemm, const Slot &slot,
+                     const Stage::Strip &strip, Tile rowScales);
 Tile readColumnMultipliers(const Gemm &gemm, const Slot &slot,
                            const Stage::Strip &strip, const Layout &layout);
 

@@ -5,6 +5,7 @@
 #include "MainLoop.h"
 #include "Prologue.h"
 #include "kiln/Schedule/Mapped.h"
+#include "kiln/Schedule/Wgmma.h"
 
 using namespace mlir;
 using namespace kiln;
@@ -85,7 +86,7 @@ static void compute(const Gemm &gemm, WorkSource &workSource, MainLoop &loop) {
 /// The roles walk the same tiles and meet in a ring:
 ///
 ///   compute   warpgroups multiply, and then run the epilogue
-///   copy      one thread drives TMA
+///   copy      a thread drives TMA, or two in turn
 ///   feed      warps bring what TMA cannot: some scales, and scattered rows
 ///   post      with experts, one warp finds the tiles for the others
 static void buildWithRoles(const Gemm &gemm) {
@@ -127,7 +128,10 @@ static void buildWithRoles(const Gemm &gemm) {
     tile::GatherWaitOp::create(b);
   }
 
-  enterRole(Team::Thread, 1);
+  int64_t copiers = route == ScaleRoute::Copied
+                        ? wgmma::countCopiers(gemm.problem, gemm.pipeline)
+                        : 1;
+  Index copier(b, enterRole(Team::Thread, copiers));
   Sources sources;
   for (const Operand &operand : llvm::drop_begin(gemm.operands, gathers)) {
     bool streamed = operand.side == 1 && work->readsWeightsOnce();
@@ -139,7 +143,7 @@ static void buildWithRoles(const Gemm &gemm) {
   if (route == ScaleRoute::Copied)
     for (std::unique_ptr<Source> &source : createCopiedScaleSources(gemm))
       sources.push_back(std::move(source));
-  buildCopyRole(gemm, *work, ring, sources);
+  buildCopyRole(gemm, *work, ring, sources, copier, copiers);
 
   if (posted) {
     enterRole(Team::Warps, 1);

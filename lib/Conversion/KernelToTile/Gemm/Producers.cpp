@@ -54,8 +54,24 @@ static void startUp(const Gemm &gemm, const Work &work, const Sources &sources,
   });
 }
 
+/// What one of several teams carries from tile to tile, at first: the place of
+/// its next turn, and the steps until then.
+static Values getFirstTurn(const Ring &ring, Index team) {
+  Value cursor = team.like(0).loop(
+      team, team.like(1), {ring.first()},
+      [&](Index, const Values &at) { return Values{ring.next(at[0])}; })[0];
+  return {cursor, team};
+}
+
+static Value getNextTurn(const Ring &ring, Value cursor, int64_t teams) {
+  for (int64_t i = 0; i < teams; ++i)
+    cursor = ring.next(cursor);
+  return cursor;
+}
+
 void lowering::buildCopyRole(const Gemm &gemm, WorkSource &workSource,
-                             const Ring &ring, const Sources &sources) {
+                             const Ring &ring, const Sources &sources,
+                             Index team, int64_t teams) {
   // Copies start first, and what waits in registers is written under them.
   SmallVector<Source *> weights, copied, written;
   for (const std::unique_ptr<Source> &source : sources)
@@ -75,25 +91,29 @@ void lowering::buildCopyRole(const Gemm &gemm, WorkSource &workSource,
       gemm.context.prologue && gemm.context.prologue->launches > 0;
 
   // Memory works on the first lap's weights while the previous kernel drains.
-  auto takeHeadStart = [&](const Work &work, const Values &start, Index end) {
-    Index one = end.like(1);
-    work.firstStep.loop(end, one, start, [&](Index step, const Values &at) {
+  auto takeHeadStart = [&](const Work &work, Index first, Value cursor,
+                           Index end) {
+    Index stride = end.like(teams);
+    first.loop(end, stride, {cursor}, [&](Index step, const Values &at) {
       Delivery(gemm, work, step, weights).deliver(ring, at[0]);
-      return Values{ring.next(at[0])};
+      return Values{getNextTurn(ring, at[0], teams)};
     });
     if (!workSource.readsWeightsOnce() || !pipeline.prefetch)
       return;
-    end.loop((end + pipeline.prefetch).min(work.endStep), one, {},
-             [&](Index step, const Values &) {
-               for (Source *source : weights)
-                 for (int64_t slot = 0; slot < pipeline.depth; ++slot)
-                   source->prefetch(work, step * pipeline.depth + slot);
-               return Values();
-             });
+    (teams > 1 ? end + team : end)
+        .loop((end + pipeline.prefetch).min(work.endStep), stride, {},
+              [&](Index step, const Values &) {
+                for (Source *source : weights)
+                  for (int64_t slot = 0; slot < pipeline.depth; ++slot)
+                    source->prefetch(work, step * pipeline.depth + slot);
+                return Values();
+              });
   };
 
   auto fill = [&](const Work &work, const Values &start) {
-    Index headStart = work.firstStep;
+    Index first = work.firstStep, headStart = work.firstStep;
+    if (teams > 1)
+      first = first + Index(gemm.b, start[1]);
     if (startsEarly)
       headStart = work.isFirst.select(
           (headStart + gemm.plan.stages).min(work.endStep), headStart);
@@ -101,11 +121,11 @@ void lowering::buildCopyRole(const Gemm &gemm, WorkSource &workSource,
         gemm, work, sources,
         [&] {
           if (startsEarly)
-            takeHeadStart(work, start, headStart);
+            takeHeadStart(work, first, start[0], headStart);
         },
         !neverWaits);
-    return work.firstStep.loop(
-        work.endStep, work.endStep.like(1), start,
+    Values end = first.loop(
+        work.endStep, first.like(teams), {start[0]},
         [&](Index step, const Values &at) {
           Delivery throughRegisters(gemm, work, step, written);
           ring.acquire(at[0]);
@@ -120,10 +140,14 @@ void lowering::buildCopyRole(const Gemm &gemm, WorkSource &workSource,
             (step + 1 + (work.endStep - work.firstStep) / 4)
                 .equals(work.endStep)
                 .branch([&] { gemm.kernel.admitSuccessor(); });
-          return Values{ring.next(at[0])};
+          return Values{getNextTurn(ring, at[0], teams)};
         });
+    if (teams > 1)
+      end.push_back((first + work.endStep * (teams - 1)) % teams);
+    return end;
   };
-  workSource.forEach({ring.first()}, fill);
+  workSource.forEach(
+      teams > 1 ? getFirstTurn(ring, team) : Values{ring.first()}, fill);
   // A block of experts may have had no tile.
   if (gemm.problem.mapping)
     gemm.kernel.awaitPredecessor();
@@ -192,21 +216,15 @@ void lowering::buildFeedRole(const Gemm &gemm, WorkSource &workSource,
         delivery.deliver(ring, at[0]);
         ring.commit(at[0]);
       });
-      Value later = at[0];
-      for (int64_t i = 0; i < teams; ++i)
-        later = ring.next(later);
+      Value later = getNextTurn(ring, at[0], teams);
       at = {arith::SelectOp::create(b, exists, later, at[0]),
             exists.select(step + teams, {b, at[1]})};
     }
     return at;
   };
 
-  // A team carries the place of its next turn, and the steps until then.
-  Value firstTurn = team.like(0).loop(
-      team, team.like(1), {ring.first()},
-      [&](Index, const Values &at) { return Values{ring.next(at[0])}; })[0];
   workSource.forEach(
-      {firstTurn, team}, [&](const Work &work, const Values &start) {
+      getFirstTurn(ring, team), [&](const Work &work, const Values &start) {
         startFeeding(gemm, work, sources);
         Index mine = work.firstStep + Index(b, start[1]);
         Values end =

@@ -63,12 +63,14 @@ public:
       : gemm(gemm), operand(operand) {
     Extent k = gemm.products.k;
     int64_t along = operand.facts.format.scales->block[1];
+    const Stage &stage = gemm.plan.stage;
     gemm.kernel.requireAlignedLines(operand.scales.buffer);
     map = gemm.kernel.addTensorMap(
         operand.scales,
         {gemm.problem.extents[operand.side],
          {ceilDiv(k.size, along), k.divisor * along}},
-        {operand.side ? gemm.plan.stage.shape.strip : gemm.pipeline.tile[0],
+        {operand.side ? stage.shape.strip
+                      : stage.buffers[*stage.strips.front().byRow].rows,
          1});
   }
 

@@ -69,9 +69,10 @@ Sources createFedScaleSources(const Gemm &gemm);
 
 // Producers.cpp: the roles that fill a ring from any sources.
 
-/// One thread fills each stage.
+/// One thread fills each stage. `teams` of them take turns, and this is the
+/// `team`th.
 void buildCopyRole(const Gemm &gemm, WorkSource &work, const Ring &ring,
-                   const Sources &sources);
+                   const Sources &sources, Index team, int64_t teams);
 /// `teams` of warps take turns, and this is the `team`th.
 void buildFeedRole(const Gemm &gemm, WorkSource &work, const Ring &ring,
                    const Sources &sources, Index team, int64_t teams);

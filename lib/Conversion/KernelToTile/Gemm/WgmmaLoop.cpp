@@ -2,6 +2,7 @@
 
 #include "Formats.h"
 #include "MainLoop.h"
+#include "Transposer.h"
 
 #include "kiln/Schedule/Wgmma.h"
 
@@ -15,11 +16,16 @@ class WgmmaLoop : public MainLoop {
 public:
   WgmmaLoop(const Gemm &gemm, const Ring &ring, Value warpgroup)
       : gemm(gemm), b(gemm.b), pipeline(gemm.pipeline), stage(gemm.plan.stage),
-        ring(ring), warpgroup(warpgroup) {}
+        ring(ring), warpgroup(warpgroup) {
+    if (wgmma::transposes(pipeline))
+      transposer.emplace(gemm);
+  }
 
   Layout getLayout(const Work &work, int64_t columns) const override {
-    Layout layout = wgmma::getLayout(pipeline, columns);
-    return work.isSplit() ? *layout.scatter(work.parts) : layout;
+    if (transposer)
+      return wgmma::getTransposedLayout(pipeline, work.parts);
+    return work.isSplit() ? *wgmma::getShare(pipeline, work.parts)
+                          : wgmma::getLayout(pipeline, columns);
   }
 
   Values start() override { return {ring.first()}; }
@@ -29,7 +35,13 @@ public:
     Value &cursor = carried.front();
     Values sums = walkK(work, cursor, overlap.prefetch);
     overlap.load();
-    return work.isSplit() ? addParts(work, sums, cursor) : sums;
+    if (work.isSplit())
+      sums = addParts(work, sums, cursor);
+    if (transposer)
+      for (auto [product, sum] : llvm::enumerate(sums))
+        sum =
+            (*transposer)(product, {b, sum}, getLayout(work, pipeline.tile[1]));
+    return sums;
   }
 
   std::optional<Index> isIdle(const Work &work) override {
@@ -79,8 +91,8 @@ private:
         cursor = ring.next(cursor);
       ring.acquire(cursor);
     }
-    Type share =
-        tile::getTileType(getLayout(work, pipeline.tile[1]), b.getF32Type());
+    Type share = tile::getTileType(*wgmma::getShare(pipeline, work.parts),
+                                   b.getF32Type());
     for (Value &sum : sums)
       sum = tile::ReduceScatterOp::create(b, share, sum, drains, IntegerAttr(),
                                           IntegerAttr());
@@ -88,6 +100,7 @@ private:
   }
 
   Value warpgroup;
+  std::optional<Transposer> transposer;
 };
 
 /// The sums stay with the tensor cores for all of K.
@@ -164,8 +177,8 @@ public:
         panel(wgmma::getPanel(pipeline)), layers(wgmma::getLayers(pipeline)),
         perPanel(panel / stage.shape.strip), count(strips.size() * layers),
         layout(wgmma::getLayout(pipeline, stage.shape.strip, layers)),
-        waitsAhead(!pipeline.swapped),
-        readsAhead(waitsAhead && !gemm.products.k.isDynamic() &&
+        waitsAhead(!pipeline.swapped || pipeline.staged),
+        readsAhead(!pipeline.swapped && !gemm.products.k.isDynamic() &&
                    perPanel == 1 && stage.spans == 1 &&
                    !gemm.products.hasColumnFactors()) {}
 
@@ -183,6 +196,8 @@ private:
     /// Runs under the stage's last product.
     function_ref<void()> lookAhead;
     size_t panelsLeft;
+    /// The rows' scales, if all strips of a span take them from one read.
+    Tile rowScales = {};
   };
 
   Values walkK(const Work &work, Value &cursor,
@@ -191,9 +206,9 @@ private:
     if (prefetch)
       prefetch();
     constexpr size_t fewRegisters = 64;
-    bool isSmall = pipeline.swapped && pipeline.depth * stage.spans * count *
-                                               layout.getNumRegisters() <=
-                                           fewRegisters;
+    bool isSmall = !waitsAhead && pipeline.depth * stage.spans * count *
+                                          layout.getNumRegisters() <=
+                                      fewRegisters;
 
     // The loop carries the sums, the cursor, and what was read ahead.
     Values initial(count, Tile::zeros(b, layout));
@@ -285,7 +300,13 @@ private:
     for (auto [i, strip] : llvm::enumerate(own)) {
       if (layer == 0)
         byColumn[i] = readByColumn(slot, strip);
-      if (!readsAhead)
+      if (wgmma::transposes(pipeline) && strip.byBlock) {
+        // A thread needs a quarter of them, and shared memory is busy.
+        if (firstStrip + i == 0)
+          step.rowScales = readRowScales(gemm, slot, strip, layout, 0);
+        multipliers[i].byRow =
+            applyBlockScale(gemm, slot, strip, step.rowScales);
+      } else if (!readsAhead)
         multipliers[i].byRow = readByRow(slot, strip, layer);
       else if (strip.byRow)
         multipliers[i].byRow = {b, step.known.consume_front()};
@@ -329,8 +350,9 @@ private:
   }
 
   Tile readByRow(const Slot &slot, const Stage::Strip &strip, int64_t layer) {
-    return readRowMultipliers(gemm, slot, strip, layout,
-                              layer * layout.getShape()[0]);
+    return applyBlockScale(
+        gemm, slot, strip,
+        readRowScales(gemm, slot, strip, layout, layer * layout.getShape()[0]));
   }
   Tile readByColumn(const Slot &slot, const Stage::Strip &strip) {
     return readColumnMultipliers(gemm, slot, strip,

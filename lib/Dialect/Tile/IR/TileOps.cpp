@@ -227,13 +227,21 @@ LogicalResult ConcatenateOp::verify() {
 }
 
 LogicalResult ReduceScatterOp::verify() {
-  auto kernel = (*this)->getParentOfType<KernelOp>();
+  const Layout &shares = getLayout(getType());
+  std::array whole = {shares.getFactors(0), shares.getFactors(1)};
+  uint64_t ranks = 1;
+  for (Factor &factor : llvm::concat<Factor>(whole[0], whole[1])) {
+    if (factor.owner == Owner::Block) {
+      ranks *= factor.size;
+      factor = {Owner::Register, factor.size};
+    }
+  }
   return require(
       *this,
       getType().getElementType().isF32() && keepsElementType(*this) &&
-          getLayout(getSource()).scatter(kernel.getCluster()) ==
-              getLayout(getType()),
-      "f32, with the highest registers given to the cluster's ranks");
+          ranks == (*this)->getParentOfType<KernelOp>().getCluster() &&
+          getLayout(getSource()) == Layout(whole[0], whole[1]),
+      "f32, with digits of registers given to the cluster's ranks");
 }
 
 LogicalResult SaturateOp::verify() {
@@ -343,14 +351,18 @@ static LogicalResult verifyPlainAccess(Op op) {
     return op.emitOpError(
         "requires the result of a tile.buffer or a tile.stages");
   SharedType buffer = op.getBuffer().getType();
-  return require(op,
-                 buffer.getArrangement() == Arrangement::Plain &&
-                     buffer.getElementType().getIntOrFloatBitWidth() == 32 &&
-                     getElementTypeOrSelf(op.getTile()) ==
-                         buffer.getElementType() &&
-                     getLayout(op.getTile()).getShape() ==
-                         Pair{buffer.getRows(), buffer.getColumns()},
-                 "a plain buffer of the tile's shape and 32-bit type");
+  Pair shape = getLayout(op.getTile()).getShape();
+  unsigned bits = buffer.getElementType().getIntOrFloatBitWidth();
+  return require(
+      op,
+      buffer.getArrangement() == Arrangement::Plain &&
+          (bits == 16 || bits == 32) &&
+          getElementTypeOrSelf(op.getTile()) == buffer.getElementType() &&
+          shape[0] <= buffer.getRows() &&
+          (shape[1] == buffer.getColumns() ||
+           (shape[1] < buffer.getColumns() && shape[1] > 1 &&
+            buffer.getRowBytes() % kMaxAccessBytes == 0)),
+      "a plain buffer that holds the tile, of its 16-bit or 32-bit type");
 }
 
 LogicalResult WriteOp::verify() { return verifyPlainAccess(*this); }
