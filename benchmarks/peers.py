@@ -81,12 +81,14 @@ def scaled_mm(left: Quantized, weight: Quantized) -> Tensor:
     return torch._scaled_mm(left[0], weight[0], left[1], weight[1], out_dtype=BF16)
 
 
-def humming_int4(codes: Tensor, scales: Tensor) -> Callable[[Tensor], Tensor]:
-    """The product with a weight of [N, K / 2] bytes, whose scales are [N, K / 128]."""
+def humming_int4(codes: Tensor, scales: Tensor, in_fp8: bool) -> Callable[[Tensor], Tensor]:
+    """The product with a weight of [N, K / 2] bytes, whose scales are [N, K / 128]. In FP8, it
+    first quantizes each row."""
     layer = importlib.import_module("humming.layer").HummingLayer(
         shape_n=codes.shape[0],
         shape_k=2 * codes.shape[1],
         weight_config={"dtype": "uint4", "group_size": 128},
+        input_config={"dtype": "float8e4m3"} if in_fp8 else None,
         torch_dtype=BF16,
     )
     layer.weight.data = codes.view(torch.int32).clone()

@@ -191,6 +191,9 @@ def int4_rows() -> Iterator[Row]:
         for m in (1, 16, 64, *sizes):
             label, targets = f"{layout}/{m}", (Target(rival, 1.0),)
             yield Row("int4", label, "int4_block", Program(source), "int4_block", m, peers, targets)
+    program, targets = Program("benchmarks/programs/int4_fp8.mlir"), (Target(peers[0], 1.0),)
+    for m in (512, 4096):
+        yield Row("int4", f"fp8/{m}", "int4_block", program, "int4_block", m, peers[:1], targets)
 
 
 def qkv_rows() -> Iterator[Row]:

@@ -293,6 +293,7 @@ def bf16_block(row: Row, bundle: Bundle) -> Workload:
 
 def int4_block(row: Row, bundle: Bundle) -> Workload:
     entry, m, d, h = bundle[row.entry], row.m, 4096, 14336
+    in_fp8 = row.label.startswith("fp8")
 
     def weight(n: int, k: int) -> Quantized:
         codes = torch.randint(256, (n, k // 2), dtype=torch.uint8, device="cuda")
@@ -302,19 +303,33 @@ def int4_block(row: Row, bundle: Bundle) -> Workload:
         weights = weight(2 * h, d), weight(d, h)
         return normal(m, d), normal(d), weights, prepare(*weights)
 
+    def lift(weight: Quantized) -> Tensor:
+        """The global scale under which the largest weight is FP8's."""
+        return (448 / 8 / weight[1].max().float()).reshape(1, 1)
+
     def for_kiln(joined: Quantized, down: Quantized) -> list[Tensor]:
         gate, up = zip(joined[0].chunk(2), joined[1].chunk(2), strict=True)
         tensors = [tensor.t() for tensor in (*gate, *up, *down)]
         if row.label.startswith("plain"):
             return tensors
-        return [entry.arrange(a.name, t) for a, t in zip(entry.arguments[2:], tensors, strict=True)]
+        names = [argument.name for argument in entry.arguments[2:8]]
+        lifts = [lift(joined), lift(joined), lift(down)] * in_fp8
+        return [*map(entry.arrange, names, tensors), *(t for g in lifts for t in (g, 1 / g))]
+
+    def widen(weight: Quantized) -> Tensor:
+        return formats.widen("int4", *weight, torch.ones(1))
 
     def for_cublas(*weights: Quantized) -> list[Callable[[Tensor], Tensor]]:
-        widened = [formats.widen("int4", *one, torch.ones(1)).to(BF16) for one in weights]
-        return [functools.partial(F.linear, weight=one) for one in widened]
+        return [functools.partial(F.linear, weight=widen(one).to(BF16)) for one in weights]
 
     def for_humming(*weights: Quantized) -> list[Callable[[Tensor], Tensor]]:
-        return [peers.humming_int4(*one) for one in weights]
+        return [peers.humming_int4(*one, in_fp8) for one in weights]
+
+    def multiply_in_fp8(x: Tensor, weight: Quantized, rounds_weight: bool) -> Tensor:
+        scales, g = x.abs().amax(1, keepdim=True).float() / 448, lift(weight)
+        codes = formats.widen("int4", weight[0], weight[1].float() * g, g)
+        codes = codes.to(FP8) if rounds_weight else codes
+        return (F.linear((x / scales).to(FP8).float(), codes.float()) * scales / g).to(BF16)
 
     before, between = compiled(recipes.rms_norm), compiled(gate_halves)
 
@@ -325,8 +340,13 @@ def int4_block(row: Row, bundle: Bundle) -> Workload:
         first, second = prepared
         return x + second(between(first(before(x, w, 1e-5))))
 
-    def reference(x: Tensor, w: Tensor, weights: Any, _: Any) -> Tensor:
-        first, second = for_cublas(*weights)
+    def reference(x: Tensor, w: Tensor, weights: Any, prepared: Any) -> Tensor:
+        # Kiln rounds each weight to FP8, and Humming scales partial sums.
+        is_kiln = isinstance(prepared[0], Tensor)
+        exact = [
+            functools.partial(multiply_in_fp8, weight=one, rounds_weight=is_kiln) for one in weights
+        ]
+        first, second = exact if in_fp8 else for_cublas(*weights)
         return x + second(gate_halves(first(recipes.rms_norm(x, w, 1e-5))))
 
     rivals = {"Humming": for_humming, "cuBLAS on bf16": for_cublas}
@@ -334,7 +354,8 @@ def int4_block(row: Row, bundle: Bundle) -> Workload:
         make=lambda: make(for_kiln),
         contenders={KILN: kiln, **dict.fromkeys(rivals, theirs)},
         reference=reference,
-        tolerance=2 * ROUNDING,
+        # In FP8 both products' inputs are requantized, and fast_accum adds its own error.
+        tolerance=2 * (REQUANTIZED if in_fp8 else ROUNDING),
         traffic=3 * d * h // 2 + 6 * d * h // BLOCK + 4 * m * d,
         flops=6 * m * d * h,
         own_inputs={name: functools.partial(make, prepare) for name, prepare in rivals.items()},

@@ -345,11 +345,14 @@ private:
 
   /// A tensor of `type` from arguments in some format. A weight's codes mostly
   /// suit the tensor cores.
-  Variable *decodedOperand(const ValueType &type, bool isWeight) {
+  Variable *decodedOperand(const ValueType &type, bool isWeight,
+ bool mayBeArranged = true) {
     Format kind = chooseFormat(type, isWeight ? 0 : 1);
+    // Only codes of 4 bits are decoded to FP8 in a main loop.
+    mayBeArranged &= !type.isCodes() || kind.code == "ui4" || kind.code == "f4E2M1FN";
     ValueType scales = scalesOf(type, kind.block);
     FunctionWriter::Variables parts{writer.addArgument(type.with(kind.code))};
-    if (isWeight && type.isStatic() &&
+    if (isWeight && mayBeArranged && type.isStatic() &&
         type.shape[0] % kernel::DecodingMatmulOp::kDepthMultiple == 0 &&
         kernel::DecodingMatmulOp::decodes(kind.block) && dice.chance(40))
       return arrangedWeight(kind, parts[0], scales, type.element);
@@ -367,6 +370,14 @@ private:
   Variable *halfWeight(const ValueType &type) {
     return dice.chance(25) ? decodedOperand(type, /*isWeight=*/true)
                            : align(operand(type), false);
+  }
+
+  /// The right operand of a product in FP8.
+  Quantized fp8Weight(const ValueType &type, Block block) {
+    if (!dice.chance(block.rows == kAll ? 60 : 5))
+      return quantizedOperand(type, block);
+    return {decodedOperand(type.with("f8E4M3FN"), /*isWeight=*/true, /*mayBeArranged=*/block.rows == kAll),
+            operand(scalesOf(type, block).with(scaleType()), 60)};
   }
 
   Variable *quantizeStatic(Variable *x, StringRef element) {
@@ -692,7 +703,8 @@ private:
     int64_t width = chooseWidth(options.elements / std::max(rows, depth / 2));
     bool spansDepth = dice.chance(30);
     Block left = productBlock(spansDepth);
-    Block right = productBlock(spansDepth != dice.chance(10)).transposed();
+    Block right = productBlock(spansDepth != dice.chance(spansDepth ? 10 : 25))
+                      .transposed();
     if (x->type.shape.size() > 2)
       left.rows = 1;
     if (dice.chance(15))
@@ -705,8 +717,8 @@ private:
                         ? quantizedOperand(x->type, left)
                         : quantize(x, left);
       if (dice.chance(80))
-        return scaledProduct(
-            a, left, quantizedOperand({{depth, width}, ""}, right), right);
+        return scaledProduct(a, left, fp8Weight({{depth, width}, ""}, right),
+                             right);
       Variable *w = operand({{depth, width}, "bf16"});
       return scaledProduct(a, left, quantize(w, right), right);
     }
@@ -749,7 +761,7 @@ private:
         continue;
       }
       quantized = true;
-      auto [codes, scales] = quantizedOperand(type, right);
+      auto [codes, scales] = fp8Weight(type, right);
       operands.push_back(align(codes, false));
       syntax +=
           " scale($" + std::to_string(operands.size()) + ") " + format(right);

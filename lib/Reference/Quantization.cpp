@@ -174,8 +174,10 @@ void Quantization<T>::dequantize(Block block, In q, In scales, MaybeIn zeros,
                                  MaybeIn global, Out x) {
   auto usual = float(getInfo(q.type).getDefaultZeroPoint());
   forEachElement(block, q, scales, [&](int64_t i, int64_t j) {
-    x.set(i, (q[i] - (zeros ? (*zeros)[j] : T(usual))) *
-                 (global ? scales[j] * (*global)[0] : scales[j]));
+    T scale = global ? scales[j] * (*global)[0] : scales[j];
+    if (getInfo(x.type).isFP8())
+      scale = map(scale, [](float v) { return std::isinf(v) ? NAN : v; });
+    x.set(i, (q[i] - (zeros ? (*zeros)[j] : T(usual))) * scale);
   });
 }
 

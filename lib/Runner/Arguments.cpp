@@ -72,6 +72,8 @@ static RandomOptions suitUse(Operation *op, Value value, int64_t m) {
         float magnitude = suitUsers(op.getOutput(), m).magnitude /
                           runtime::getSpread(reference::getElementType(
                               op.getInput().getType()));
+        if (isFP8(op.getType()))
+          magnitude /= kCodeScale;
         scale(op.getScales(), op.getGlobal() ? kBlockScale : magnitude);
         scale(op.getGlobal(), magnitude / kBlockScale);
         if (op.getZero() == value)

@@ -19,6 +19,8 @@ using namespace kiln::decoding;
 
 /// Of one product's instruction, and of each that its decoder adds.
 static constexpr double kIssueCycles = 14, kDecoderCycles = 1.7;
+/// The share of the tensor cores' time that hides a decoder of FP8.
+static constexpr double kHiddenShare = 0.4;
 /// What a warp loses that has its scheduler to itself.
 static constexpr double kLoneWarpShare = 0.15;
 static constexpr double kStageCycles = 60;
@@ -26,7 +28,8 @@ static constexpr double kStageCycles = 60;
 static constexpr double kBarrierCycles = 70;
 static constexpr double kL2BytesPerCycle = 48;
 static constexpr double kLatencyMicroseconds = 0.9;
-static constexpr double kLaunchMicroseconds = 2, kClusterMicroseconds = 0.8;
+static constexpr double kLaunchMicroseconds = 2, kClusterMicroseconds = 0.8,
+                        kTailMicroseconds = 1.5;
 /// For each sum that passes between teams or blocks, and each byte of a result.
 static constexpr double kExchangeCycles = 0.1, kStoreCycles = 0.04;
 
@@ -41,10 +44,17 @@ static double join(std::initializer_list<double> times, double exponent) {
 /// What a thread runs to decode its eight weights of one instruction, roughly.
 static double countDecoderInstructions(const Encoding &encoding) {
   const ElementInfo &code = getInfo(encoding.code);
+  bool hasTables = getInfo(encoding.weight).isFP8();
   double perGroup = encoding.scales.isArranged ? 3 : 8;
+  if (hasTables)
+    perGroup += encoding.zeros ? 32 : code.isInteger() ? 24 : 20;
   double count = encoding.block[1] == kAll
                      ? 0
                      : perGroup * kStepElements / encoding.block[1];
+  if (hasTables)
+    return count + (encoding.isArranged && !code.isInteger() ? 21 : 15);
+  if (hasHeadroom(encoding) && encoding.hasGlobalScale)
+    return count + 19;
   if (hasHeadroom(encoding))
     return count + (code.isInteger() && !encoding.zeros ? 9 : 13);
   bool isNarrow =
@@ -78,22 +88,27 @@ public:
   double getMicroseconds(int64_t m) const {
     int64_t rowsOfTiles = ceilDiv(problem.extents[0].at(m), p.tile[0]);
     int64_t blocks =
-        rowsOfTiles * ceilDiv(problem.extents[1].at(m), p.tile[1]) * p.split;
-    int64_t sms =
-        p.split > 2 ? static_cast<int64_t>(gpu.sms * kClusterPacking) : gpu.sms;
-    int64_t perSm = ceilDiv(blocks, sms / p.split * p.split);
+        rowsOfTiles * p.getClusterSize() *
+        ceilDiv(problem.extents[1].at(m), p.tile[1] * p.multicast[1]);
+    int64_t cluster = p.getClusterSize();
+    int64_t sms = (cluster > 2 ? static_cast<int64_t>(gpu.sms * kClusterPacking)
+                               : gpu.sms) /
+                  cluster * cluster;
+    int64_t perSm = ceilDiv(blocks, sms);
     int64_t rounds = perSm / mostResident, rest = perSm % mostResident;
-    double computing =
-        toMicroseconds(steps * (rounds * paces[mostResident - 1] +
-                                (rest ? paces[rest - 1] : 0)));
+    bool halvesTail = p.splitTail && 2 * (blocks - (perSm - 1) * sms) <= sms;
+    double computing = toMicroseconds(
+        steps * ((rounds - (halvesTail ? 0.5 : 0)) * paces[mostResident - 1] +
+                 (rest ? paces[rest - 1] : 0)));
     double moving = (countOperandBytes(problem, m) + countBytes(problem, m)) /
                     gpu.memoryBytesPerMicrosecond;
     // Only a persistent block's ring fills under its epilogue.
     bool isPersistent = gpu.hasWarpgroupMma && p.split == 1;
     double starts = isPersistent ? 0 : ceilDiv(perSm, mostResident) - 1;
     double filling = toMicroseconds(stageBytes / kL2BytesPerCycle);
-    return kLaunchMicroseconds + (p.split > 1 ? kClusterMicroseconds : 0) +
-           filling + starts * (filling + kLatencyMicroseconds) +
+    return kLaunchMicroseconds + (cluster > 1 ? kClusterMicroseconds : 0) +
+           (halvesTail ? kTailMicroseconds : 0) + filling +
+           starts * (filling + kLatencyMicroseconds) +
            join({computing, moving}, 6) +
            toMicroseconds(perSm * epilogueCycles);
   }
@@ -107,17 +122,25 @@ private:
   double getStageCycles(int64_t blocks) const {
     int64_t instructions = p.tile[1] / kSlabLines * p.depth *
                            products.getBlockElements() / kStepElements;
-    double tensor = kSlabLines * kStepElements * p.tile[0] / gpu.mmaPerCycle;
+    double inMma = countStepsInMma(products.lhs.format.bits);
+    double tensor =
+        kSlabLines * kStepElements * p.tile[0] / gpu.mmaPerCycle / inMma;
+    // Each span's sums are scaled and added, with the tensor cores idle.
+    double promoting =
+        products.promotes ? p.tile[0] * plan.stage.spans / 8.0 : 0;
     // Each warp of mma.sync reads all the tokens for its own slabs.
-    int64_t slabs =
-        getLayout(p).getNumRegisters(1) / 2 * std::ssize(products.rhs);
-    double reads = gpu.hasWarpgroupMma ? 0 : 1.0 * p.tile[0] / slabs;
+    int64_t slabs = countSlabs(products, p);
+    double reads = gpu.hasWarpgroupMma ? 0 : p.tile[0] / inMma / slabs;
     double busy = 0;
     for (const Multiplicand &rhs : products.rhs) {
       double decoder =
-          kIssueCycles +
+          kIssueCycles / inMma + promoting +
           kDecoderCycles * countDecoderInstructions(*rhs.format.encoding);
-      busy += instructions * join({decoder, tensor, reads}, 2);
+      busy +=
+          instructions *
+          (inMma > 1
+               ? join({decoder + (1 - kHiddenShare) * tensor, tensor, reads}, 6)
+               : join({decoder, tensor, reads}, 2));
     }
     if (blocks * p.warpgroups == 1)
       busy *= 1 + kLoneWarpShare;
@@ -127,7 +150,10 @@ private:
     // A stage is in use for about as long again as it is on its way.
     double latency =
         kLatencyMicroseconds * gpu.cyclesPerMicrosecond / (plan.stages - 1);
-    return join({busy, blocks * stageBytes / kL2BytesPerCycle, latency}, 6);
+    double shared =
+        plan.stage.getCodeBytes(0) * p.depth * (1 - 1.0 / p.multicast[1]);
+    return join(
+        {busy, blocks * (stageBytes - shared) / kL2BytesPerCycle, latency}, 6);
   }
 
   double getEpilogueCycles() const {
@@ -137,6 +163,8 @@ private:
         perPoint += access.elementBytes * kStoreCycles;
     int64_t teams = countTeams(p);
     int64_t exchanges = (teams > 1 ? teams : 0) + (p.split > 1 ? teams : 0);
+    if (pairsProducts(p))
+      perPoint += 3.0 / 128;
     return p.tile[0] * p.tile[1] *
            (perPoint * teams / p.split +
             exchanges * std::ssize(products.rhs) * kExchangeCycles);

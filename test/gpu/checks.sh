@@ -164,6 +164,14 @@ program decoding test/gpu/Inputs/decoding.mlir
 for entry in gate_to_mxfp8 transposed fp8_blocks experts; do
   check "$entry" 133
 done
+program decoding_fp8 test/gpu/Inputs/decoding-fp8.mlir
+for entry in rowwise teams widened experts; do
+  check "$entry" 133
+done
+program decoding_schedules test/gpu/Inputs/decoding-schedules.mlir
+for entry in split_tail paired paired_plain; do
+  check "$entry" 333
+done
 program int4_mlp_block examples/int4_mlp_block.mlir 'x=?x1024' q_gate=1024x1408
 check int4_block 5 && close 0.01 "${product_rows[@]}"
 

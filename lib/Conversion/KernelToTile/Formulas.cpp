@@ -163,7 +163,9 @@ public:
                  getInfo(codes.getInput().getType()).getDefaultZeroPoint())
       q = q - static_cast<float>(usual);
     Tile g = in(codes.getGlobalMutable());
-    return {q * (g ? s * g : s)};
+    if (g)
+      s = s * g;
+    return {q * (isFP8(codes.getType()) ? s.infinityToNaN() : s)};
   }
 
   //===--------------------------------------------------------------------===//
@@ -187,14 +189,15 @@ public:
   }
 
   Results apply(MatmulOp) { return {{b, body.sums.at(op)}}; }
-  Results apply(DecodingMatmulOp) { return {{b, body.sums.at(op)}}; }
+  Results apply(ScaledMatmulOp) { return scaleSums(); }
+  Results apply(DecodingMatmulOp) { return scaleSums(); }
 
   /// The skeleton has applied the scales that change along K.
-  Results apply(ScaledMatmulOp product) {
+  Results scaleSums() {
     Tile y(b, body.sums.at(op));
-    for (OpOperand *scale :
-         {&product.getLhsScaleMutable(), &product.getRhsScaleMutable()})
-      if (body.getDomain().getPlacement(*scale))
+    for (int side : {0, 1})
+      if (OpOperand *scale = cast<ProductOpInterface>(op).getSide(side).scales;
+          scale && body.getDomain().getPlacement(*scale))
         y = y * in(*scale);
     return {y};
   }

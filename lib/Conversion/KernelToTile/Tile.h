@@ -57,6 +57,7 @@ public:
   Tile abs() const;
   /// this·x + y, rounded once.
   Tile fma(auto x, auto y) const { return fusedMultiplyAdd(like(x), like(y)); }
+  Tile infinityToNaN() const { return fma(0.0F, *this); }
   Tile approximate(tile::Function function) const {
     return {*b, tile::ApproximateOp::create(*b, function, value)};
   }

@@ -2,6 +2,7 @@ kiln_library(KilnTileToNVVM
   Codes.cpp
   Decoders.cpp
   Elementwise.cpp
+  Fp8Decoders.cpp
   Fragments.cpp
   Indexing.cpp
   Lockstep.cpp

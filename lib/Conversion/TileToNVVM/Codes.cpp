@@ -7,6 +7,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Patterns.h"
+#include "Word.h"
 
 #include "kiln/Dialect/ElementTypes.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -16,51 +17,6 @@
 using namespace mlir;
 using namespace kiln;
 using namespace kiln::tile;
-
-namespace {
-/// 32 bits in a register, with the operators of an unsigned integer.
-struct Word {
-  ThreadBuilder &b;
-  Value value;
-
-  /// From a register of at most 32 bits.
-  static Word of(ThreadBuilder &b, Value value) {
-    if (value.getType().isInteger() && !value.getType().isInteger(32))
-      return {b, LLVM::ZExtOp::create(b, b.getI32Type(), value)};
-    return {b, b.bitcast(value, b.getI32Type())};
-  }
-  Value as(Type type) const {
-    if (type.isInteger() && !type.isInteger(32))
-      return LLVM::TruncOp::create(b, type, value);
-    return b.bitcast(value, type);
-  }
-  Value asFloat() const { return as(b.getF32Type()); }
-
-  Word operator+(auto x) const { return apply<LLVM::AddOp>(x); }
-  Word operator-(auto x) const { return apply<LLVM::SubOp>(x); }
-  Word operator&(auto x) const { return apply<LLVM::AndOp>(x); }
-  Word operator|(auto x) const { return apply<LLVM::OrOp>(x); }
-  Word operator^(auto x) const { return apply<LLVM::XOrOp>(x); }
-  Word operator<<(auto x) const { return apply<LLVM::ShlOp>(x); }
-  Word operator>>(auto x) const { return apply<LLVM::LShrOp>(x); }
-  /// Each digit of `selector` picks a byte; those of `high` are 4 to 7.
-  Word permute(Word high, uint32_t selector) const {
-    return {b,
-            NVVM::PermuteOp::create(b, b.getI32Type(), value, high.value,
-                                    get(selector), NVVM::PermuteMode::DEFAULT)};
-  }
-
-  template <typename Op>
-  Word apply(auto other) const {
-    return {b, Op::create(b, TypeRange(value.getType()),
-                          ValueRange{value, get(other)})};
-  }
-
-private:
-  static Value get(Word word) { return word.value; }
-  Value get(uint32_t bits) const { return b.i32(static_cast<int32_t>(bits)); }
-};
-} // namespace
 
 static uint32_t getBits(float value) { return std::bit_cast<uint32_t>(value); }
 

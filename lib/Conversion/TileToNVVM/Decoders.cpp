@@ -11,6 +11,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Patterns.h"
+#include "Word.h"
 
 #include "kiln/Dialect/ElementTypes.h"
 #include "kiln/Hardware/Gpu.h"
@@ -25,67 +26,13 @@ using namespace kiln::tile;
 
 namespace {
 
-/// 32 bits. A mask is stated for one half, and applies to both.
-struct Word {
-  ThreadBuilder &b;
-  Value value;
-
-  Value constant(uint32_t bits) const {
-    return b.i32(static_cast<int32_t>(bits));
-  }
-  template <typename Op>
-  Word apply(Value other) const {
-    return {b, Op::create(b, value, other)};
-  }
-  template <typename Op>
-  Word applyToHalves(uint32_t half) const {
-    return apply<Op>(constant(half * 0x10001));
-  }
-  Word operator&(uint32_t m) const { return applyToHalves<LLVM::AndOp>(m); }
-  Word operator|(uint32_t m) const { return applyToHalves<LLVM::OrOp>(m); }
-  Word operator^(uint32_t m) const { return applyToHalves<LLVM::XOrOp>(m); }
-  Word operator+(uint32_t m) const { return applyToHalves<LLVM::AddOp>(m); }
-  Word operator|(Word other) const { return apply<LLVM::OrOp>(other.value); }
-  Word operator*(uint32_t n) const { return apply<LLVM::MulOp>(constant(n)); }
-  Word operator<<(uint32_t n) const { return apply<LLVM::ShlOp>(constant(n)); }
-  Word operator>>(uint32_t n) const {
-    return n ? apply<LLVM::LShrOp>(constant(n)) : *this;
-  }
-  Word rotateRight(uint32_t n) const {
-    return {b, LLVM::FshrOp::create(b, value, value, constant(n))};
-  }
-  /// Each nibble of `selector` names a byte of this word or of `high`.
-  Word pick(Value high, Value selector) const {
-    return {b, NVVM::PermuteOp::create(b, b.getI32Type(), value, high, selector,
-                                       NVVM::PermuteMode::DEFAULT)};
-  }
-  /// The floats of `element` that the halves spell.
-  Value as(Type element) const {
-    return b.bitcast(value, VectorType::get(2, element));
-  }
-};
-
-class Decoder {
+/// Arithmetic on pairs of floats, and the formats that scales come in.
+class Pairs {
 public:
-  Decoder(ThreadBuilder &b, DecodeOp op, Operands<DecodeOp> operands,
-          int64_t slab)
-      : b(b), op(op), operands(operands), slab(slab),
-        code(getInfo(op.getCode())), bf16(b.getBF16Type()),
-        f16(b.getF16Type()) {}
+  Pairs(ThreadBuilder &b, Operation *op)
+      : b(b), gpu(getGpu(op)), bf16(b.getBF16Type()), f16(b.getF16Type()) {}
 
-  /// The slab's four registers.
-  Registers decode() {
-    Registers pairs = op.getHeadroom() ? decodeWithHeadroom() : decodeAny();
-    for (Value &pair : pairs)
-      pair = b.bitcast(pair, b.getI32Type());
-    return pairs;
-  }
-
-private:
-  //===--------------------------------------------------------------------===//
-  // Pairs
-  //===--------------------------------------------------------------------===//
-
+protected:
   Value pairOf(Type element, double low, double high) {
     std::array<Attribute, 2> values = {b.getFloatAttr(element, low),
                                        b.getFloatAttr(element, high)};
@@ -109,7 +56,129 @@ private:
     return b.makeVector(
         {b.toF32(halves[0], element), b.toF32(halves[1], element)});
   }
+  Value round(Value pair, Type element) {
+    return LLVM::FPTruncOp::create(b, VectorType::get(2, element), pair);
+  }
 
+  /// Two registers of at most 16 bits, at the bottom of the halves.
+  Word getHalves(ValueRange pair) {
+    unsigned bits = pair[0].getType().getIntOrFloatBitWidth();
+    if (bits == 16)
+      return {b, b.pack(pair)};
+    if (bits == 8)
+      return Word::of(b, b.pack(pair)).permute(0, 0x4140);
+    return Word::of(b, pair[0]) | Word::of(b, pair[1]) << 16;
+  }
+
+  /// In f16. `arrange` gives the two codes in an order: each of its digits says
+  /// which of them a byte is.
+  Value expandFp8(Type element, function_ref<Word(uint32_t)> arrange) {
+    if (isa<Float8E5M2Type>(element))
+      return (arrange(0x1100) & inHalves(0xFF00)).asPair(f16);
+    if (gpu.hasFp8) {
+      Value bytes = b.unpack(arrange(0x1010).value, b.getI16Type()).front();
+      return NVVM::ConvertF8x2ToF16x2Op::create(
+          b, VectorType::get(2, f16),
+          b.bitcast(bytes, VectorType::get(2, b.getI8Type())), /*relu=*/false,
+          element);
+    }
+    // Only NaN, which is all ones, carries into the exponent's highest bit.
+    Word bytes = arrange(0x1100), magnitude = bytes >> 1 & inHalves(0x3F80);
+    Word carry = (magnitude + inHalves(0x0080)) & inHalves(0x4000);
+    return times((magnitude | carry | (bytes & inHalves(0x8000))).asPair(f16),
+                 256);
+  }
+
+  /// In bf16. The codes 0 and 255 need the mantissa's highest bit: one is
+  /// subnormal, and the other NaN.
+  Value expandE8M0(Word bytes) {
+    constexpr uint32_t highest = inHalves(0x0040);
+    Word isOrdinary =
+        ((bytes + inHalves(1)) & inHalves(0x00FE)) + inHalves(0x00FF);
+    return (bytes << 7 | ((isOrdinary >> 2 & highest) ^ highest)).asPair(bf16);
+  }
+
+  /// Two registers of `element`, exactly, in 16 or 32 bits.
+  Value expandScales(ValueRange pair, Type element) {
+    const ElementInfo &info = getInfo(element);
+    if (info.bits == 32)
+      return b.makeVector(pair);
+    if (info.bits == 16)
+      return getHalves(pair).asPair(element);
+    if (!info.isFP8())
+      return expandE8M0(getHalves(pair));
+    return expandFp8(element, [&](uint32_t order) {
+      Word bytes = Word::of(b, b.pack(pair));
+      return order == 0x1010 ? bytes : bytes.permute(0, order);
+    });
+  }
+
+  ThreadBuilder &b;
+  const Gpu &gpu;
+  Type bf16, f16;
+};
+
+/// Masked codes are read as subnormal bf16, which has no bias to subtract. The
+/// scales make up the exponent, but for the headroom.
+class Folder : Pairs {
+public:
+  Folder(ThreadBuilder &b, FoldScalesOp op) : Pairs(b, op), op(op) {}
+
+  /// The folded scales of two columns, and with `global` their remainders.
+  SmallVector<Value, 2> fold(ValueRange pair, ValueRange global) {
+    // A nibble counts in units of 2^-133 at bit 0, and of 2^-129 at bit 4.
+    std::array<int, 2> exponents = {133 - kHeadroom, 129 - kHeadroom};
+    if (!getInfo(op.getCode()).isInteger())
+      exponents.fill(126 - kHeadroom);
+    // Arranged E8M0 is never NaN, and its exponent has room for the addition.
+    Type element = getElementTypeOrSelf(op.getScales());
+    if (isa<Float8E8M0FNUType>(element))
+      return {((getHalves(pair) << 7) + inHalves(exponents[0] << 7)).value};
+
+    Value scales = expandScales(pair, element);
+    Value factors = pairOf(element.isBF16() ? bf16 : b.getF32Type(),
+                           std::exp2(exponents[0]), std::exp2(exponents[1]));
+    if (element.isBF16())
+      return {times(scales, factors)};
+    if (global.empty())
+      return {round(times(widen(scales), factors), bf16)};
+    return split(times(widen(scales),
+                       times(b.makeVector({global[0], global[0]}), factors)));
+  }
+
+private:
+  /// A code of f4E2M1FN is a power of two times 1 or 1.5. The rounded scale
+  /// serves the first. For the second, the remainder leans towards the right
+  /// weight by 7/16 of the scale's last place. That is too little to move the
+  /// first, but 1.5 times it crosses the one tie that can lie in between.
+  SmallVector<Value, 2> split(Value exact) {
+    Value scales = round(exact, bf16);
+    Value error = LLVM::FMAOp::create(b, scales, pairOf(bf16, -1.5, -1.5),
+                                      round(times(exact, 1.5), bf16));
+    Value lean =
+        times((Word::of(b, scales) & inHalves(0x7F80)).asPair(bf16), 0x7p-11);
+    return {scales,
+            LLVM::MaxNumOp::create(b, LLVM::MinNumOp::create(b, error, lean),
+                                   LLVM::FNegOp::create(b, lean))};
+  }
+
+  FoldScalesOp op;
+};
+
+class Decoder : Pairs {
+public:
+  Decoder(ThreadBuilder &b, DecodeOp op, Operands<DecodeOp> operands,
+          int64_t slab)
+      : Pairs(b, op), op(op), operands(operands), slab(slab),
+        code(getInfo(op.getCode())) {}
+
+  /// The slab's register i.
+  Value decode(int64_t i) {
+    return b.bitcast(op.getHeadroom() ? decodeWithHeadroom(i) : decodeAny(i),
+                     b.getI32Type());
+  }
+
+private:
   //===--------------------------------------------------------------------===//
   // Where the codes lie
   //===--------------------------------------------------------------------===//
@@ -120,9 +189,8 @@ private:
                                                      {number, place})]};
   }
   /// `selector`, with `stride` more for each lane of the four in a column.
-  Value selectByLane(int64_t selector, int64_t stride) {
-    return b.add(b.mul(b.getIndex(Factor{Owner::Thread, 4, 1}), stride),
-                 selector);
+  Word selectByLane(int64_t selector, int64_t stride) {
+    return Word::byLane(b, {Owner::Thread, 4, 1}, selector, stride);
   }
 
   /// Register i's codes of 4 bits, at bit `shift` of each half. Arranged, those
@@ -131,34 +199,20 @@ private:
     if (op.isArranged())
       return getWord(op.getStep(), 0) >> (4 * i - shift);
     Word word = getWord(2 * op.getStep() + i / 2, i % 2);
-    return word.pick((word >> 4).value, selectByLane(0x0400, 0x0101));
+    return word.permute(word >> 4, selectByLane(0x0400, 0x0101));
   }
 
-  /// Register i's codes of 8 bits. Each nibble of `order` says which of the two
-  /// a byte of the result is.
-  Word getBytes(int64_t i, int64_t order) {
+  /// Register i's codes of 8 bits, in an order as `expandFp8` asks for it.
+  Word getBytes(int64_t i, uint32_t order) {
     if (op.isArranged())
       return getWord(2 * op.getStep() + i / 2, 0)
-          .pick(b.i32(0), b.i32(order + i % 2 * 0x2222));
+          .permute(0, order + i % 2 * 0x2222);
     return getWord(i / 2 * 2, i % 2)
-        .pick(getWord(i / 2 * 2 + 1, i % 2).value, selectByLane(order, 0x2222));
+        .permute(getWord(i / 2 * 2 + 1, i % 2), selectByLane(order, 0x2222));
   }
 
-  /// The two columns' scales or zero points, at the bottom of the halves.
-  Word getHalves(ValueRange table) {
-    ValueRange pair = table.slice(2 * slab, 2);
-    auto extend = [&](Value x) {
-      return Word{b, LLVM::ZExtOp::create(b, b.getI32Type(), x)};
-    };
-    unsigned bits = pair[0].getType().getIntOrFloatBitWidth();
-    if (bits == 16)
-      return {b, b.pack(pair)};
-    if (bits == 8)
-      return extend(b.pack(pair)).pick(b.i32(0), b.i32(0x4140));
-    return extend(pair[0]) | extend(pair[1]) << 16;
-  }
-  Word getScaleBits() { return getHalves(operands.getScales()); }
-  Word getZeroBits() { return getHalves(operands.getZeros()); }
+  /// Of a row of scales, zero points or remainders, the slab's two columns.
+  ValueRange getOwn(ValueRange row) const { return row.slice(2 * slab, 2); }
 
   //===--------------------------------------------------------------------===//
   // The formats
@@ -173,69 +227,29 @@ private:
   Biased expandU4(Word nibbles, Type element, int64_t shift = 0) {
     const ElementInfo &info = getInfo(element);
     int64_t exponent = info.mantissaBits - shift;
-    return {((nibbles & 0xF << shift) | (info.exponentBias + exponent)
-                                            << info.mantissaBits)
-                .as(element),
+    Word binade = {b, b.i32(inHalves((info.exponentBias + exponent)
+                                     << info.mantissaBits))};
+    return {binade.merge(nibbles, inHalves(0xF << shift)).asPair(element),
             std::exp2(exponent)};
   }
   /// From the low byte of each half.
   Biased expandI8(Word bytes) {
-    return {((bytes & 0x00FF) ^ 0x6480).as(f16), 1024 + 128};
+    return {((bytes & inHalves(0x00FF)) ^ inHalves(0x6480)).asPair(f16),
+            1024 + 128};
   }
 
   /// Register i in bf16, divided by 2^126. Bits 15 and 8 to 6 then are a code.
   Value expandE2M1(int64_t i) {
-    constexpr uint32_t field = 0x81C0;
+    constexpr uint32_t field = inHalves(0x81C0);
     if (!op.isArranged())
-      return ((getNibbles(i) & 0xF) * (1 << 12 | 1 << 6) & field).as(bf16);
+      return ((getNibbles(i) & inHalves(0xF)) * (1 << 12 | 1 << 6) & field)
+          .asPair(bf16);
     // The fields are so interleaved that three of them take one shift each.
     Word word = getWord(op.getStep(), 0);
     if (i == 3)
-      return ((word & 0x8180) | (word >> 8 & 0x0040)).as(bf16);
+      return (word.merge(word >> 8, inHalves(0x0040)) & field).asPair(bf16);
     return ((i == 2 ? word.rotateRight(4) : word << (6 - 4 * i)) & field)
-        .as(bf16);
-  }
-
-  /// In f16. `arrange` gives the codes in an order, as getBytes does.
-  Value expandFp8(Type element, function_ref<Word(int64_t)> arrange) {
-    if (isa<Float8E5M2Type>(element))
-      return (arrange(0x1100) & 0xFF00).as(f16);
-    if (getGpu(op).hasFp8) {
-      Value bytes = b.unpack(arrange(0x1010).value, b.getI16Type()).front();
-      return NVVM::ConvertF8x2ToF16x2Op::create(
-          b, VectorType::get(2, f16),
-          b.bitcast(bytes, VectorType::get(2, b.getI8Type())), /*relu=*/false,
-          element);
-    }
-    // Only NaN, which is all ones, carries into the exponent's highest bit.
-    Word bytes = arrange(0x1100), magnitude = bytes >> 1 & 0x3F80;
-    return times(
-        (magnitude | ((magnitude + 0x0080) & 0x4000) | (bytes & 0x8000))
-            .as(f16),
-        256);
-  }
-
-  /// In bf16. The codes 0 and 255 need the mantissa's highest bit: one is
-  /// subnormal, and the other NaN.
-  Value expandE8M0(Word bytes) {
-    Word isOrdinary = ((bytes + 1) & 0x00FE) + 0x00FF;
-    return (bytes << 7 | ((isOrdinary >> 2 & 0x0040) ^ 0x0040)).as(bf16);
-  }
-
-  /// The two columns' scales, exactly, in 16 or 32 bits.
-  Value getScales() {
-    Type element = getElementTypeOrSelf(op.getScales());
-    const ElementInfo &info = getInfo(element);
-    if (info.bits == 32)
-      return b.makeVector(operands.getScales().slice(2 * slab, 2));
-    Word bits = getScaleBits();
-    if (info.bits == 16)
-      return bits.as(element);
-    if (!info.isFP8())
-      return expandE8M0(bits);
-    return expandFp8(element, [&](int64_t order) {
-      return bits.pick(b.i32(0), b.i32(2 * order));
-    });
+        .asPair(bf16);
   }
 
   /// The two columns' zero points, plus `bias`.
@@ -244,9 +258,10 @@ private:
       bias += code.type == ElementType::U4 ? 8 : 0;
       return pairOf(element, bias, bias);
     }
+    Word bits = getHalves(getOwn(operands.getZeros()));
     Biased zeros = getInfo(op.getZeros().getType()).bits == 4
-                       ? expandU4(getZeroBits(), element)
-                       : expandI8(getZeroBits());
+                       ? expandU4(bits, element)
+                       : expandI8(bits);
     if (zeros.bias == bias)
       return zeros.pair;
     return minus(zeros.pair,
@@ -257,7 +272,7 @@ private:
   Value expand(int64_t i, Type wanted) {
     if (code.isFP8())
       return expandFp8(op.getCode(),
-                       [&](int64_t order) { return getBytes(i, order); });
+                       [&](uint32_t order) { return getBytes(i, order); });
     if (!code.isInteger())
       return times(expandE2M1(i), 0x1p126);
     bool hasBytes =
@@ -275,88 +290,81 @@ private:
   // Scaling
   //===--------------------------------------------------------------------===//
 
-  Registers decodeAny() {
+  Value getScales() {
+    return expandScales(getOwn(operands.getScales()),
+                        getElementTypeOrSelf(op.getScales()));
+  }
+
+  Value decodeAny(int64_t i) {
     Type weight = op.getWeight();
     Value scales = getScales();
-    if (op.getGlobal()) {
-      Value global = operands.getGlobal().front();
-      scales = times(widen(scales), b.makeVector({global, global}));
-    }
     // A code's product with a 16-bit scale is exact in f32.
     bool isNarrow = getElementTypeOrSelf(scales) == weight;
-    Registers pairs;
-    for (int64_t i = 0; i < 4; ++i) {
-      Value codes = expand(i, isNarrow ? weight : f16);
-      if (isNarrow && codes.getType() == scales.getType())
-        pairs.push_back(times(codes, both(scales, i % 2)));
-      else
-        pairs.push_back(LLVM::FPTruncOp::create(
-            b, VectorType::get(2, weight),
-            times(widen(codes), both(widen(scales), i % 2))));
-    }
-    return pairs;
+    Value codes = expand(i, isNarrow ? weight : f16);
+    if (isNarrow && codes.getType() == scales.getType())
+      return times(codes, both(scales, i % 2));
+    return round(times(widen(codes), both(widen(scales), i % 2)), weight);
   }
 
-  /// Masked codes are read as subnormal bf16, which has no bias to subtract,
-  /// and the scales make up the exponent but for the headroom. So one AND and
-  /// one FMA decode two weights of int4.
-  Registers decodeWithHeadroom() {
-    // A nibble counts in units of 2^-133 at bit 0, and of 2^-129 at bit 4.
-    std::array<int, 2> exponents = {133, 129};
+  /// One AND and one FMA decode two weights of int4.
+  Value decodeWithHeadroom(int64_t i) {
+    Value scales = getScales(), scale = both(scales, i % 2);
+    if (op.getRemainders()) {
+      Value codes = expandE2M1(i);
+      Value rest = getHalves(getOwn(operands.getRemainders())).asPair(bf16);
+      return LLVM::FMAOp::create(b, codes, scale,
+                                 times(codes, both(rest, i % 2)));
+    }
     if (!code.isInteger())
-      exponents = {126, 126};
-    // Arranged E8M0 is never NaN, and its exponent has room for the addition.
-    Value scales =
-        getElementTypeOrSelf(op.getScales()).isBF16()
-            ? times(getScaleBits().as(bf16),
-                    pairOf(bf16, std::exp2(exponents[0] - kHeadroom),
-                           std::exp2(exponents[1] - kHeadroom)))
-            : ((getScaleBits() << 7) + ((126 - kHeadroom) << 7)).as(bf16);
+      return times(expandE2M1(i), scale);
 
-    Registers pairs;
-    for (int64_t i = 0; i < 4; ++i) {
-      Value scale = both(scales, i % 2);
-      if (!code.isInteger()) {
-        pairs.push_back(times(expandE2M1(i), scale));
-        continue;
-      }
-      int64_t shift = i % 2 * 4;
-      Value codes = (getNibbles(i, shift) & 0xF << shift).as(bf16);
-      if (op.getZeros()) {
-        Value zeros = (getZeroBits() << shift).as(bf16);
-        pairs.push_back(times(minus(codes, both(zeros, i % 2)), scale));
-        continue;
-      }
-      // Unlike other zero points, 8 has an exact product with the scale.
-      Value offsets = times(scales, pairOf(bf16, -0x8p-133, -0x8p-129));
-      pairs.push_back(
-          LLVM::FMAOp::create(b, codes, scale, both(offsets, i % 2)));
-    }
-    return pairs;
+    int64_t shift = i % 2 * 4;
+    Value codes = (getNibbles(i, shift) & inHalves(0xF << shift)).asPair(bf16);
+    if (op.getZeros())
+      return times(minus(codes, both(getMaskedZeros(), i % 2)), scale);
+    // Unlike other zero points, 8 has an exact product with the scale.
+    Value offsets = times(scales, pairOf(bf16, -0x8p-133, -0x8p-129));
+    return LLVM::FMAOp::create(b, codes, scale, both(offsets, i % 2));
   }
 
-  ThreadBuilder &b;
+  /// The two columns' zero points, at the bits that their masked codes have.
+  Value getMaskedZeros() {
+    Word byte = Word::of(b, b.pack(getOwn(operands.getZeros())));
+    return (byte * inHalves(1) & 0x00F0'000F).asPair(bf16);
+  }
+
   DecodeOp op;
   Operands<DecodeOp> operands;
   int64_t slab;
   const ElementInfo &code;
-  Type bf16, f16;
 };
 
 } // namespace
 
+static Registers lowerFoldScales(ThreadBuilder &b, FoldScalesOp op,
+                                 Operands<FoldScalesOp> operands) {
+  ValueRange scales = operands.getScales();
+  Registers all(op.getNumResults() * scales.size());
+  for (size_t i = 0; i < scales.size(); i += 2)
+    for (auto [result, pair] : llvm::enumerate(
+             Folder(b, op).fold(scales.slice(i, 2), operands.getGlobal())))
+      llvm::copy(b.unpack(b.bitcast(pair, b.getI32Type()), b.getBF16Type()),
+                 &all[result * scales.size() + i]);
+  return all;
+}
+
 static Registers lowerDecode(ThreadBuilder &b, DecodeOp op,
                              Operands<DecodeOp> operands) {
-  const Layout &layout = getLayout(op.getType());
-  Registers fragment(layout.getNumRegisters());
-  for (int64_t slab = 0; slab < layout.getNumRegisters(1) / 2; ++slab)
-    for (auto [i, pair] :
-         llvm::enumerate(Decoder(b, op, operands, slab).decode()))
-      fragment[getFragmentRegister(layout, slab, static_cast<int64_t>(i))] =
-          pair;
+  if (getInfo(op.getWeight()).isFP8())
+    return decodeToFp8(b, op, operands);
+  Registers fragment;
+  for (int64_t half : {0, 1})
+    for (int64_t column : llvm::seq(getLayout(op.getType()).getNumRegisters(1)))
+      fragment.push_back(
+          Decoder(b, op, operands, column / 2).decode(2 * half + column % 2));
   return fragment;
 }
 
 void tile::addDecoderLowerings(Lowerings &lowerings) {
-  lowerings.add(lowerDecode);
+  lowerings.add(lowerFoldScales, lowerTabulate, lowerDecode);
 }

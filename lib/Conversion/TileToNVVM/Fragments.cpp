@@ -2,6 +2,7 @@
 
 #include "Patterns.h"
 
+#include "kiln/Dialect/ElementTypes.h"
 #include "kiln/Hardware/Gpu.h"
 #include "kiln/Layout/Fragments.h"
 
@@ -63,25 +64,30 @@ static Registers lowerReadCodes(ThreadBuilder &b, ReadCodesOp op,
                           b.mul(operands.getRow().front(), type.getRowBytes()));
   Value first = b.getIndex(layout.getFactors(1));
   Registers words(layout.getNumRegisters());
-  for (int64_t i = 0; i < layout.getNumRegisters(1); ++i) {
-    int64_t further = layout.getRegisterOffset(1, i);
-    Value address;
-    if (type.getArrangement() == Arrangement::Plain) {
-      // Four lanes share a pair of columns.
-      Value thread = b.add(b.mul(first, 4), b.rem(b.threadId(), 4));
-      address = b.advance(b.advance(start, b.mul(thread, kChunkBytes)),
-                          4 * further * kChunkBytes);
-    } else {
+  int64_t reads = layout.getNumRegisters(0) / 4;
+  auto locateWords = [&](int64_t further, int64_t read) {
+    if (type.getArrangement() != Arrangement::Plain) {
       // Whole slabs keep the swizzle, and so become immediate offsets.
       Value offset = locate(b, type, b.add(first, further % kSlabLines),
                             b.i32(op.getChunkAttr().getInt()));
-      address =
-          b.advance(b.advance(start, offset),
-                    (further - further % kSlabLines) * type.getRowBytes());
+      return b.advance(b.advance(start, offset),
+                       (further - further % kSlabLines) * type.getRowBytes());
     }
-    Registers loaded = b.load(address, b.getI32Type(), 4);
-    for (int64_t word = 0; word < 4; ++word)
-      words[getRegisterNumber(layout, {word, i})] = loaded[word];
+    // Four lanes share a pair of columns.
+    Value lane = b.mul(b.rem(b.threadId(), 4 / reads), reads);
+    if (reads > 1)
+      lane = b.add(lane, b.rem(b.add(b.div(b.threadId(), 8), read), 2));
+    Value thread = b.add(b.mul(first, 4), lane);
+    return b.advance(b.advance(start, b.mul(thread, kChunkBytes)),
+                     4 * further * kChunkBytes);
+  };
+  for (int64_t i = 0; i < layout.getNumRegisters(1); ++i) {
+    for (int64_t read = 0; read < reads; ++read) {
+      Registers loaded = b.load(
+          locateWords(layout.getRegisterOffset(1, i), read), b.getI32Type(), 4);
+      for (int64_t word = 0; word < 4; ++word)
+        words[getRegisterNumber(layout, {4 * read + word, i})] = loaded[word];
+    }
   }
   return words;
 }
@@ -94,19 +100,29 @@ static Registers lowerReadGroups(ThreadBuilder &b, ReadGroupsOp op,
   int64_t pairBytes = toBytes(element.getIntOrFloatBitWidth(), 2);
   Value first = b.getIndex(layout.getFactors(1));
   Value row = b.add(operands.getRow().front(), b.div(first, kSlabLines));
-  Value start =
-      b.advance(operands.getBuffer().front(),
-                b.add(b.mul(row, rowBytes),
-                      b.mul(b.div(b.rem(first, kSlabLines), 2), pairBytes)));
+  int64_t groupBytes = kSlabLines / 2 * pairBytes;
+  Value start = b.advance(
+      operands.getBuffer().front(),
+      b.add(b.mul(row, rowBytes),
+            b.add(b.mul(b.getIndex(layout.getFactors(0)), groupBytes),
+                  b.mul(b.div(b.rem(first, kSlabLines), 2), pairBytes))));
   Registers registers;
   for (int64_t group = 0; group < layout.getNumRegisters(0); ++group) {
     for (int64_t i = 0; i < layout.getNumRegisters(1); i += 2) {
       int64_t slabs = layout.getRegisterOffset(1, i) / kSlabLines;
-      int64_t offset = slabs * rowBytes + group * kSlabLines / 2 * pairBytes;
+      int64_t offset =
+          slabs * rowBytes + layout.getRegisterOffset(0, group) * groupBytes;
       registers.append(b.load(b.advance(start, offset), element, 2));
     }
   }
   return registers;
+}
+
+Value tile::shuffleWithin(ThreadBuilder &b, Value word, int64_t lanes,
+                          int64_t source) {
+  int64_t segments = (kWarpSize - lanes) << 8 | (kWarpSize - 1);
+  return NVVM::ShflOp::create(b, word.getType(), b.i32(-1), word, b.i32(source),
+                              b.i32(segments), NVVM::ShflKind::idx, UnitAttr());
 }
 
 static Registers lowerPickGroup(ThreadBuilder &b, PickGroupOp op,
@@ -120,7 +136,6 @@ static Registers lowerPickGroup(ThreadBuilder &b, PickGroupOp op,
 
   Type element = op.getType().getElementType();
   int64_t together = element.isF32() || count % 2 != 0 ? 1 : 2;
-  int64_t segments = (kWarpSize - lanes) << 8 | (kWarpSize - 1);
   Registers picked;
   for (int64_t i = 0; i < count; i += together) {
     Value word = b.pack(own.slice(i, together));
@@ -128,9 +143,7 @@ static Registers lowerPickGroup(ThreadBuilder &b, PickGroupOp op,
     bool isNarrow = type.getIntOrFloatBitWidth() < 32;
     if (isNarrow)
       word = LLVM::ZExtOp::create(b, b.getI32Type(), word);
-    word = NVVM::ShflOp::create(b, word.getType(), b.i32(-1), word,
-                                b.i32(row % lanes), b.i32(segments),
-                                NVVM::ShflKind::idx, UnitAttr());
+    word = shuffleWithin(b, word, lanes, row % lanes);
     if (isNarrow)
       word = LLVM::TruncOp::create(b, type, word);
     picked.append(b.unpack(word, element));
@@ -138,10 +151,25 @@ static Registers lowerPickGroup(ThreadBuilder &b, PickGroupOp op,
   return picked;
 }
 
+Registers tile::getSlabOperand(const Layout &fragment,
+                               ArrayRef<ValueRange> steps, int64_t slab) {
+  Registers words;
+  for (ValueRange step : steps)
+    for (int64_t row = 0; row < fragment.getNumRegisters(0); ++row)
+      llvm::append_range(
+          words, step.slice(getRegisterNumber(fragment, {row, 2 * slab}), 2));
+  return words;
+}
+
+Type tile::getDecodedType(Type tokens) {
+  return getInfo(tokens).isFP8() ? Float8E4M3FNType::get(tokens.getContext())
+                                 : tokens;
+}
+
 static Registers lowerWarpFragmentMma(ThreadBuilder &b, WarpFragmentMmaOp op,
                                       Operands<WarpFragmentMmaOp> operands) {
   const Layout &layout = getLayout(op.getType());
-  const Layout &fragment = getLayout(op.getWeights());
+  const Layout &fragment = getLayout(op.getWeights().front());
   Registers sums(operands.getSums());
   for (int64_t token = 0; token < layout.getNumRegisters(0); token += 2) {
     for (int64_t slab = 0; slab < layout.getNumRegisters(1) / 2; ++slab) {
@@ -149,13 +177,11 @@ static Registers lowerWarpFragmentMma(ThreadBuilder &b, WarpFragmentMmaOp op,
         return sums[getRegisterNumber(layout,
                                       {token + i % 2, 2 * slab + i / 2})];
       };
-      Registers words;
-      for (int64_t i = 0; i < 4; ++i)
-        words.push_back(
-            operands.getWeights()[getFragmentRegister(fragment, slab, i)]);
+      Registers words = getSlabOperand(fragment, operands.getWeights(), slab);
       llvm::append_range(words, operands.getTokens().slice(token, 2));
-      Registers results = multiplyInWarp(b, op.getElement(), op.getElement(),
-                                         words, {at(0), at(1), at(2), at(3)});
+      Registers results =
+          multiplyInWarp(b, getDecodedType(op.getElement()), op.getElement(),
+                         words, {at(0), at(1), at(2), at(3)});
       for (int64_t i = 0; i < 4; ++i)
         at(i) = results[i];
     }
@@ -163,7 +189,31 @@ static Registers lowerWarpFragmentMma(ThreadBuilder &b, WarpFragmentMmaOp op,
   return sums;
 }
 
+static Registers lowerHalfWarp(ThreadBuilder &b, HalfWarpOp,
+                               Operands<HalfWarpOp>) {
+  return {b.getIndex(kHalfWarp)};
+}
+
+/// The halves of a warp keep alternate runs of 8 tokens, and send the others.
+static Registers lowerUnpair(ThreadBuilder &b, UnpairOp,
+                             Operands<UnpairOp> operands) {
+  constexpr size_t inRun = 4;
+  ValueRange sums = operands.getSource();
+  Value isLower = b.equal(b.getIndex(kHalfWarp), 0);
+  Registers first, second;
+  for (size_t i = 0; i < sums.size() / 2; ++i) {
+    Value even = sums[i + i / inRun * inRun];
+    Value odd = sums[i + i / inRun * inRun + inRun];
+    Value received =
+        b.shuffleXor(b.select(isLower, odd, even), kHalfWarp.stride);
+    first.push_back(b.select(isLower, even, received));
+    second.push_back(b.select(isLower, received, odd));
+  }
+  first.append(second);
+  return first;
+}
+
 void tile::addFragmentLowerings(Lowerings &lowerings) {
   lowerings.add(lowerFillBytes, lowerReadCodes, lowerReadGroups, lowerPickGroup,
-                lowerWarpFragmentMma);
+                lowerWarpFragmentMma, lowerHalfWarp, lowerUnpair);
 }

@@ -280,10 +280,37 @@ static Registers lowerLoad(ThreadBuilder &b, LoadOp op,
   return registers;
 }
 
+/// Whether a thread has an element or two of each of many rows, as the sums of
+/// swapped operands have.
+static bool hasManyShortRows(const Layout &layout) {
+  return layout.getNumRegisters(0) >= 16 && layout.getRun(0) == 2 &&
+         layout.getRun(1) <= 2;
+}
+
+/// A line of the cache for each access, dealt out to all threads.
+static Layout spreadLines(Pair shape, int inner, int64_t bits,
+                          int64_t threads) {
+  int64_t run = std::gcd(shape[inner], 8 * 128 / bits);
+  int64_t along = std::gcd(shape[inner] / run, threads);
+  int64_t across = std::gcd(shape[1 - inner], threads / along);
+  Layout layout({{Owner::Register, shape[1 - inner] / across},
+                 {Owner::Thread, across, along}},
+                {{Owner::Register, shape[inner] / run / along},
+                 {Owner::Thread, along, 1},
+                 {Owner::Register, run}});
+  return inner == 1 ? layout : layout.transpose();
+}
+
 static void lowerPrefetch(ThreadBuilder &b, PrefetchOp op,
                           Operands<PrefetchOp> operands) {
-  const Layout &layout = getLayout(op.getTile());
+  Layout layout = getLayout(op.getTile());
   int inner = static_cast<int>(op.getContiguous());
+  // An address for each row would wait in registers throughout the main loop.
+  if (hasManyShortRows(layout))
+    layout =
+        spreadLines(layout.getShape(), inner,
+                    cast<ShapedType>(op.getTile()).getElementTypeBitWidth(),
+                    getNumThreads(op));
   Window window(b, layout, operands);
   Addresses addresses(b, cast<ShapedType>(op.getTile()).getElementType(),
                       operands);
@@ -395,11 +422,31 @@ static void lowerStore(ThreadBuilder &b, StoreOp op,
                       rows.getPlace(window, inner, index)));
 
   Value first = b.isFirstCopy(layout, getNumThreads(op));
-  for (auto &[key, group] : stores)
+  auto store = [&](auto &entry) {
+    auto &[key, group] = entry;
     b.when(b.both(b.both(first, key.first), rows.isTaken(key.second)), [&] {
       for (auto &[registers, address] : group)
         b.store(registers, address, op.getStreaming());
     });
+  };
+  Type element = op.getTile().getType().getElementType();
+  constexpr size_t rowsInBatch = 8;
+  if (!hasManyShortRows(layout) || op.getVector() != 2 ||
+      element.getIntOrFloatBitWidth() != 16) {
+    llvm::for_each(stores, store);
+    return;
+  }
+
+  // LLVM would sink each row's arithmetic into its branch, where nothing hides
+  // its latency. So some rows at a time are computed first.
+  for (MutableArrayRef rest(&stores.front(), stores.size()); !rest.empty();) {
+    auto batch = rest.take_front(rowsInBatch);
+    rest = rest.drop_front(batch.size());
+    for (auto &[key, group] : batch)
+      for (Registers &registers : llvm::make_first_range(group))
+        registers = b.unpack(b.pin(b.pack(registers)), element);
+    llvm::for_each(batch, store);
+  }
 }
 
 static Registers lowerAdvance(ThreadBuilder &b, AdvanceOp,

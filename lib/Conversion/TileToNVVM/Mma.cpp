@@ -3,6 +3,7 @@
 #include "Patterns.h"
 
 #include "kiln/Hardware/Gpu.h"
+#include "kiln/Layout/Fragments.h"
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -139,27 +140,34 @@ static Registers lowerMma(ThreadBuilder &b, MmaOp op,
 /// operands are the sums, which its results are tied to, the four registers of
 /// weights, and the tokens' descriptor.
 static Registers multiplyFromRegisters(ThreadBuilder &b, ValueRange operands,
-                                       const Descriptor &tokens) {
+                                       const Descriptor &tokens,
+                                       bool overwrite) {
   size_t sums = operands.size() - 5;
   auto list = [](size_t first, size_t count, StringRef prefix) {
     auto name = [&](size_t i) { return (prefix + Twine(i)).str(); };
     return llvm::join(llvm::map_range(llvm::seq(first, first + count), name),
                       ",");
   };
+  StringRef type = NVVM::stringifyWGMMATypes(tokens.getElementType());
+  // FP8 cannot be transposed, so its instructions do not say whether it is.
+  bool isHalf = type.ends_with("16");
   std::string text = llvm::formatv(
-      "wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {{{2}}, {{{3}}, "
-      "${4}, 1, 1, 1, {5};",
-      2 * sums, NVVM::stringifyWGMMATypes(tokens.getElementType()),
+      "wgmma.mma_async.sync.aligned.m64n{0}{1}.{2} {{{3}}, {{{4}}, ${5}, {6}, "
+      "1, 1{7};",
+      2 * sums, isHalf ? "k16.f32." + type.str() : "k32.f32.e4m3", type,
       list(0, sums, "$"), list(2 * sums, 4, "$"), 2 * sums + 4,
-      tokens.isKMajor() ? 0 : 1);
+      overwrite ? 0 : 1,
+      !isHalf             ? ""
+      : tokens.isKMajor() ? ", 0"
+                          : ", 1");
   std::string constraints =
       llvm::join(SmallVector<StringRef>(sums, "=f"), ",") + "," +
       list(0, sums, "") + ",r,r,r,r,l";
-  auto type = LLVM::LLVMStructType::getLiteral(
+  auto resultType = LLVM::LLVMStructType::getLiteral(
       b.getContext(), SmallVector<Type>(sums, b.getF32Type()));
   Value results =
       LLVM::InlineAsmOp::create(
-          b, type, operands, text, constraints, /*has_side_effects=*/true,
+          b, resultType, operands, text, constraints, /*has_side_effects=*/true,
           /*is_align_stack=*/false, LLVM::TailCallKind::None,
           LLVM::AsmDialectAttr(), ArrayAttr())
           .getResult(0);
@@ -183,9 +191,12 @@ static Registers lowerFragmentMma(ThreadBuilder &b, FragmentMmaOp op,
 
   Registers sums(operands.getSums());
   int64_t count = 2 * layout.getNumRegisters(0);
-  int64_t step = op.getFirstStepAttr().getInt();
-  for (const Registers &weights : steps) {
-    Value descriptor = tokens.get(0, step++);
+  int64_t each = countStepsInMma(
+      op.getTokens().getType().getElementType().getIntOrFloatBitWidth());
+  for (int64_t step = 0; step < std::ssize(steps); step += each) {
+    SmallVector<ValueRange> weights(ArrayRef(steps).slice(step, each));
+    Value descriptor =
+        tokens.get(0, (op.getFirstStepAttr().getInt() + step) / each);
     for (int64_t slab = 0; slab < layout.getNumRegisters(1) / 2; ++slab) {
       auto at = [&](int64_t i) -> Value & {
         return sums[getRegisterNumber(
@@ -194,10 +205,10 @@ static Registers lowerFragmentMma(ThreadBuilder &b, FragmentMmaOp op,
       Registers inputs;
       for (int64_t i = 0; i < count; ++i)
         inputs.push_back(at(i));
-      for (int64_t i = 0; i < 4; ++i)
-        inputs.push_back(weights[getFragmentRegister(fragment, slab, i)]);
+      inputs.append(getSlabOperand(fragment, weights, slab));
       inputs.push_back(descriptor);
-      Registers results = multiplyFromRegisters(b, inputs, tokens);
+      Registers results = multiplyFromRegisters(b, inputs, tokens,
+                                                op.getOverwrite() && step == 0);
       for (int64_t i = 0; i < count; ++i)
         at(i) = results[i];
     }

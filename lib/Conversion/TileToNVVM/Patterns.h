@@ -63,12 +63,23 @@ private:
   }
 };
 
-/// Among the registers of a fragment of weights, that which the tensor cores
-/// take as the `i`th of a slab's four.
-inline int64_t getFragmentRegister(const Layout &fragment, int64_t slab,
-                                   int64_t i) {
-  return getRegisterNumber(fragment, {i / 2, 2 * slab + i % 2});
-}
+/// The four registers of a slab that one instruction takes, given those of the
+/// fragments of its `steps`.
+Registers getSlabOperand(const Layout &fragment,
+                         llvm::ArrayRef<mlir::ValueRange> steps, int64_t slab);
+
+/// The `word` of the `source`th lane, in each run of `lanes`.
+mlir::Value shuffleWithin(ThreadBuilder &b, mlir::Value word, int64_t lanes,
+                          int64_t source);
+
+/// The type of the weights that meet `tokens`, once they are decoded.
+mlir::Type getDecodedType(mlir::Type tokens);
+
+Registers lowerTabulate(ThreadBuilder &b, TabulateOp op,
+ Operands<TabulateOp> operands);
+/// The lowering of a `tile.decode` whose weights are FP8.
+Registers decodeToFp8(ThreadBuilder &b, DecodeOp op,
+                      Operands<DecodeOp> operands);
 
 /// One mma.sync. `words` are the four of its left operand, and the two of its
 /// right one.

@@ -452,11 +452,18 @@ bool kiln::sim::isWgmma(Operation *op) {
 
 bool kiln::sim::translateWgmmaAssembly(Translator &t, StringRef text) {
   static const llvm::Regex form(
-      R"(^wgmma\.mma_async\.sync\.aligned\.m64n([0-9]+)k16\.f32\.(b?f16)\.\2)"
-      R"(\{([^}]*)\},\{([^}]*)\},([$0-9]*),1,1,1,([01]);$)");
+      R"(^wgmma\.mma_async\.sync\.aligned\.m64n([0-9]+)k(16|32)\.f32)"
+      R"(\.(b?f16|e4m3|e5m2)\.(b?f16|e4m3|e5m2))"
+      R"(\{([^}]*)\},\{([^}]*)\},([$0-9]*),([01]),1,1(,[01])?;$)");
+  enum : uint8_t { N = 1, K, TypeA, TypeB, Sums, A, B, Adds, Transposes };
   SmallVector<StringRef> parts;
   uint32_t n;
-  if (!form.match(text, &parts) || parts[1].getAsInteger(10, n))
+  if (!form.match(text, &parts) || parts[N].getAsInteger(10, n))
+    return false;
+  bool isHalf = parts[K] == "16";
+  if (parts[TypeA].ends_with("16") != isHalf ||
+      (isHalf ? parts[TypeB] != parts[TypeA] : parts[TypeB].ends_with("16")) ||
+      parts[Transposes].empty() == isHalf)
     return false;
   auto list = [](uint32_t first, uint32_t count, StringRef prefix) {
     auto name = [&](uint32_t i) { return (prefix + Twine(i)).str(); };
@@ -466,22 +473,22 @@ bool kiln::sim::translateWgmmaAssembly(Translator &t, StringRef text) {
   auto assembly = cast<LLVM::InlineAsmOp>(t.op);
   ValueRange operands = assembly.getOperands();
   if (n == 0 || n % 8 != 0 || n > 256 || operands.size() != n / 2 + 5 ||
-      parts[3] != list(0, n / 2, "$") || parts[4] != list(n, 4, "$") ||
-      parts[5] != list(n + 4, 1, "$") ||
+      parts[Sums] != list(0, n / 2, "$") || parts[A] != list(n, 4, "$") ||
+      parts[B] != list(n + 4, 1, "$") ||
       !assembly.getConstraints().ends_with("=f," + list(0, n / 2, "") +
                                            ",r,r,r,r,l"))
     return t.refuse("it models this wgmma only with its sums tied to the first "
                     "operands, which A and B's descriptor follow in order");
   t.require(t.gpu.hasWarpgroupMma, "wgmma");
-  const ptx::Wgmma &shape =
-      t.data.wgmmas.emplace_back(ptx::Wgmma{.n = n,
-                                            .formatA = *parseFormat(parts[2]),
-                                            .formatB = *parseFormat(parts[2]),
-                                            .kMajorA = true,
-                                            .kMajorB = parts[6] == "0",
-                                            .accumulate = true,
-                                            .negate = false,
-                                            .hasRegistersForA = true});
+  const ptx::Wgmma &shape = t.data.wgmmas.emplace_back(
+      ptx::Wgmma{.n = n,
+                 .formatA = *parseFormat(parts[TypeA]),
+                 .formatB = *parseFormat(parts[TypeB]),
+                 .kMajorA = true,
+                 .kMajorB = parts[Transposes] != ",1",
+                 .accumulate = parts[Adds] == "1",
+                 .negate = false,
+                 .hasRegistersForA = true});
   llvm::Value *group =
       t.callAtSite(ptx::wgmma, &shape, uint64_t{0}, t.get(operands.back()),
                    t.passRegisters(getWords(t, operands.drop_back())));

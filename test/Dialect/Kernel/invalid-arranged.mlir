@@ -74,3 +74,31 @@ func.func @square_blocks(%x: !x, %q: !q {kernel.layout = #kernel.layout<col_majo
   %y = kernel.matmul %x, %w : (!x, !x) -> !x
   return %y : !x
 }
+
+// -----
+
+!x = tensor<?x64xf8E4M3FN>
+!q = tensor<64x64xi8>
+!w = tensor<64x64xf8E4M3FN>
+!s = tensor<1x1xf32>
+func.func @bytes_to_fp8(%x: !x, %q: !q {kernel.layout = #kernel.layout<col_major, arranged_codes>}, %s: !s) -> tensor<?x64xf32> {
+  // expected-error @below {{no product can decode this weight, because only codes of 4 bits are decoded to FP8}}
+  %w = kernel.dequantize %q, %s block(all, all) : (!q, !s) -> !w
+  %y = kernel.scaled_matmul %x scale(%s) block(all, all), %w scale(%s) block(all, all) : (!x, !s, !w, !s) -> tensor<?x64xf32>
+  return %y : tensor<?x64xf32>
+}
+
+// -----
+
+!x = tensor<?x64xf8E4M3FN>
+!q = tensor<64x64xui4>
+!w = tensor<64x64xf8E4M3FN>
+!s = tensor<1x1xf32>
+!t = tensor<1x64xf32>
+func.func @scales_of_the_product(%x: !x, %q: !q {kernel.layout = #kernel.layout<col_major>}, %s: !s,
+                                 %t: !t {kernel.layout = #kernel.layout<col_major, arranged_scales>}) -> tensor<?x64xf32> {
+  %w = kernel.dequantize %q, %s block(all, all) : (!q, !s) -> !w
+  // expected-error @below {{cannot read 't', which is arranged_scales: only a kernel.dequantize}}
+  %y = kernel.scaled_matmul %x scale(%s) block(all, all), %w scale(%t) block(all, 1) : (!x, !s, !w, !t) -> tensor<?x64xf32>
+  return %y : tensor<?x64xf32>
+}

@@ -246,16 +246,35 @@ tile.kernel @decoding attributes {threads = 128} {
   %words = tile.read_codes %bytes[%i] {chunk = 0} : !chunk to !words
   // CHECK: tile.read_groups %{{.+}}[%{{.+}}] :
   %groups = tile.read_groups %bytes[%i] : !chunk to !groups
+  // CHECK: tile.fold_scales %{{.+}} {code = ui4}
+  %folded = tile.fold_scales %groups {code = ui4} : (!groups) -> !groups
   // CHECK: tile.pick_group %{{.+}} {row = 1 : i64}
-  %scales = tile.pick_group %groups {row = 1} : !groups to !group
+  %scales = tile.pick_group %folded {row = 1} : !groups to !group
   // CHECK: tile.decode %{{.+}}, %{{.+}} {code = ui4, headroom,
   %weights = tile.decode %words, %scales
       {code = ui4, weight = bf16, step = 3, headroom, operandSegmentSizes = array<i32: 1, 1, 0, 0>}
       : (!words, !group) -> !fragment
   %sums = tile.undefined : !swapped
   %tokens = tile.undefined : !tokens
-  // CHECK: tile.warp_fragment_mma %{{.+}}, %{{.+}}, %{{.+}} {element = bf16}
-  %more = tile.warp_fragment_mma %sums, %tokens, %weights {element = bf16} : !swapped, !tokens, !fragment
+  // CHECK: tile.warp_fragment_mma %{{.+}}, %{{.+}}, [%{{.+}}] {element = bf16}
+  %more = tile.warp_fragment_mma %sums, %tokens, [%weights] {element = bf16} : !swapped, !tokens, !fragment
+}
+
+!paired = tensor<32x64xf32, #tile.layout<[reg(2), thread(4 by 1), reg(2), thread(2 by 16)], [thread(8 by 32), thread(4 by 4), reg(2)]>>
+!unpaired = tensor<16x64xf32, #tile.layout<[thread(2 by 16), thread(4 by 1), reg(2)], [thread(8 by 32), thread(4 by 4), reg(2)]>>
+!pairs = tensor<1x64xf32, #tile.layout<[], [thread(8 by 32), thread(4 by 4), reg(2)]>>
+!table = tensor<4x64xi32, #tile.layout<[reg(4)], [thread(8 by 32), thread(4 by 4), reg(2)]>>
+
+// CHECK-LABEL: tile.kernel @paired
+tile.kernel @paired attributes {threads = 256} {
+  %scales = tile.undefined : !pairs
+  // CHECK: tile.tabulate %{{.+}} {code = ui4}
+  %table = tile.tabulate %scales {code = ui4} : (!pairs) -> !table
+  // CHECK: tile.half_warp
+  %half = tile.half_warp
+  %sums = tile.undefined : !paired
+  // CHECK: %{{.+}}, %{{.+}} = tile.unpair %{{.+}} :
+  %gate, %up = tile.unpair %sums : !paired to !unpaired
 }
 
 // CHECK-LABEL: tile.kernel @decoding_in_roles

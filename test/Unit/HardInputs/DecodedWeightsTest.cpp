@@ -55,17 +55,28 @@ struct Layer {
       options += "global(%g) ";
       types += ", tensor<1x1xf32>";
     }
+    // In FP8, the product's own scales are 1.
+    std::string product =
+        formatv("kernel.matmul %x, %w {0} : (!x, !w)", schedule);
+    if (format.weight == F8E4M3FN) {
+      arguments += ", %one: !one";
+      product = formatv("kernel.scaled_matmul %x scale(%one) block(all, all), "
+                        "%w scale(%one) block(all, all) {0} {1} "
+                        ": (!x, !one, !w, !one)",
+                        isArranged ? "fast_accum" : "", schedule);
+    }
     return formatv(R"(
+      !one = tensor<1x1xf32>
       !x = tensor<?x{0}x{2}>
       !w = tensor<{0}x{1}x{2}>
       !y = tensor<?x{1}xf32>
       func.func @f(%x: !x, {3}) -> !y attributes {{kernel.max_launches = 1} {{
         %w = kernel.dequantize %q, %s {4}block({5}, 1) : ({6}) -> !w
-        %y = kernel.matmul %x, %w {7} : (!x, !w) -> !y
+        %y = {7} -> !y
         return %y : !y
       })",
                    k, n, getInfo(format.weight).name, arguments, options,
-                   format.group, types, schedule);
+                   format.group, types, product);
   }
 };
 
@@ -139,7 +150,9 @@ class Weights {
 public:
   using Bits = llvm::function_ref<uint64_t(int64_t, int64_t)>;
 
-  Weights(const Layer &layer, Bits code, Bits scale, Bits zero) : layer(layer) {
+  Weights(const Layer &layer, Bits code, Bits scale, Bits zero,
+          float global = 0.0731)
+      : layer(layer), global(layer.format.hasGlobal ? global : 1) {
     auto add = [&](ElementType type, int64_t rows, Bits bits) {
       Tensor &tensor =
           tensors.emplace_back(type, llvm::ArrayRef<int64_t>{rows, layer.n});
@@ -152,7 +165,9 @@ public:
     if (layer.format.zero)
       add(*layer.format.zero, layer.countGroups(), zero);
     if (layer.format.hasGlobal)
-      tensors.push_back(fill(F32, 1, 1, kGlobal));
+      tensors.push_back(fill(F32, 1, 1, global));
+    if (layer.format.weight == F8E4M3FN)
+      tensors.push_back(fill(F32, 1, 1, 1));
   }
 
   /// The formula of `dequantize`.
@@ -162,7 +177,9 @@ public:
     float zero = format.zero         ? tensors[2].get(block)
                  : format.code == U4 ? 8
                                      : 0;
-    float scale = tensors[1].get(block) * (format.hasGlobal ? kGlobal : 1);
+    float scale = tensors[1].get(block) * global;
+    if (format.weight == F8E4M3FN && std::isinf(scale))
+      return NAN;
     float weight = (tensors[0].get(k * layer.n + column) - zero) * scale;
     return decode(format.weight, encode(format.weight, weight));
   }
@@ -182,8 +199,8 @@ public:
   }
 
 private:
-  static constexpr float kGlobal = 0.000731;
   Layer layer;
+  float global;
   std::vector<Tensor> tensors;
 };
 
@@ -249,6 +266,50 @@ TEST(DecodedWeights, EveryCodeMeetsEveryClassOfScale) {
   for (Format format : kFormats)
     for (bool isArranged : {false, true})
       expectExactWeights(format, isArranged, "sm_90a");
+}
+
+/// The first is also the format of checkpoints that are made for FP8.
+constexpr Format kFormatsToFP8[] = {
+    {F8E4M3FN, U4, F8E4M3FN, 64},
+    {F8E4M3FN, U4, BF16, 96, {}, /*hasGlobal=*/true},
+    {F8E4M3FN, U4, F16, 32, U4},
+    {F8E4M3FN, F4E2M1FN, F8E8M0FNU, 32},
+    {F8E4M3FN, F4E2M1FN, F8E4M3FN, 16, {}, /*hasGlobal=*/true}};
+
+TEST(DecodedWeights, EveryCodeMeetsEveryClassOfScaleInFP8) {
+  for (Format format : kFormatsToFP8)
+    for (bool isArranged : {false, true})
+      expectExactWeights(format, isArranged, "sm_90a");
+  expectExactWeights(kFormatsToFP8[1], /*isArranged=*/true, "sm_89");
+  expectExactWeights(kFormatsToFP8[3], /*isArranged=*/false, "sm_120a");
+}
+
+TEST(DecodedWeights, FP8ScalesAloneAreExactInBF16) {
+  for (ElementType code : {U4, F4E2M1FN})
+    expectExactWeights({BF16, code, F8E4M3FN, 16}, /*isArranged=*/true,
+                       "sm_90a");
+}
+
+/// Arranged NVFP4 is decoded in 16 bits, although s·g has 24. Whether that
+/// rounds right depends on the mantissas of s and g, and on both signs.
+TEST(DecodedWeights, NVFP4RoundsOnceUnderAnyGlobalScale) {
+  Layer layer = {{BF16, F4E2M1FN, F8E4M3FN, 16, {}, true}, 16, 256, true};
+  Program program(layer.write("{kernel.schedule = #kernel.pipeline<tile = [8, "
+                              "256], swapped = true, warpgroups = 2>}"));
+  Tensor x = makeMatrix(BF16, 1, 16, [](int64_t, int64_t k) { return k == 0; });
+  auto check = [&](float global) {
+    SCOPED_TRACE(global);
+    Weights(
+        layer, [](int64_t, int64_t n) { return n; },
+        [](int64_t, int64_t n) { return 0x38 + n / 16 % 8 + n / 128 * 0x80; },
+        nullptr, global)
+        .expectRows(program, x, [](int64_t) { return 0; });
+  };
+  // Sixteenths of bf16's last place, ties included, over both of 1.5's binades.
+  for (int i = 0; i < 48; ++i)
+    check(1 + static_cast<float>(i * 43 % 2048) / 2048);
+  for (float global : {0.0F, -0x1.234p-100F, 0x1.FFFFFEp100F, NAN})
+    check(global);
 }
 
 TEST(DecodedWeights, FP8IsDecodedInSoftwareOnAnA100) {

@@ -22,26 +22,57 @@ static Value loadFrom(const Gemm &gemm, kernel::View view, const Layout &layout,
 
 Decoder::Decoder(const Gemm &gemm, unsigned product, const Work &work,
                  Index team)
-    : gemm(gemm), b(gemm.b), operand(gemm.getWeights(product)),
+    : gemm(gemm), b(gemm.b), product(product),
+      operand(gemm.getWeights(product)),
       encoding(*operand.facts.format.encoding),
       window(getWindow(work, gemm.pipeline.tile)), team(team),
       share(decoding::getShare(gemm.products, gemm.pipeline)),
       groups(encoding, share), columns(decoding::getColumns(gemm.pipeline)),
-      codeBoxes(gemm.plan.stage.encoded[product].codes) {
-  const Stage::Encoded &encoded = gemm.plan.stage.encoded[product];
-  lookups.push_back({encoding.scales, operand.scales, encoded.scales});
+      codeBoxes(gemm.plan.stage.encoded[product].codes),
+      weightBits(getInfo(encoding.weight).bits) {
+  lookups.push_back(
+      {encoding.scales, &Operand::scales, &Stage::Encoded::scales});
   if (encoding.zeros)
-    lookups.push_back({*encoding.zeros, operand.zeros, encoded.zeros});
+    lookups.push_back(
+        {*encoding.zeros, &Operand::zeros, &Stage::Encoded::zeros});
   for (Lookup &lookup : lookups)
-    if (!lookup.boxes && !isFetched(lookup))
-      lookup.tiles = {load(lookup, team.like(0))};
+    if (!lookup.table.isArranged && !isFetched(lookup))
+      lookup.whole = load(lookup, team.like(0));
 
-  if (encoding.hasGlobalScale) {
-    Index zero = Index::get(b, 0, 64), one = Index::get(b, 1);
-    globalScale = Tile(b, loadFrom(gemm, operand.globalScale, {},
-                                   {{zero, zero}, {one, one}}, true))
-                      .widen();
-  }
+  if (decoding::hasHeadroom(encoding))
+    sumFactor = Tile::constant(b, 1 << kHeadroom);
+  if (encoding.hasGlobalScale)
+    takeGlobalScale();
+}
+
+/// With headroom the weights have no range to spare, so the global scale's
+/// power of two waits for the sums.
+void Decoder::takeGlobalScale() {
+  Index zero = Index::get(b, 0, 64), one = Index::get(b, 1);
+  Tile g = {b, getOwn([&](unsigned own) {
+              return Tile(b, loadFrom(gemm, gemm.getWeights(own).globalScale,
+                                      {}, {{zero, zero}, {one, one}}, true))
+                  .widen();
+            })};
+  scaleFactor = g;
+  if (!sumFactor)
+    return;
+  Tile power = g.bitcast(b.getI32Type())
+                   .apply<arith::AndIOp>(g.bits(0xFF << 23))
+                   .apply<arith::MaxSIOp>(g.bits(1 << 23))
+                   .apply<arith::MinSIOp>(g.bits((254 - kHeadroom) << 23));
+  scaleFactor =
+      g * g.bits(254 << 23).apply<arith::SubIOp>(power).bitcast(b.getF32Type());
+  sumFactor = sumFactor * power.bitcast(b.getF32Type());
+}
+
+Value Decoder::getOwn(function_ref<Value(unsigned)> get) const {
+  Value lower = get(product);
+  if (!decoding::pairsProducts(gemm.pipeline))
+    return lower;
+  Value upper = get(product + 1);
+  return arith::SelectOp::create(
+      b, Index(b, tile::HalfWarpOp::create(b)).equals(0), lower, upper);
 }
 
 Index Decoder::getFirstElement(Index number) const {
@@ -54,7 +85,14 @@ Index Decoder::getFirstElement(Index number) const {
 
 /// Those that span K are loaded once for the tile.
 bool Decoder::isFetched(const Lookup &lookup) const {
-  return !lookup.boxes && encoding.block[1] != kAll;
+  return !lookup.table.isArranged && encoding.block[1] != kAll;
+}
+
+/// Of the groups of one reach, for up to `mostLanes` of a column's four lanes.
+Layout Decoder::getGroupLayout(int64_t mostLanes) const {
+  int64_t lanes = std::min(groups.count, mostLanes);
+  return {{{Owner::Register, groups.count / lanes}, {Owner::Thread, lanes}},
+          columns};
 }
 
 /// The groups of one reach. The four lanes that share a column each take
@@ -77,25 +115,45 @@ Value Decoder::load(const Lookup &lookup, Index first) const {
     shared = span;
     part.size[1] = window.size[1].ceilDiv(span);
   }
-  int64_t lanes = std::min<int64_t>(groups.count, 4);
-  Layout layout(
-      {{Owner::Register, groups.count / lanes}, {Owner::Thread, lanes}},
-      columns);
-  return loadFrom(gemm, lookup.view, *layout.reduce({1, shared}), part,
-                  lookup.table.isKMajor);
+  return getOwn([&](unsigned own) {
+    return loadFrom(gemm, gemm.getWeights(own).*lookup.view,
+                    *getGroupLayout(4).reduce({1, shared}), part,
+                    lookup.table.isKMajor);
+  });
 }
 
 Values Decoder::fetch(Index number) const {
   Values tiles;
-  for (const Lookup &lookup : lookups)
-    for (int64_t k = 0; isFetched(lookup) && k < share; k += groups.reach)
-      tiles.push_back(load(lookup, getFirstElement(number) + k));
+  for (int64_t k = 0; k < share; k += groups.reach)
+    for (const Lookup &lookup : lookups)
+      if (isFetched(lookup))
+        tiles.push_back(load(lookup, getFirstElement(number) + k));
   return tiles;
 }
 
-/// The row that applies at an `element` of the share.
-Value Decoder::pick(const Lookup &lookup, int64_t element) const {
-  Tile tile(b, lookup.tiles[element / groups.reach]);
+/// What can be done to a group's scale before a step needs it. Lanes that hold
+/// different groups share that work.
+Decoder::Terms Decoder::prepare(Tile scales, Tile zeros) const {
+  if (decoding::hasHeadroom(encoding)) {
+    Type type = tile::getTileType(scales.getLayout(), b.getBF16Type());
+    auto folded = tile::FoldScalesOp::create(
+        b, type, scaleFactor ? type : Type(), scales, scaleFactor,
+        getElementTypeOrSelf(operand.codes.buffer));
+    return {folded.getResult(), zeros, folded.getRemainders()};
+  }
+  if (scaleFactor)
+    scales = scales.widen() * scaleFactor;
+  if (weightBits == 8)
+    return {scales.widen().infinityToNaN(), zeros ? zeros.widen() : zeros, {}};
+  return {scales, zeros, {}};
+}
+
+/// The row of a reach's `groupsOfReach` that applies at an `element` of the
+/// share.
+Value Decoder::pick(Value groupsOfReach, int64_t element) const {
+  if (!groupsOfReach)
+    return {};
+  Tile tile(b, groupsOfReach);
   tile = tile.broadcast({tile.getLayout().getFactors(0), columns});
   if (groups.count == 1)
     return tile;
@@ -119,7 +177,7 @@ Value Decoder::readCodes(int64_t number) const {
                                                   encoding.isArranged);
   return tile::ReadCodesOp::create(
       b,
-      tile::getTileType(getCodeWords(columns, encoding.isArranged),
+      tile::getTileType(getCodeWords(columns, encoding.isArranged, weightBits),
                         b.getI32Type()),
       codes, getFirstRow(codeBoxes, number * each),
       number % (codeBoxes.reach / each));
@@ -127,20 +185,30 @@ Value Decoder::readCodes(int64_t number) const {
 
 void Decoder::open(Index number, const Slot &slot, ArrayRef<Value> &fetched) {
   firstElement = getFirstElement(number);
-  codes = slot.get(codeBoxes.buffer);
+  ArrayRef<Stage::Encoded> encoded = gemm.plan.stage.encoded;
+  codes =
+      getOwn([&](unsigned own) { return slot.get(encoded[own].codes.buffer); });
   words = {readCodes(0)};
-  for (Lookup &lookup : lookups) {
-    if (!lookup.boxes && !isFetched(lookup))
-      continue;
-    lookup.tiles.clear();
-    Type type = tile::getTileType({{{Owner::Register, groups.count}}, columns},
-                                  getElementTypeOrSelf(lookup.view.buffer));
-    for (int64_t k = 0; k < share; k += groups.reach)
-      lookup.tiles.push_back(lookup.boxes
-                                 ? tile::ReadGroupsOp::create(
-                                       b, type, slot.get(lookup.boxes->buffer),
-                                       getFirstRow(*lookup.boxes, k))
-                                 : fetched.consume_front());
+  auto get = [&](const Lookup &lookup, int64_t element) -> Tile {
+    if (!lookup.table.isArranged)
+      return {b, lookup.whole ? lookup.whole : fetched.consume_front()};
+    bool shares =
+        decoding::sharesScales(encoding) && &lookup == lookups.begin();
+    Type type =
+        tile::getTileType(getGroupLayout(shares ? 4 : 1),
+                          getElementTypeOrSelf((operand.*lookup.view).buffer));
+    Value buffer = getOwn([&](unsigned own) {
+      return slot.get((encoded[own].*lookup.boxes)->buffer);
+    });
+    return {b, tile::ReadGroupsOp::create(
+                   b, type, buffer,
+                   getFirstRow(*(encoded[product].*lookup.boxes), element))};
+  };
+  reaches.clear();
+  for (int64_t k = 0; k < share; k += groups.reach) {
+    Tile scales = get(lookups.front(), k);
+    reaches.push_back(
+        prepare(scales, encoding.zeros ? get(lookups.back(), k) : Tile()));
   }
 }
 
@@ -159,25 +227,32 @@ Value Decoder::decode(int64_t step) {
   bool mayEnd = tail != 0 && element + share * (teams - 1) >= tail;
   bool mayEndHere = mayEnd && element == k % share;
   if (element % (groups.reach / groups.count) == 0 || mayEndHere) {
-    for (Lookup &lookup : lookups)
-      lookup.row = pick(lookup, element);
-    if (Value &scales = lookups.front().row; mayEnd) {
+    const Terms &reach = reaches[element / groups.reach];
+    row = {pick(reach.scales, element), pick(reach.zeros, element),
+           pick(reach.remainders, element)};
+    if (mayEnd) {
       Index last = firstElement + (element < k % share ? 0 : k % share);
-      scales = tile::MaskOp::create(b, scales, (last < k).to(32),
-                                    team.like(gemm.pipeline.tile[1]));
+      row.scales = tile::MaskOp::create(b, row.scales, (last < k).to(32),
+                                        team.like(gemm.pipeline.tile[1]));
+    }
+    if (weightBits == 8) {
+      Layout table = getWeightTable(columns, getInfo(encoding.code).isInteger());
+      row = {tile::TabulateOp::create(
+                 b, tile::getTileType(table, b.getI32Type()), row.scales,
+                 row.zeros, getElementTypeOrSelf(operand.codes.buffer)),
+             {},
+             {}};
     }
   }
   return tile::DecodeOp::create(
-      b, tile::getTileType(getFragment(columns), b.getI32Type()),
-      words[step / inRead], lookups.front().row,
-      encoding.zeros ? lookups.back().row : Value(), globalScale,
+      b, tile::getTileType(getFragment(columns, weightBits), b.getI32Type()),
+      words[step / inRead], row.scales, row.zeros, row.remainders,
       getElementTypeOrSelf(operand.codes.buffer),
-      getMultipliedType(gemm.operands.front()), step % inRead,
-      decoding::hasHeadroom(encoding));
+      weightBits == 8 ? b.getType<Float8E4M3FNType>()
+                      : getMultipliedType(gemm.operands.front()),
+      step % inRead, decoding::hasHeadroom(encoding));
 }
 
 Tile Decoder::restore(Tile sums) const {
-  return decoding::hasHeadroom(encoding)
-             ? sums * static_cast<float>(1 << kHeadroom)
-             : sums;
+  return sumFactor ? sums * sumFactor : sums;
 }

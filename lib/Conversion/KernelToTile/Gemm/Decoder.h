@@ -14,6 +14,7 @@
 namespace kiln::lowering {
 
 /// For one product's weights in one tile, and one team's share of each stage.
+/// If products are paired, the upper half of each warp decodes the next one's.
 class Decoder {
 public:
   Decoder(const Gemm &gemm, unsigned product, const Work &work, Index team);
@@ -35,23 +36,31 @@ private:
   /// The scales or the zero points.
   struct Lookup {
     GroupTable table;
-    kernel::View view;
-    std::optional<Stage::Boxes> boxes;
-    /// Those of the open stage, for each reach of its groups.
-    Values tiles = {};
-    /// The row for the step at hand.
-    mlir::Value row = {};
+    kernel::View Operand::*view;
+    std::optional<Stage::Boxes> Stage::Encoded::*boxes;
+    /// If it is loaded once for the tile, since it spans K.
+    mlir::Value whole = {};
+  };
+  /// What `tile.decode` takes of some groups. Only the scales are never null.
+  struct Terms {
+    mlir::Value scales, zeros, remainders;
   };
 
+  /// What `get` gives for the thread's own product.
+  mlir::Value getOwn(llvm::function_ref<mlir::Value(unsigned)> get) const;
   Index getFirstElement(Index number) const;
+  Layout getGroupLayout(int64_t mostLanes) const;
   mlir::Value load(const Lookup &lookup, Index firstElement) const;
   bool isFetched(const Lookup &lookup) const;
-  mlir::Value pick(const Lookup &lookup, int64_t element) const;
+  void takeGlobalScale();
+  Terms prepare(Tile scales, Tile zeros) const;
+  mlir::Value pick(mlir::Value groupsOfReach, int64_t element) const;
   mlir::Value readCodes(int64_t number) const;
   Index getFirstRow(const Stage::Boxes &boxes, int64_t element) const;
 
   const Gemm &gemm;
   Builder &b;
+  unsigned product;
   const Operand &operand;
   const Encoding &encoding;
   Window window;
@@ -61,12 +70,17 @@ private:
   Factors columns;
   Stage::Boxes codeBoxes;
   llvm::SmallVector<Lookup, 2> lookups;
-  mlir::Value globalScale;
+  int64_t weightBits;
+  /// What the scales and the sums are multiplied by. Either may be null.
+  Tile scaleFactor, sumFactor;
 
   // The open stage.
   Index firstElement;
   mlir::Value codes;
   Values words;
+  /// For each reach of its groups, and their row for the step at hand.
+  llvm::SmallVector<Terms> reaches;
+  Terms row;
 };
 
 } // namespace kiln::lowering

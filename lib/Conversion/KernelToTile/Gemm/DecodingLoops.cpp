@@ -17,12 +17,14 @@ class DecodingLoop : public MainLoop {
 public:
   DecodingLoop(const Gemm &gemm, Index warpgroup)
       : gemm(gemm), b(gemm.b), pipeline(gemm.pipeline),
-        products(std::ssize(gemm.products.rhs)),
+        products(decoding::countDecoders(gemm.products, pipeline)),
         teams(decoding::countTeams(pipeline)),
         steps(decoding::getShare(gemm.products, pipeline) / kStepElements),
         stepsInBlock(gemm.products.getBlockElements() / kStepElements),
+        stepsInMma(countStepsInMma(gemm.products.lhs.format.bits)),
         columns(decoding::getColumns(pipeline, products)),
-        layout(getFragmentSums(pipeline.tile[0], columns, teams)),
+        layout(getFragmentSums(pipeline.tile[0], columns,
+                               decoding::pairsProducts(pipeline) ? 2 : teams)),
         team(teams == 1 ? warpgroup.like(0)
                         : warpgroup / (pipeline.warpgroups / teams)) {}
 
@@ -37,20 +39,28 @@ public:
     for (unsigned product = 0; product < products; ++product)
       decoders.emplace_back(gemm, product, work, team);
     Tile all(b, walkK(work, carried, overlap.prefetch));
+    if (gemm.products.lhs.format.getScaling() == Scaling::AfterSum) {
+      // Otherwise the epilogue's loads would rise above these.
+      all = {b, tile::PinOp::create(b, all * loadTokenScales(work))};
+      tile::IssueLoadsOp::create(b);
+    }
     overlap.load();
     if (teams > 1)
       all = {b, tile::ReduceOp::create(b, getFloats(*layout.reduce({teams, 1})),
                                        tile::Combiner::Add, all, Value(),
                                        IntegerAttr(), IntegerAttr())};
     Values sums;
-    for (int64_t i = 0; i < products; ++i) {
-      Tile sum = all.getColumns(i, products);
-      if (work.isSplit())
-        sum = {b, tile::ReduceScatterOp::create(
-                      b, getFloats(getLayout(work, pipeline.tile[1])), sum,
-                      /*drained=*/false, IntegerAttr(), IntegerAttr())};
-      sums.push_back(decoders[i].restore(sum));
+    for (int64_t i = 0; i < products; ++i)
+      sums.push_back(decoders[i].restore(all.getColumns(i, products)));
+    if (decoding::pairsProducts(pipeline)) {
+      Type type = getFloats(decoding::getLayout(pipeline));
+      sums = tile::UnpairOp::create(b, type, type, sums.front()).getResults();
     }
+    for (Value &sum : sums)
+      if (work.isSplit())
+        sum = tile::ReduceScatterOp::create(
+            b, getFloats(getLayout(work, pipeline.tile[1])), sum,
+            /*drained=*/pipeline.splitTail, IntegerAttr(), IntegerAttr());
     return sums;
   }
 
@@ -69,13 +79,58 @@ protected:
     for (Decoder &decoder : decoders)
       decoder.open(number, slot, fetched);
   }
-  Value decode(int64_t step) {
-    Values parts = llvm::map_to_vector(
-        decoders, [&](Decoder &decoder) { return decoder.decode(step); });
-    if (products == 1)
-      return parts.front();
-    return tile::ConcatenateOp::create(
-        b, tile::getTileType(getFragment(columns), b.getI32Type()), parts);
+  Values decode(int64_t firstStep, int64_t count) {
+    Type type = tile::getTileType(
+        getFragment(columns, gemm.products.lhs.format.bits), b.getI32Type());
+    Values fragments;
+    for (int64_t step : llvm::seq(firstStep, firstStep + count)) {
+      Values parts = llvm::map_to_vector(
+          decoders, [&](Decoder &decoder) { return decoder.decode(step); });
+      fragments.push_back(products == 1
+                              ? parts.front()
+                              : tile::ConcatenateOp::create(b, type, parts));
+    }
+    return fragments;
+  }
+
+  /// Adds this team's share of the `number`th stage to `sums`, scaling each
+  /// span of K as the tokens ask. `multiply` sums some steps, from the first.
+  Value promote(const Work &work, Index number, Value sums,
+                function_ref<Value(int64_t, int64_t)> multiply) {
+    int64_t spans = gemm.plan.stage.spans, each = stepsInBlock / spans;
+    int64_t last = ceilDiv(gemm.products.k.size, each * kStepElements) - 1;
+    Index firstSpan = (number * teams + team) * (steps / each);
+    for (int64_t first = 0; first < steps; first += each) {
+      Tile scales = loadScales(gemm, gemm.operands.front(),
+                               getFragmentSums(pipeline.tile[0], columns),
+                               getWindow(work, pipeline.tile),
+                               (firstSpan + first / each).min(last));
+      Tile partial(b, multiply(first, each));
+      sums = Multipliers{scales ? scales.widen() : scales, {}}.addScaled(
+          {b, sums}, partial);
+    }
+    return sums;
+  }
+
+  /// Those that span K. A thread has so many that they and the epilogue's
+  /// inputs would not fit its registers together.
+  Tile loadTokenScales(const Work &work) const {
+    const Operand &tokens = gemm.operands.front();
+    Window window = getWindow(work, pipeline.tile);
+    int64_t rows = tokens.facts.format.scales->block[0];
+    int64_t shared = pipeline.tile[0];
+    Index first = window.origin[0], count = team.like(1);
+    if (rows != kAll && rows < shared) {
+      shared = rows;
+      // Under the epilogue's very bound, LLVM would keep each clamped row.
+      count = countWithin(work.end[0], work.origin[0], 2 * pipeline.tile[0])
+                  .ceilDiv(rows);
+    }
+    Layout own = getFragmentSums(pipeline.tile[0], columns);
+    return loadScales(gemm, tokens, *own.reduce({shared, product(columns)}),
+                      rows == kAll ? first.like(0) : first / rows, count,
+                      team.like(0))
+        .widen();
   }
 
   /// The block of the tokens in which this team takes its `step`th step.
@@ -99,9 +154,10 @@ protected:
   const Gemm &gemm;
   lowering::Builder &b;
   const Pipeline &pipeline;
+  /// The products that a thread decodes.
   int64_t products, teams;
-  /// In a team's share of a stage, and in a block of K.
-  int64_t steps, stepsInBlock;
+  /// In a team's share of a stage, in a block of K, and in an instruction.
+  int64_t steps, stepsInBlock, stepsInMma;
   Factors columns;
   Layout layout;
 
@@ -110,8 +166,7 @@ private:
   SmallVector<Decoder, 2> decoders;
 };
 
-/// A batch of four instructions is decoded while the previous one runs. That
-/// holds across stages too, so each is released under the next one's products.
+/// With wgmma, from a ring.
 class WarpgroupLoop final : public DecodingLoop {
 public:
   WarpgroupLoop(const Gemm &gemm, const Ring &ring, Index warpgroup)
@@ -120,20 +175,62 @@ public:
   Values start() override { return {ring.first()}; }
 
 private:
+  Value issue(Value sums, Value stage, int64_t first, int64_t count,
+              bool overwrite = false) {
+    Values weights = decode(first, count);
+    return tile::FragmentMmaOp::create(b, sums, getTokens(ring, stage, first),
+                                       weights, first % stepsInBlock,
+                                       overwrite);
+  }
+  Value await(Value sums) {
+    return tile::MmaWaitOp::create(b, sums.getType(), sums).getResult(0);
+  }
+
+  /// --tile-allocate fences only reads whose buffer all lanes agree on.
+  void fencePairedReads() {
+    if (decoding::pairsProducts(pipeline))
+      tile::FenceReadsOp::create(b);
+  }
+
+  /// Whoever may fill the last stage again knows that the whole cluster is done
+  /// with the ring.
+  void drain(Value cursor) {
+    for (int64_t i = 1; i < gemm.plan.stages; ++i)
+      cursor = ring.next(cursor);
+    ring.acquire(cursor);
+  }
+
+  /// A batch of instructions is decoded while the previous one runs. That holds
+  /// across stages too, so `release` frees a stage under the next one's.
+  Value accumulate(Value sums, Value stage, function_ref<void()> release) {
+    // Two of FP8 take as long to decode as eight of int4, and spare registers.
+    int64_t instructionsInBatch = 4 / stepsInMma;
+    int64_t slabs = layout.getNumRegisters(1) / 2;
+    int64_t batch =
+        stepsInMma * std::max<int64_t>(instructionsInBatch / slabs, 1);
+    // A stage's last batch is still reading its registers when the next stage
+    // decodes its first. ptxas keeps the two apart only if batches alternate.
+    while (batch > stepsInMma && steps % (2 * batch) != 0)
+      batch /= 2;
+    assert(steps % (2 * batch) == 0);
+    for (int64_t first = 0; first < steps; first += batch) {
+      sums = issue(sums, stage, first, batch);
+      if (first + batch == steps)
+        fencePairedReads();
+      tile::MmaWaitEarlierOp::create(b);
+      if (first == 0)
+        release();
+    }
+    return sums;
+  }
+
   Value walkK(const Work &work, Values &carried,
               function_ref<void()> prefetch) override {
     // Some microseconds before the last product.
     constexpr int64_t stagesBeforeEnd = 4;
     Index signal =
         work.endStep.max(work.firstStep + stagesBeforeEnd) - stagesBeforeEnd;
-    constexpr int64_t instructionsInBatch = 4;
-    int64_t slabs = layout.getNumRegisters(1) / 2;
-    int64_t batch = std::max<int64_t>(instructionsInBatch / slabs, 1);
-    // A stage's last batch is still reading its registers when the next stage
-    // decodes its first. ptxas keeps the two apart only if batches alternate.
-    while (batch > 1 && steps % (2 * batch) != 0)
-      batch /= 2;
-    assert(steps % 2 == 0);
+    bool promotes = gemm.products.promotes;
 
     auto takeStage = [&](Index number, const Values &values) {
       Value sums = values[0], previous = values[1], current = values[2];
@@ -142,16 +239,18 @@ private:
         number.equals(signal).branch(prefetch);
       ring.wait(current);
       open(number, ring.getSlot(current), ArrayRef(values).drop_front(3));
-      for (int64_t first = 0; first < steps; first += batch) {
-        Values weights;
-        for (int64_t step = first; step < first + batch; ++step)
-          weights.push_back(decode(step));
-        sums = tile::FragmentMmaOp::create(b, sums,
-                                           getTokens(ring, current, first),
-                                           weights, first % stepsInBlock);
-        tile::MmaWaitEarlierOp::create(b);
-        if (first == 0)
+      if (promotes) {
+        // While one warpgroup waits, the other decodes.
+        sums = promote(work, number, sums, [&](int64_t first, int64_t count) {
+          return await(issue(Tile::zeros(b, layout), current, first, count,
+                             /*overwrite=*/true));
+        });
+        fencePairedReads();
+        ring.release(current);
+      } else {
+        sums = accumulate(sums, current, [&] {
           ring.release(previous, work.firstStep < number);
+        });
       }
       Values next = {sums, current, ring.next(current)};
       next.append(ahead);
@@ -163,10 +262,14 @@ private:
     initial.append(fetch(work.firstStep));
     Values final = work.firstStep.loop(work.endStep, work.endStep.like(1),
                                        initial, takeStage);
-    Value sums =
-        tile::MmaWaitOp::create(b, final[0].getType(), final[0]).getResult(0);
-    ring.release(final[1]);
     cursor = final[2];
+    Value sums = final[0];
+    if (!promotes) {
+      sums = await(sums);
+      ring.release(final[1]);
+    }
+    if (work.isSplit() && pipeline.splitTail)
+      drain(cursor);
     return sums;
   }
 
@@ -193,6 +296,20 @@ private:
     tile::FillCommitOp::create(b);
   }
 
+  Value accumulate(Value sums, Index stage, int64_t first, int64_t many) {
+    Type words =
+        tile::getTileType(getTokenWords(pipeline.tile[0]), b.getI32Type());
+    for (int64_t step = first; step < first + many; step += stepsInMma) {
+      Value tokens = tile::ReadQuarterOp::create(
+          b, words, getTokens(stages, stage, step), /*side=*/1,
+          step % stepsInBlock / stepsInMma);
+      sums = tile::WarpFragmentMmaOp::create(
+          b, sums, tokens, decode(step, stepsInMma),
+          getMultipliedType(gemm.operands.front()));
+    }
+    return sums;
+  }
+
   Value walkK(const Work &work, Values &, function_ref<void()>) override {
     Index first = work.firstStep, one = first.like(1);
     first.loop(first + (count - 1), one, {}, [&](Index number, const Values &) {
@@ -200,8 +317,6 @@ private:
       return Values();
     });
 
-    Type words =
-        tile::getTileType(getTokenWords(pipeline.tile[0]), b.getI32Type());
     auto takeStage = [&](Index number, const Values &values) {
       Value sums = values[0];
       Index previous(b, values[1]), current(b, values[2]);
@@ -209,14 +324,11 @@ private:
       tile::FillWaitOp::create(b, count - 2);
       fill(work, number + (count - 1), previous);
       open(number, stages.getSlot(current), ArrayRef(values).drop_front(3));
-      for (int64_t step = 0; step < steps; ++step) {
-        Value tokens = tile::ReadQuarterOp::create(
-            b, words, getTokens(stages, current, step), /*side=*/1,
-            step % stepsInBlock);
-        sums = tile::WarpFragmentMmaOp::create(
-            b, sums, tokens, decode(step),
-            getMultipliedType(gemm.operands.front()));
-      }
+      auto sumSpan = [&](int64_t step, int64_t many) {
+        return accumulate(Tile::zeros(b, layout), current, step, many);
+      };
+      sums = gemm.products.promotes ? promote(work, number, sums, sumSpan)
+                                    : accumulate(sums, current, 0, steps);
       Values next = {
           sums, current,
           current.equals(count - 1).select(current.like(0), current + 1)};

@@ -73,8 +73,9 @@ ProductOperands::ProductOperands(Operation *op) {
     return;
   auto getType = [](Value value) { return getInfo(value.getType()).type; };
   scales[1] = skipTransposes(decoding.getScales());
+  blocks[1].reset();
   encoding = {.code = getType(decoding.getCodes()),
-              .weight = getType(decoding.getLhs()),
+              .weight = getInfo(decoding.getWeightType()).type,
               .block = {decoding.getBlock().columns, decoding.getBlock().rows},
               .scales = {getType(decoding.getScales())}};
   if (decoding.getZero()) {

@@ -83,12 +83,12 @@ static bool isArranged(Value buffer) {
 std::optional<std::string> kernel::checkArrangedUse(OpOperand &operand) {
   auto product = dyn_cast<DecodingMatmulOp>(operand.getOwner());
   MatrixSource source = skipTransposes(operand.get());
-  if (!product || operand.getOperandNumber() == 0 ||
-      (product.getGlobal() && &operand == product.getGlobalMutable().begin()) ||
+  // The codes, the scales and any zero points follow the left operand.
+  unsigned number = operand.getOperandNumber();
+  if (!product || number == 0 || number > (product.getZero() ? 3 : 2) ||
       !isa<BlockArgument>(source.value))
     return "only a kernel.dequantize that is the right operand of products, "
-           "and "
-           "nothing else, can read such a layout";
+           "and nothing else, can read such a layout";
   BufferLayout layout = getBufferLayout(source.value);
   bool isCodes = &operand == &product.getCodesMutable();
   if (isCodes != (layout.arranged == Arranged::Codes))
@@ -165,7 +165,7 @@ void Plan::describe(Multiplicand &operand, const ProductOperands &sources,
   };
   operand.isKMajor = isKMajor(sources.values[side]);
   if (std::optional<Scales> &scales = operand.format.scales;
-      operand.format.hasScalesAlongK()) {
+      operand.format.hasScalesAlongK() || (scales && sources.encoding)) {
     scales->isKMajor = isKMajor(sources.scales[side]);
     scales->alignment = getLineAlignment(getView(sources.scales[side]));
   }

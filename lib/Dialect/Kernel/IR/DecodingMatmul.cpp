@@ -1,12 +1,25 @@
 //===- DecodingMatmul.cpp - The product that decodes its weight -----------===//
 
+#include "OpChecks.h"
+
 #include "kiln/Dialect/ElementTypes.h"
 #include "kiln/Dialect/Kernel/IR/KernelOps.h"
-#include "kiln/Dialect/Kernel/IR/Sizes.h"
 
 using namespace mlir;
 using namespace kiln;
 using namespace kiln::kernel;
+
+/// What a product of FP8 takes over from its `scaled_matmul`.
+static LogicalResult verifyScaled(DecodingMatmulOp op) {
+  if (!op.getLhsScale() || !op.getRhsScale() || !op.getLhsBlock() ||
+      !op.getRhsBlock() || op.getRhsBlock()->rows != kernel::Block::kAll ||
+      op.getCodes().getType().getElementTypeBitWidth() != 4)
+    return op.emitOpError("multiplies FP8 only by codes of 4 bits, with scales "
+                          "for both sides, of which the right ones span K");
+  return verifyScaledOperands(
+      op, {op.getLhs(), op.getLhsScale(), *op.getLhsBlock()},
+      {op.getCodes(), op.getRhsScale(), *op.getRhsBlock()}, op.getFastAccum());
+}
 
 LogicalResult DecodingMatmulOp::verify() {
   RankedTensorType lhs = getLhs().getType(), codes = getCodes().getType();
@@ -38,7 +51,19 @@ LogicalResult DecodingMatmulOp::verify() {
       (getGlobal() &&
        getGlobal().getType().getShape() != ArrayRef<int64_t>{1, 1}))
     return emitOpError("needs the operands of a kernel.dequantize");
+
+  if (isFP8(lhs))
+    return verifyScaled(*this);
+  if (!isa<BFloat16Type, Float16Type>(lhs.getElementType()) || getLhsScale() ||
+      getRhsScale() || getLhsBlock() || getRhsBlock() || getFastAccum())
+    return emitOpError("needs a left operand of FP8 with scales, or of bf16 or "
+                       "f16 with none");
   return success();
+}
+
+Type DecodingMatmulOp::getWeightType() {
+  Type element = getLhs().getType().getElementType();
+  return isFP8(element) ? Float8E4M3FNType::get(getContext()) : element;
 }
 
 bool DecodingMatmulOp::decodes(kernel::Block block) {
@@ -46,18 +71,15 @@ bool DecodingMatmulOp::decodes(kernel::Block block) {
          (block.columns == Block::kAll || llvm::isPowerOf2_64(block.columns));
 }
 
-void DecodingMatmulOp::tieSizes(SizeTies &ties) {
-  ties.tieRows(getLhs(), getOutput());
-}
-
-Footprint DecodingMatmulOp::getFootprint() {
-  Footprint footprint = {.points = getOutput(), .results = {Placement()}};
-  footprint.operands.resize(getNumOperands());
-  return footprint;
-}
-
 ProductSide DecodingMatmulOp::getSide(int side) {
-  return {side == 0 ? &getLhsMutable() : &getCodesMutable()};
+  if (!getLhsScale())
+    return {side == 0 ? &getLhsMutable() : &getCodesMutable()};
+  if (side == 0)
+    return {&getLhsMutable(), getLhsScaleMutable().begin(), *getLhsBlock()};
+  return {&getCodesMutable(), getRhsScaleMutable().begin(),
+          getRhsBlock()->transposed()};
 }
 
-bool DecodingMatmulOp::promotesSums() { return false; }
+bool DecodingMatmulOp::promotesSums() {
+  return getLhsScale() && !getFastAccum();
+}

@@ -179,6 +179,14 @@ ProductSide ScaledMatmulOp::getSide(int side) {
 
 bool ScaledMatmulOp::promotesSums() { return !getFastAccum(); }
 
+/// Its main loop applies the left scales even if they span K.
+Footprint DecodingMatmulOp::getFootprint() {
+  Footprint footprint = getProduct(*this);
+  if (OpOperand *scales = getSide(0).scales)
+    footprint.operands[scales->getOperandNumber()].reset();
+  return footprint;
+}
+
 //===----------------------------------------------------------------------===//
 // Shapes and sums
 //===----------------------------------------------------------------------===//

@@ -369,14 +369,19 @@ ScaledOperand ScaledMatmulOp::getScaledRhs() {
   return {getRhs(), getRhsScale(), getRhsBlock()};
 }
 
-LogicalResult ScaledMatmulOp::verify() {
-  bool fast = getFastAccum();
+LogicalResult verifyScaledOperands(Operation *op, ScaledOperand lhs,
+                                   ScaledOperand rhs, bool fastAccum) {
   return failure(
-      failed(verifyProductShapes(*this, getLhs(), getRhs(), getOutput())) ||
-      failed(verifyProductBlock(*this, getLhsBlock(), true, fast, "a")) ||
-      failed(verifyProductBlock(*this, getRhsBlock(), false, fast, "b")) ||
-      failed(verifyScales(*this, getScaledLhs(), "a")) ||
-      failed(verifyScales(*this, getScaledRhs(), "b")));
+      failed(verifyProductBlock(op, lhs.block, true, fastAccum, "a")) ||
+      failed(verifyProductBlock(op, rhs.block, false, fastAccum, "b")) ||
+      failed(verifyScales(op, lhs, "a")) || failed(verifyScales(op, rhs, "b")));
+}
+
+LogicalResult ScaledMatmulOp::verify() {
+  if (failed(verifyProductShapes(*this, getLhs(), getRhs(), getOutput())))
+    return failure();
+  return verifyScaledOperands(*this, getScaledLhs(), getScaledRhs(),
+                              getFastAccum());
 }
 
 ScaledOperand GatedMlpOp::getGate() {

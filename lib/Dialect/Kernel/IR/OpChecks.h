@@ -3,6 +3,7 @@
 #ifndef KILN_LIB_DIALECT_KERNEL_IR_OPCHECKS_H
 #define KILN_LIB_DIALECT_KERNEL_IR_OPCHECKS_H
 
+#include "kiln/Dialect/Kernel/IR/KernelOps.h"
 #include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/Operation.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -75,6 +76,10 @@ inline mlir::LogicalResult expectMatrix(mlir::Operation *op, mlir::Value value,
   return refuse(op) << "expects " << what << " to have rank 2, not "
                     << value.getType();
 }
+
+/// The blocks and scales of a product of FP8.
+mlir::LogicalResult verifyScaledOperands(mlir::Operation *op, ScaledOperand lhs,
+                                         ScaledOperand rhs, bool fastAccum);
 
 } // namespace kiln::kernel
 

@@ -97,6 +97,12 @@ void ScaledMatmulOp::tieSizes(SizeTies &ties) {
   tieScales(ties, getScaledRhs());
 }
 
+void DecodingMatmulOp::tieSizes(SizeTies &ties) {
+  ties.tieRows(getLhs(), getOutput());
+  if (getLhsScale())
+    tieScales(ties, {getLhs(), getLhsScale(), *getLhsBlock()});
+}
+
 void TransposeOp::tieSizes(SizeTies &ties) {
   ties.tie({getInput(), 0}, {getOutput(), 1});
   ties.tie({getInput(), 1}, {getOutput(), 0});

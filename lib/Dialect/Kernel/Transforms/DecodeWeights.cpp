@@ -46,6 +46,16 @@ static std::optional<std::string> findObstacle(DequantizeOp weight,
   return std::nullopt;
 }
 
+/// Why the main loop of `product` cannot decode `weight` to FP8.
+static std::optional<std::string> findObstacle(DequantizeOp weight,
+                                               ScaledMatmulOp product) {
+  if (weight.getInput().getType().getElementTypeBitWidth() != 4)
+    return "only codes of 4 bits are decoded to FP8";
+  if (product.getRhsBlock().rows != kernel::Block::kAll)
+    return "the product's own scales for it do not span all of K";
+  return std::nullopt;
+}
+
 /// A schedule that was written for a product of widened FP8 still means that.
 static bool isMeantForWidened(DecodingMatmulOp product, const Gpu &gpu) {
   ArrayAttr written = getWrittenSchedules(product);
@@ -59,8 +69,12 @@ static bool isMeantForWidened(DecodingMatmulOp product, const Gpu &gpu) {
   });
 }
 
-static std::optional<std::string> decode(MatmulOp matmul, DequantizeOp weight,
-                                         bool transposed, const Gpu &gpu) {
+static std::optional<std::string> decode(ProductOpInterface matmul,
+                                         DequantizeOp weight, bool transposed,
+                                         const Gpu &gpu) {
+  auto scaled = dyn_cast<ScaledMatmulOp>(*matmul);
+  if (auto why = scaled ? findObstacle(weight, scaled) : std::nullopt)
+    return why;
   if (std::optional<std::string> why = findObstacle(weight, transposed))
     return why;
   ImplicitLocOpBuilder b(matmul.getLoc(), matmul);
@@ -74,13 +88,18 @@ static std::optional<std::string> decode(MatmulOp matmul, DequantizeOp weight,
   Value codes = turn(weight.getInput()), scales = turn(weight.getScales());
   kernel::Block block = weight.getBlock();
   auto product = DecodingMatmulOp::create(
-      b, matmul.getType(), matmul.getLhs(), codes, scales,
-      turn(weight.getZero()), weight.getGlobal(),
-      transposed ? block.transposed() : block);
+      b, matmul->getResultTypes(), matmul.getSide(0).matrix->get(), codes,
+      scales, turn(weight.getZero()), weight.getGlobal(),
+      scaled ? scaled.getLhsScale() : nullptr,
+      scaled ? scaled.getRhsScale() : nullptr,
+      b.getAttr<BlockAttr>(transposed ? block.transposed() : block),
+      scaled ? scaled.getLhsBlockAttr() : nullptr,
+      scaled ? scaled.getRhsBlockAttr() : nullptr,
+      scaled ? scaled.getFastAccumAttr() : nullptr);
   product->setDiscardableAttrs(matmul->getDiscardableAttrDictionary());
   if (isMeantForWidened(product, gpu))
     return "the product's schedule is not one for decoding";
-  matmul.replaceAllUsesWith(product.getOutput());
+  matmul->replaceAllUsesWith(product);
   return std::nullopt;
 }
 
@@ -95,10 +114,11 @@ static BlockArgument findArrangedArgument(Value value) {
 
 static LogicalResult decodeWeights(func::FuncOp function, const Gpu &gpu) {
   DenseMap<Operation *, std::string> obstacles;
-  for (MatmulOp matmul : function.getOps<MatmulOp>()) {
-    MatrixSource source = skipTransposes(matmul.getRhs());
+  for (auto matmul : function.getOps<ProductOpInterface>()) {
+    MatrixSource source = skipTransposes(matmul.getSide(1).matrix->get());
     auto weight = source.value.getDefiningOp<DequantizeOp>();
-    if (!weight || source.columns.count || matmul->use_empty())
+    if (!weight || source.columns.count || matmul->use_empty() ||
+        isa<DecodingMatmulOp>(*matmul))
       continue;
     if (auto why = decode(matmul, weight, source.transposed, gpu))
       obstacles[weight] = *why;

@@ -88,16 +88,26 @@ def Kernel_PartialSumsOp
 
 def Kernel_DecodingMatmulOp : Kernel_StepOp<"decoding_matmul",
     [AttrSizedOperandSegments, Kernel_Product]> {
-  let summary = "Internal: `matmul` of a `dequantize`, which its main loop does";
-  let description = [{ The weight has the type of `lhs`. }];
-  let arguments = (ins Kernel_Halves:$lhs, AnyRankedTensor:$codes,
+  let summary = "Internal: a product of a `dequantize`, which its main loop does";
+  let description = [{
+    For a `matmul`, the weight has the type of `lhs`. For a `scaled_matmul` it
+    is f8E4M3FN, and the last two operands and three attributes are that op's.
+  }];
+  let arguments = (ins AnyRankedTensor:$lhs, AnyRankedTensor:$codes,
                        AnyRankedTensor:$scales, Optional<AnyRankedTensor>:$zero,
-                       Optional<Kernel_Floats>:$global, Kernel_BlockAttr:$block);
+                       Optional<Kernel_Floats>:$global,
+                       Optional<Kernel_ProductScales>:$lhs_scale,
+                       Optional<Kernel_ProductScales>:$rhs_scale,
+                       Kernel_BlockAttr:$block,
+                       OptionalAttr<Kernel_BlockAttr>:$lhs_block,
+                       OptionalAttr<Kernel_BlockAttr>:$rhs_block,
+                       UnitAttr:$fast_accum);
   let results = (outs Kernel_Floats:$output);
   let extraClassDeclaration = [{
-    /// The tensor cores take this much of K at a time, with one scale.
+    /// A decoder takes this much of K at a time, with one scale.
     static constexpr int64_t kDepthMultiple = 16;
     static bool decodes(::kiln::kernel::Block block);
+    ::mlir::Type getWeightType();
   }];
 }
 

@@ -53,6 +53,9 @@ def Kernel_ProductScales
 def Kernel_Values
     : Kernel_TensorOf<[BF16, F16, F32, F8E4M3FN, F8E5M2, F4E2M1FN, F8E8M0FNU,
                        I8, UI<4>], "a tensor of floats, codes or scales">;
+def Kernel_Decoded
+    : Kernel_TensorOf<[BF16, F16, F32, F8E4M3FN],
+                      "a tensor of bf16, f16, f32 or f8E4M3FN">;
 def Kernel_Numbers
     : Kernel_TensorOf<[BF16, F16, F32, F8E4M3FN, F8E5M2],
                       "a tensor of bf16, f16, f32, f8E4M3FN or f8E5M2">;
@@ -350,7 +353,10 @@ def Kernel_DequantizeOp : Kernel_ProgramOp<"dequantize", [Kernel_Footprint]> {
     x = (q − z)·(s·g) in f32, rounded once to x's type. Unless they are given, g is 1, and z is 8 for ui4 codes and 0 for
     others. [Formats](formats.md) lists the usual combinations.
 
-    1. q is ui4, i8, f4E2M1FN or FP8, of rank 2 or more, and x is a float tensor of its shape.
+    An x of f8E4M3FN is a weight for [FP8 activations](formats.md#with-fp8-activations). It saturates at ±448, and is NaN
+    where s·g is not finite.
+
+    1. q is ui4, i8, f4E2M1FN or FP8, of rank 2 or more. x has its shape, and is a tensor of floats or f8E4M3FN.
     2. s is a tensor of floats, f8E4M3FN or f8E8M0FNU. It and the block are shaped as in `quantize`.
     3. z is ui4 or i8, has the shape of s, and needs integer codes.
     4. g is a 1×1 float.
@@ -368,7 +374,7 @@ def Kernel_DequantizeOp : Kernel_ProgramOp<"dequantize", [Kernel_Footprint]> {
   let arguments = (ins Kernel_AnyCodes:$input, Kernel_Scales:$scales,
                        Variadic<AnyRankedTensor>:$zero_and_global,
                        Kernel_BlockAttr:$block);
-  let results = (outs Kernel_Floats:$output);
+  let results = (outs Kernel_Decoded:$output);
   let builders = [
     OpBuilder<(ins "::mlir::Type":$type, "::mlir::Value":$input,
                    "::mlir::Value":$scales, "::kiln::kernel::Block":$block), [{
