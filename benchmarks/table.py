@@ -23,6 +23,7 @@ SECTIONS = {
     "models": ("The FP8 block at other models' sizes", "d x h / M"),
     "int4": ("The feed-forward block of Llama-3-8B with int4 weights", "layout / M"),
     "qkv": ("From a layer's input to q and the paged cache", "model / M"),
+    "heads": ("The ops around attention without a GEMM, on 16384 rows", "entry"),
     "swiglu": ("SwiGLU in 16 bits, K = 4096 and N = 14336", "M"),
     "product": ("One blockwise FP8 product", "M x K x N"),
     "linear": ("An FP8 linear layer with its quantizer, M = 1024", "scales"),
@@ -207,6 +208,12 @@ def qkv_rows() -> Iterator[Row]:
             yield Row("qkv", f"{model}/{m}", "qkv", program, model, m, peers, tuple(targets))
 
 
+def head_rows() -> Iterator[Row]:
+    program, targets = Program("benchmarks/programs/heads.mlir"), (Target(STREAM, 0.95),)
+    for entry in ("split", "concat", "rope", "cache_write", "heads"):
+        yield Row("heads", entry, "heads", program, entry, 16384, (STREAM,), targets)
+
+
 def swiglu_rows() -> Iterator[Row]:
     source, peers = "examples/swiglu.mlir", ("cuBLAS product", EAGER)
     narrow = Program(source, "k1024_", ("x=?x1024", "w_gate=1024x2816", "w_up=1024x2816"))
@@ -311,6 +318,7 @@ ROWS = (
     *model_rows(),
     *int4_rows(),
     *qkv_rows(),
+    *head_rows(),
     *swiglu_rows(),
     *product_rows(),
     *linear_rows(),

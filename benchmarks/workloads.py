@@ -441,6 +441,45 @@ def qkv(row: Row, bundle: Bundle) -> Workload:
     )
 
 
+def heads(row: Row, bundle: Bundle) -> Workload:
+    entry, m = bundle[row.entry], row.m
+    names = [argument.name for argument in entry.arguments]
+    slots = torch.randperm(m, device="cuda")
+    fixed = {"slots": slots, "positions": torch.randint(m, (m,), device="cuda")}
+    cached = 2 * ("slots" in names)
+
+    def make() -> tuple[Tensor, ...]:
+        shapes = {a.name: [size if size > 0 else m for size in a.shape] for a in entry.arguments}
+        inputs = [fixed[name] if name in fixed else normal(*shapes[name]) for name in names]
+        return *inputs, *as_list(entry(*inputs))
+
+    def kiln(*buffers: Tensor) -> Any:
+        inputs, out = buffers[: len(names)], list(buffers[len(names) :])
+        out[len(out) - cached :] = inputs[len(names) - cached :]
+        entry(*inputs, out=out)
+        return out
+
+    def reference(*buffers: Tensor) -> list[Tensor]:
+        given = dict(zip(names, buffers, strict=False))
+        if "qkv" in given:
+            given |= zip("qkv", given["qkv"].split([4096, 1024, 1024], dim=1), strict=True)
+        for name in "qk" if "table" in given else "":
+            x = given[name].unflatten(1, (-1, 128))
+            if f"{name}_norm" in given:
+                x = recipes.rms_norm(x, given[f"{name}_norm"], 1e-6)
+            given[name] = recipes.rope(x, given["table"][given["positions"]]).flatten(1)
+        parts = [given[name] for name in "qkv" if name in given]
+        return [torch.cat(parts, dim=1)] if row.entry == "concat" else parts
+
+    def decode(results: Sequence[Tensor]) -> list[Tensor]:
+        return [r.flatten(0, 1)[slots].flatten(1) if r.dim() == 4 else r for r in results]
+
+    columns = {"rope": 5120, "cache_write": 2048}.get(row.entry, 6144)
+    traffic = 4 * m * columns + 2 * m * 128 * ("table" in names)
+    workload = Workload(make, {KILN: kiln}, reference, ROUNDING, traffic, decode=decode)
+    return workload.with_floor()
+
+
 def swiglu(row: Row, bundle: Bundle) -> Workload:
     entry, m = bundle[row.entry], row.m
     (k, n), dtype = entry.arguments[1].shape, entry.arguments[1].dtype

@@ -7,6 +7,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "kiln/Layout/Exchange.h"
 #include "kiln/Schedule/Cost.h"
 #include "llvm/ADT/SmallVectorExtras.h"
 
@@ -17,6 +18,10 @@ using namespace kiln;
 namespace {
 
 constexpr double kSectorBytes = 32, kLineBytes = 128;
+/// Set by hand from the entries of benchmarks/programs/heads.mlir. A block that
+/// must first find its section also starts no faster than this.
+constexpr double kInstructionsPerAngle = 2, kLookupCycles = 1200,
+                 kSectionCycles = 400;
 
 /// What one thread does for one tile.
 struct Effort {
@@ -102,6 +107,39 @@ void addAccess(Effort &effort, const Problem &problem, const Tiling &tiling,
     effort.stallCycles += k.lateWeightCycles;
 }
 
+/// RoPE: the partners meet, and each thread looks up its pairs' angles. It
+/// needs them once for all heads that it has at the same place.
+void addRotation(Effort &effort, const Problem &problem, const Tiling &tiling,
+                 const Reduction &rotation) {
+  const CostConstants &k = effort.k;
+  int dim = rotation.dim;
+  Layout layout = tiling.getLayout();
+  double elements = layout.getNumRegisters();
+  int64_t period =
+      getBlockInTile(problem, layout.getShape(), rotation.block)[dim];
+  Exchange::Route route =
+      Exchange::plan(layout, dim, period, rotation.distance).route;
+  if (route != Exchange::Route::Registers) {
+    double words = elements * rotation.elementBytes / 4;
+    effort.instructions += words + elements;
+    effort.l1Cycles += words;
+  }
+  if (route == Exchange::Route::SharedMemory) {
+    effort.l1Cycles += elements * rotation.elementBytes / 2;
+    effort.stallCycles += k.barrierCycles;
+  }
+
+  int64_t turn = layout.getShape()[dim] / tiling.repeat[dim];
+  double angles = 2 * elements;
+  if (turn % rotation.distance == 0)
+    angles /= tiling.repeat[dim];
+  effort.instructions += angles * kInstructionsPerAngle;
+  effort.l1Cycles += angles / 2;
+  effort.registers += angles / 2;
+  // The angles' addresses wait for the positions.
+  effort.stallCycles += kLookupCycles;
+}
+
 void addReduction(Effort &effort, const Problem &problem, const Tiling &tiling,
                   const Reduction &reduction) {
   const CostConstants &k = effort.k;
@@ -132,7 +170,8 @@ Effort getEffort(const Problem &problem, const Tiling &tiling,
   for (const Access &access : problem.accesses)
     addAccess(effort, problem, tiling, access, aligned);
   for (const Reduction &reduction : problem.reductions)
-    addReduction(effort, problem, tiling, reduction);
+    (reduction.distance ? addRotation : addReduction)(effort, problem, tiling,
+                                                      reduction);
   // Elements wait in f32 for a sum.
   if (problem.sumsAlong(0) || problem.sumsAlong(1))
     effort.registers += elements * kRegistersPerSummand;
@@ -263,6 +302,8 @@ double Runs::getMicroseconds(int64_t m) const {
   double turns = perSm / resident;
   double latency = steps * (std::max(turns, 1.0) * life + turns * queue);
   double memory = getMemoryCycles(m);
+  if (!problem.sections.empty())
+    memory = std::max(memory, perSm * kSectionCycles);
 
   double ends = k.drainShare * issuePerTile * std::min(perSm, resident) +
                 k.tailCyclesPerRegister * effort.registers +

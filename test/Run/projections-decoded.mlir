@@ -40,6 +40,16 @@ func.func @halves(%x: !x, %codes: !int4 {kernel.layout = #col}, %s: !scales) -> 
   return %h : !q
 }
 
+!stored = tensor<256x2xbf16>
+func.func @transposed(%x: !x, %codes: !int4, %s: !stored) -> !q attributes {kernel.max_launches = 1} {
+  %rows = kernel.dequantize %codes, %s block(1, 128) : (!int4, !stored) -> !w
+  %w = kernel.transpose %rows : (!w) -> !w
+  %both = kernel.matmul %x, %w : (!x, !w) -> !x
+  %gate, %up = kernel.split %both : (!x) -> (!q, !q)
+  %h = kernel.gated_act %gate, %up activation(silu) : (!q, !q) -> !q
+  return %h : !q
+}
+
 !fp4 = tensor<256x256xf4E2M1FN>
 !powers = tensor<8x256xf8E8M0FNU>
 func.func @interleaved(%x: !x, %codes: !fp4 {kernel.layout = #col}, %s: !powers {kernel.layout = #col}) -> !q

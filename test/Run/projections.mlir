@@ -73,6 +73,38 @@ func.func @heads_of_256(%x: !x, %w: !w {kernel.layout = #col}, %table: tensor<90
   return %q : tensor<?x512xbf16>
 }
 
+// The lanes trade their sums first. One loop then takes both slices, and skips the second of the last tile.
+!q384 = tensor<?x384xbf16>
+!by_head = tensor<10x3x8x128xbf16>
+func.func @heads_in_slices(%a: !codes, %sa: tensor<?x1xf32>, %w: tensor<256x384xf8E4M3FN> {kernel.layout = #col},
+                           %s: tensor<1x384xf32>, %bias: tensor<384xbf16>, %norm: !head, %table: !table,
+                           %positions: !places, %slots: !places, %keys: !by_head) -> !by_head
+    attributes {kernel.max_launches = 1} {
+  %product = kernel.scaled_matmul %a scale(%sa) block(1, all), %w scale(%s) block(all, 1)
+      {kernel.schedule = #kernel.pipeline<tile = [64, 256], slices = 2>}
+      : (!codes, tensor<?x1xf32>, tensor<256x384xf8E4M3FN>, tensor<1x384xf32>) -> !q384
+  %biases = kernel.broadcast %bias : (tensor<384xbf16>) -> !q384
+  %k0 = arith.addf %product, %biases : !q384
+  %k1 = kernel.rms_norm %k0, %norm eps(1.0e-6) group(128) round_before_weight : (!q384, !head) -> !q384
+  %k = kernel.rope %k1, %table, %positions head(128) round_products : (!q384, !table, !places) -> !q384
+  %new = kernel.cache_write %k, %keys, %slots heads_first : (!q384, !by_head, !places) -> !by_head
+  return %new : !by_head
+}
+
+// A joined weight and its scales, in the shapes that PyTorch gives them.
+func.func @transposed_fp8(%a: !codes, %sa: tensor<?x1xf32>, %w: tensor<512x256xf8E4M3FN>, %s: tensor<512x1xf32>,
+                          %norm: !head, %table: !table, %positions: !places) -> (!x, !kv, !kv)
+    attributes {kernel.max_launches = 1} {
+  %wt = kernel.transpose %w : (tensor<512x256xf8E4M3FN>) -> !w8
+  %st = kernel.transpose %s : (tensor<512x1xf32>) -> tensor<1x512xf32>
+  %all = kernel.scaled_matmul %a scale(%sa) block(1, all), %wt scale(%st) block(all, 1)
+      {kernel.schedule = #kernel.pipeline<tile = [64, 128]>}
+      : (!codes, tensor<?x1xf32>, !w8, tensor<1x512xf32>) -> tensor<?x512xbf16>
+  %q, %k, %v = call @finish(%all, %norm, %table, %positions)
+      : (tensor<?x512xbf16>, !head, !table, !places) -> (!x, !kv, !kv)
+  return %q, %k, %v : !x, !kv, !kv
+}
+
 func.func @halves_fp8(%a: !codes, %sa: tensor<?x2xf32>, %w: !w8 {kernel.layout = #col}, %s: tensor<2x4xf32>)
     -> (!codes, tensor<?x2xf32>) attributes {kernel.max_launches = 1} {
   %both = kernel.scaled_matmul %a scale(%sa) block(1, 128), %w scale(%s) block(128, 128)

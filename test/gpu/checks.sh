@@ -183,7 +183,7 @@ done
 
 program projections test/Run/projections.mlir
 for entry in joined_fp8 joined_with_bias separate heads_of_256 halves_fp8 interleaved_fp8 concat_of_weights \
-  interleaved_weights; do
+  interleaved_weights heads_in_slices transposed_fp8; do
   check "$entry" 70
 done
 

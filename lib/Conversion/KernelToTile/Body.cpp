@@ -29,7 +29,6 @@ Layout Body::getLayoutAt(const Placement &placement) const {
 /// The part of a buffer that belongs to the tile at hand.
 struct Body::Access {
   Layout layout;
-  /// `layout`, or one with longer runs if those make for wider accesses.
   Layout inMemory;
   Value pointer, stride;
   Window window;
@@ -52,23 +51,21 @@ Body::Access Body::getAccess(const Port &port) {
       origin = origin % port.placement.period;
   }
 
-  // The tensor cores leave four lanes with less than a sector between them.
+  access.inMemory = getLayoutInMemory(port, own);
+  return access;
+}
+
+/// The tensor cores leave four lanes with less than a sector between them.
+Layout Body::getLayoutInMemory(const Port &port, const Layout &own) const {
   int64_t runBits =
       port.getElementType().getIntOrFloatBitWidth() * own.getRun(1);
   if (plan.getProblem().products &&
       port.placement.block == Pair{1, port.placement.pitch} &&
       port.contiguous == 1 && runBits < 64)
-    for (int64_t run = port.widths.aligned;
-         run > own.getRun(1) && access.inMemory == own; run /= 2)
-      access.inMemory = own.widen(1, run).value_or(own);
-  return access;
-}
-
-static Tile convert(lowering::Builder &b, Tile tile, const Layout &layout) {
-  if (tile.getLayout() == layout)
-    return tile;
-  return {b, tile::ConvertLayoutOp::create(
-                 b, tile::getTileType(layout, tile.getElementType()), tile)};
+    for (int64_t run = port.widths.aligned; run > own.getRun(1); run /= 2)
+      if (std::optional<Layout> wide = own.widen(1, run))
+        return *wide;
+  return own;
 }
 
 static bool isSwizzled(const Port &port) {
@@ -151,7 +148,7 @@ void Body::store(const Port &port, Tile tile) {
   if (countBlocks(layout) > 1 && countBlocks(own) == 1)
     isFirst = isFirst & kernel.getId(tile::Id::Rank).equals(0);
 
-  tile = convert(b, tile.broadcast(own), inMemory);
+  tile = tile.broadcast(own).convert(inMemory);
   int64_t run = inMemory.getRun(port.contiguous);
   auto write = [&](int64_t width) {
     if (port.placement.run)
@@ -174,16 +171,54 @@ void Body::store(const Port &port, Tile tile) {
   });
 }
 
+Tile Body::findPlaced(Value key, const Placement &placement) const {
+  for (const auto &[known, tile] : placed.lookup(key))
+    if (known.matches(placement))
+      return tile;
+  return {};
+}
+
+bool Body::looksUp() const {
+  return llvm::any_of(getDomain().getOps(), llvm::IsaPred<kernel::RopeOp>);
+}
+
+void Body::loadKeys() {
+  for (Operation *op : getDomain().getOps())
+    if (auto rope = dyn_cast<kernel::RopeOp>(op))
+      get(rope.getPositionsMutable());
+}
+
+void Body::shareInputs(const Body &other) {
+  // In a loop, LLVM would widen them all beforehand, into twice the registers.
+  auto pin = [&](Tile tile) {
+    return tile.isPaired() ? Tile(b, tile::PinOp::create(b, tile)) : tile;
+  };
+  int64_t columns = layout.getShape()[1];
+  for (const Port &port : plan.getLoads()) {
+    const Placement &placement = port.placement;
+    Tile tile = other.findPlaced(port.buffer, placement);
+    if (tile && (placement.block[1] == kAll ||
+                 (placement.block[0] == kAll && placement.period &&
+                  columns % placement.period == 0)))
+      placed[port.buffer].emplace_back(placement, pin(tile));
+  }
+  for (Operation *op : getDomain().getOps())
+    if (auto rope = dyn_cast<kernel::RopeOp>(op);
+        rope && columns % rope.getHead() == 0 && other.lookedUp.contains(op))
+      lookedUp[op] = llvm::map_to_vector(other.lookedUp.at(op), pin);
+}
+
 void Body::loadInputs(bool weightsToo) {
   for (bool large : {true, false})
     for (const Port &port : plan.getLoads())
       if (!port.placement.layers && plan.hasEveryPoint(port) == large &&
-          (large || weightsToo))
+          (large || weightsToo) && !findPlaced(port.buffer, port.placement))
         placed[port.buffer].emplace_back(port.placement, load(port));
   // Unless the places themselves are yet to be computed.
   const kernel::Domain &domain = getDomain();
   for (Operation *op : domain.getOps())
     if (weightsToo && !domain.getLookups(op).empty() &&
+        !lookedUp.contains(op) &&
         llvm::none_of(domain.getSources(op), [&](const kernel::Source &source) {
           return domain.computes(source.value) && !source.placement.isFull();
         }))
@@ -236,18 +271,13 @@ Tile Body::get(Value value, Placement placement) {
     return result;
   bool isInput = isa<BlockArgument>(value);
   Value key = isInput ? plan.getBuffer(value) : value;
-  auto *known = llvm::find_if(placed[key], [&](const auto &entry) {
-    return entry.first.matches(placement);
-  });
-  Tile tile;
-  if (known != placed[key].end()) {
-    tile = known->second;
-  } else {
+  Tile tile = findPlaced(key, placement);
+  if (!tile) {
     tile = isInput ? load(plan.getPort(key, placement))
                    : lowerFree(cast<OpResult>(value), placement);
     placed[key].emplace_back(placement, tile);
   }
-  return isInput ? convert(b, tile, getLayoutAt(placement)) : tile;
+  return isInput ? tile.convert(getLayoutAt(placement)) : tile;
 }
 
 Tile Body::lowerFree(OpResult result, Placement placement) {
@@ -408,8 +438,10 @@ void Body::run() {
           deliver(op->getResult(0), get(piece), piece.getOperandNumber());
       continue;
     }
-    for (auto [result, tile] :
-         llvm::zip(op->getResults(), applyFormula(*this, op))) {
+    SmallVector<Tile> tiles = {products.lookup(op)};
+    if (!tiles.front())
+      tiles = applyFormula(*this, op);
+    for (auto [result, tile] : llvm::zip(op->getResults(), tiles)) {
       if (!tile)
         continue;
       results[result] = tile;

@@ -45,11 +45,20 @@ public:
   std::function<bool(const kernel::Port &, Tile)> onStore;
   /// The sums of each product.
   llvm::DenseMap<mlir::Operation *, mlir::Value> sums;
+  /// Or its result, if that has been computed in another layout.
+  llvm::DenseMap<mlir::Operation *, Tile> products;
 
   /// Starts the loads before anything waits for one. Weights may be left for
   /// where they are used.
   void loadInputs(bool weightsToo);
-  /// Asks L2 for the same.
+  /// Whether an op reads at places that other inputs, its keys, give.
+  bool looksUp() const;
+  /// Starts the loads of those keys alone.
+  void loadKeys();
+  /// Takes over what `other`, which has other whole heads of the same rows, has
+  /// loaded for both.
+  void shareInputs(const Body &other);
+  /// Asks L2 for what `loadInputs` reads, without what is looked up.
   void prefetchInputs(bool weightsToo = false);
   /// What all inputs take of a thread's registers.
   int64_t countInputRegisters() const;
@@ -62,12 +71,14 @@ public:
   Layout getLayout(Pair block) const;
   /// The same, with any slots on the first lanes of their row's warp.
   Layout getLayoutAt(const kernel::Placement &placement) const;
+  /// `own`, or one with longer runs if those make for wider accesses.
+  Layout getLayoutInMemory(const kernel::Port &port, const Layout &own) const;
   void store(const kernel::Port &port, Tile tile);
 
   // For the formulas.
 
   Builder &getBuilder() { return b; }
-  KernelBuilder &getKernel() { return kernel; }
+  KernelBuilder &getKernel() const { return kernel; }
   const kernel::Domain &getDomain() const { return plan.getDomain(); }
   Tile get(mlir::OpOperand &operand);
   Tile get(mlir::Value value, kernel::Placement placement);
@@ -89,6 +100,7 @@ private:
   struct Access;
   Access getAccess(const kernel::Port &port);
   Tile load(const kernel::Port &port);
+  Tile findPlaced(mlir::Value key, const kernel::Placement &placement) const;
   void clearPadding(const kernel::Port &port, const Access &access);
   bool storesLast(const kernel::Port &port) const;
   Tile lowerFree(mlir::OpResult result, kernel::Placement placement);

@@ -40,8 +40,16 @@ public:
     Tile x = in(norm.getInputMutable());
     Tile r = rsqrt(mean(x, x, norm.getGroup()) + norm.getEps());
     Tile h = x * r;
-    if (norm.getRoundBeforeWeight())
-      h = h.round(getElementTypeOrSelf(norm.getInput()));
+    if (norm.getRoundBeforeWeight()) {
+      Type type = getElementTypeOrSelf(norm.getInput());
+      h = h.narrow(type);
+      if (h.isPaired() && norm.getWeight() && !norm.getBias() &&
+          norm.getOffset() == 0 &&
+          getElementTypeOrSelf(norm.getWeight()) == type &&
+          getElementTypeOrSelf(norm.getOutput()) == type)
+        return {h * raw(norm.getWeightMutable()[0]), r};
+      h = h.widen();
+    }
     return {affine(h, weight(norm.getWeightMutable(), norm.getOffset()),
                    in(norm.getBiasMutable())),
             r};

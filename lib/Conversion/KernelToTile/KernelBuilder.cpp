@@ -21,17 +21,15 @@ Index Host::getExtent(Extent extent) {
 
 /// The bytes from a buffer's start to that of `view`.
 static Index getOffset(kernel::View view, Index leading) {
-  Index step = kernel::getBufferLayout(view.buffer).columnMajor
-                   ? leading
-                   : leading.like(1);
-  int64_t bits = view.firstColumn *
-                 getElementTypeOrSelf(view.buffer).getIntOrFloatBitWidth();
+  Index step = view.skipsLines() ? leading : leading.like(1);
+  int64_t bits =
+      view.first * getElementTypeOrSelf(view.buffer).getIntOrFloatBitWidth();
   return bits % 8 == 0 ? step * (bits / 8) : step * bits / 8;
 }
 
 Value Host::getAddress(kernel::View view) {
   Value offset;
-  if (view.firstColumn)
+  if (view.first)
     offset = getOffset(view, getLeadingDimension(view.buffer));
   return launch::AddressOp::create(b, buffers.at(view.buffer), offset);
 }
@@ -119,13 +117,14 @@ void KernelBuilder::awaitKept(Value buffer) {
 
 Value KernelBuilder::getPointer(kernel::View view) {
   if (Value copy = getKept(view.buffer)) {
-    if (view.firstColumn)
+    if (view.first)
       copy = tile::AdvanceOp::create(
           b, copy.getType(), copy,
           getOffset(view, getLeadingDimension(view.buffer)));
     return noteBuffer(copy, view.buffer);
   }
-  Value &pointer = pointers[{view.buffer, view.firstColumn}];
+  Value &pointer =
+      pointers[{view.buffer, view.first, view.first && view.isRow}];
   if (!pointer)
     pointer = addParameter(b.getType<tile::PointerType>(),
                            [=](Host &host) { return host.getAddress(view); });

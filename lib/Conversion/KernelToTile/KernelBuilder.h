@@ -145,7 +145,7 @@ private:
   int64_t replacesPrevious = 0;
   HostValue grid;
   llvm::SmallVector<HostValue> arguments, conditions;
-  llvm::DenseMap<std::pair<mlir::Value, int64_t>, mlir::Value> pointers;
+  llvm::DenseMap<std::tuple<mlir::Value, int64_t, int>, mlir::Value> pointers;
   llvm::DenseMap<mlir::Value, mlir::Value> leadingDimensions, layerBytes,
       mappedBuffers;
   std::optional<Index> ownBlock, ownM;

@@ -3,7 +3,6 @@
 #include "LayerFormulas.h"
 
 #include "Places.h"
-#include "kiln/Layout/Exchange.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -43,12 +42,42 @@ static Tile isInTable(Integers positions, RopeOp rope) {
   return positions < rope.getTable().getType().getDimSize(0);
 }
 
-/// The cosines and the sines. Both of a pair's columns ask for the same ones,
-/// as do all heads, and LLVM merges those loads where one thread makes them.
+namespace {
+/// Both of a pair's columns ask for the same cosine and sine, as do all heads.
+/// A thread loads them once, for the first of a tile's `copies` equal `part`s.
+struct AngleLayout {
+  AngleLayout(const Body &body, RopeOp rope) {
+    Port port = body.getKernel().plan.getLookup(rope.getTableMutable());
+    whole = part = body.getLayout(port.placement.block);
+    int dim = !body.getDomain().place(rope, {}).transposed;
+    int64_t half = countColumns(rope.getTable()) / 2;
+    int64_t head = rope.getHead() / (rope.getInterleaved() ? 2 : 1);
+    int64_t side = whole.getShape()[dim];
+    for (int64_t period = head % half == 0 ? half : head;
+         period < side && copies == 1; period *= 2) {
+      if (side % period == 0 && whole.part(dim, side / period)) {
+        copies = side / period;
+        part = *whole.part(dim, copies);
+      }
+    }
+    inMemory = body.getLayoutInMemory(port, part);
+  }
+
+  Tile spread(lowering::Builder &b, Tile angles) const {
+    Type type = tile::getTileType(whole, angles.getElementType());
+    return {b, tile::ConcatenateOp::create(b, type, Values(copies, angles))};
+  }
+
+  Layout whole, part, inMemory;
+  int64_t copies = 1;
+};
+} // namespace
+
+/// The cosines and the sines.
 static SmallVector<Tile> lookUpAngles(Body &body, RopeOp rope) {
   OpOperand &table = rope.getTableMutable();
   int64_t half = countColumns(table.get()) / 2;
-  Places places = Places::of(body, table);
+  Places places = Places::of(body, table, AngleLayout(body, rope).inMemory);
   Integers positions = getPositions(body, rope);
   Integers rows = positions.where(isInTable(positions, rope), 0);
   Integers columns =
@@ -72,28 +101,38 @@ static std::tuple<int, int64_t, int64_t> getExchange(const Body &body,
 Tile lowering::applyRope(Body &body, RopeOp rope) {
   lowering::Builder &b = body.getBuilder();
   Layout layout = getOwnLayout(body, rope);
-  auto round = [&](Tile value) {
-    return rope.getRoundProducts()
-               ? value.widen().round(rope.getType().getElementType())
-               : value.widen();
-  };
-  ArrayRef<Tile> angles = body.getLookedUp(rope);
-  Tile cos = isInTable(getPositions(body, rope), rope)
-                 .select(round(angles[0]), std::nanf(""));
-  Tile sin = round(angles[1]);
-
+  Type type = rope.getType().getElementType();
   Tile x = body.get(rope.getInputMutable()).broadcast(layout);
+  bool rounds = rope.getRoundProducts();
+  bool staysPaired = rounds && x.isPaired() && x.getElementType() == type;
+  auto lift = [&](Tile value) { return staysPaired ? value : value.widen(); };
+  auto round = [&](Tile value) {
+    return rounds && value.getElementType() != type
+               ? lift(value.widen().narrow(type))
+               : lift(value);
+  };
+
+  ArrayRef<Tile> angles = body.getLookedUp(rope);
+  AngleLayout layouts(body, rope);
+  Tile cos = round(angles[0].convert(layouts.part));
+  Tile sin = round(angles[1].convert(layouts.part));
+  cos = isInTable(getPositions(body, rope), rope)
+            .select(cos, round(Tile::constant(b, std::nanf(""))));
+
   auto [dim, period, distance] = getExchange(body, rope);
   Tile partner(
       b, tile::ExchangeOp::create(b, x, dim, period, distance, IntegerAttr()));
-
   int64_t rotated = countColumns(rope.getTable());
   Integers column = countInHead(Places(body, rope, layout), rope, 1);
   Tile isFirst = column % (2 * distance) < distance;
-  Tile y = round(x.widen() * cos) +
-           round(partner.widen() * isFirst.select(-sin, sin));
-  return rotated == rope.getHead() ? y
-                                   : (column < rotated).select(y, x.widen());
+  Tile turned = round(lift(partner) * isFirst.select(layouts.spread(b, -sin),
+                                                     layouts.spread(b, sin)));
+  cos = layouts.spread(b, cos);
+  // Two factors of 16 bits have an exact product.
+  Tile y = !rounds && x.isPaired() && angles[0].isPaired()
+               ? x.widen().fma(cos, turned)
+               : round(lift(x) * cos) + turned;
+  return rotated == rope.getHead() ? y : (column < rotated).select(y, lift(x));
 }
 
 //===----------------------------------------------------------------------===//
@@ -169,22 +208,17 @@ SmallVector<Tile> lowering::lookUp(Body &body, Operation *op) {
 }
 
 int64_t lowering::countLookupRegisters(const Body &body, Operation *op) {
-  if (!isa<RopeOp, ConcatOp, RepeatOp>(op))
-    return 0;
-  Layout layout = getOwnLayout(body, op);
-  auto rope = dyn_cast<RopeOp>(op);
-  Value source = rope ? rope.getTable() : op->getOperand(0);
-  int64_t perWord = std::clamp<int64_t>(
-      32 / getElementTypeOrSelf(source).getIntOrFloatBitWidth(), 1,
-      layout.getRun(1));
-  int64_t count = layout.getNumRegisters() / perWord;
-  if (!rope)
-    return count;
-  // Partners in one thread share their cosine and their sine.
-  auto [dim, period, distance] = getExchange(body, rope);
-  bool shares = Exchange::plan(layout, dim, period, distance).route ==
-                Exchange::Route::Registers;
-  return shares ? count : 2 * count;
+  auto count = [](const Layout &layout, Value source) {
+    return layout.getNumRegisters() /
+           std::clamp<int64_t>(
+               32 / getElementTypeOrSelf(source).getIntOrFloatBitWidth(), 1,
+               layout.getRun(1));
+  };
+  if (auto rope = dyn_cast<RopeOp>(op))
+    return 2 * count(AngleLayout(body, rope).inMemory, rope.getTable());
+  return isa<ConcatOp, RepeatOp>(op)
+             ? count(getOwnLayout(body, op), op->getOperand(0))
+             : 0;
 }
 
 //===----------------------------------------------------------------------===//
@@ -219,12 +253,22 @@ static void scatterTokens(Body &body, const Places &places, CacheWriteOp write,
   Integers part = slots / tokens * std::ssize(write.getParts()) + port.piece;
   Integers rows = part * (tokens * width) +
                   slots % tokens * (write.getHeadsFirst() ? size : width);
-  Integers columns = places.count(1, places.getOrigin(1).to(32));
-  places.scatter(port, tile, rows.where(slots < write.getPages() * tokens, -1),
-                 write.getHeadsFirst()
-                     ? (columns / size).toLong() * (tokens * size) +
-                           (columns % size).toLong()
-                     : columns.toLong());
+  // In a tile that starts with a head, the columns' offsets are constants.
+  Index origin = places.getOrigin(1), first = origin;
+  Integers columns = places.count(1, origin.like(0));
+  if (write.getHeadsFirst()) {
+    bool startsHead =
+        tile.getLayout().getShape()[places.getColumnsDim()] % size == 0 &&
+        !body.getKernel().plan.getProblem().getSegment(places.getColumnsDim());
+    Integers within =
+        places.count(1, (startsHead ? origin.like(0) : origin % size).to(32));
+    columns =
+        (within / size).toLong() * (tokens * size) + (within % size).toLong();
+    first = origin / size * (tokens * size);
+  }
+  places.scatter(port, tile,
+                 (rows + first).where(slots < write.getPages() * tokens, -1),
+                 columns);
 }
 
 void lowering::scatterResult(Body &body, const Port &port, Tile tile,

@@ -12,7 +12,7 @@ llvm::SmallVector<Tile> lookUp(Body &body, mlir::Operation *op);
 /// What those loads take of a thread's registers, roughly.
 int64_t countLookupRegisters(const Body &body, mlir::Operation *op);
 
-/// In f32.
+/// In f32, or already in the result's type.
 Tile applyRope(Body &body, kernel::RopeOp rope);
 /// A part that is scattered stays the whole input until it is stored.
 llvm::SmallVector<Tile> applySplit(Body &body, kernel::SplitOp split);

@@ -34,9 +34,13 @@ Places::Places(Body &body, Operation *op, Layout layout, int64_t run)
       across(!body.getDomain().place(op, {}).transposed), run(run) {}
 
 Places Places::of(Body &body, OpOperand &operand) {
+  kernel::Port port = body.getKernel().plan.getLookup(operand);
+  return of(body, operand, body.getLayout(port.placement.block));
+}
+
+Places Places::of(Body &body, OpOperand &operand, const Layout &layout) {
   KernelBuilder &kernel = body.getKernel();
   kernel::Port port = kernel.plan.getLookup(operand);
-  Layout layout = body.getLayout(port.placement.block);
   return {body, operand.getOwner(), layout,
           kernel.chooseWidth(port, layout.getRun(port.contiguous))};
 }

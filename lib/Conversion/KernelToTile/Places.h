@@ -56,6 +56,7 @@ public:
   Places(Body &body, mlir::Operation *op, Layout layout, int64_t run = 1);
   /// For a tile of a looked-up operand, in the widest runs that it allows.
   static Places of(Body &body, mlir::OpOperand &operand);
+  static Places of(Body &body, mlir::OpOperand &operand, const Layout &layout);
 
   /// The dimension of the domain along which the op's columns run.
   int getColumnsDim() const { return across; }

@@ -37,6 +37,17 @@ Tile Tile::broadcast(const Layout &layout) const {
                   *b, tile::getTileType(layout, getElementType()), value)};
 }
 
+Tile Tile::convert(const Layout &layout) const {
+  if (layout == getLayout())
+    return *this;
+  return {*b, tile::ConvertLayoutOp::create(
+                  *b, tile::getTileType(layout, getElementType()), value)};
+}
+
+bool Tile::isPaired() const {
+  return isa<BFloat16Type, Float16Type>(getElementType());
+}
+
 Tile Tile::getColumns(int64_t index, int64_t count) const {
   if (count == 1)
     return *this;

@@ -31,6 +31,8 @@ public:
   mlir::Type getElementType() const;
 
   Tile broadcast(const Layout &layout) const;
+  /// The same elements, in runs of another length.
+  Tile convert(const Layout &layout) const;
   /// The `index`th of `count` equal ranges, which must differ only in their
   /// registers.
   Tile getColumns(int64_t index, int64_t count) const;
@@ -44,6 +46,10 @@ public:
   Tile narrow(mlir::Type element) const;
   Tile round(mlir::Type element) const { return narrow(element).widen(); }
   Tile bitcast(mlir::Type element) const;
+
+  /// Whether two elements share a register, and `+`, `*` and negation take them
+  /// at once. They then give what rounding the operation in f32 would.
+  bool isPaired() const;
 
   // IEEE operations on f32, never contracted. The other operand is a Tile or a
   // number. `min` and `max` keep a NaN.

@@ -103,6 +103,37 @@ struct Scalarize : OpTraitConversionPattern<OpTrait::Elementwise> {
 };
 } // namespace
 
+namespace {
+/// An op of `arith` on 16-bit floats, once for each two registers.
+template <typename Op>
+struct InPairs : OpConversionPattern<Op> {
+  using OpConversionPattern<Op>::OpConversionPattern;
+
+  LogicalResult
+  matchAndRewrite(Op op, Operands<Op> operands,
+                  ConversionPatternRewriter &rewriter) const override {
+    Type element = getElementTypeOrSelf(op.getType());
+    if (!isTile(op.getType()) || element.getIntOrFloatBitWidth() != 16)
+      return rewriter.notifyMatchFailure(op, "needs tiles of 16-bit floats");
+    ThreadBuilder b(op.getLoc(), rewriter);
+    size_t count = getLayout(op.getResult()).getNumRegisters();
+    SmallVector<Value> results;
+    for (size_t i = 0; i < count; i += 2) {
+      Registers pairs;
+      for (ValueRange all : operands.getOperands())
+        pairs.push_back(
+            b.bitcast(b.pack({all[i], all[std::min(i + 1, count - 1)]}),
+                      VectorType::get(2, element)));
+      Value result = Op::create(b, TypeRange(pairs.front().getType()), pairs);
+      results.append(b.unpack(b.bitcast(result, b.getI32Type()), element));
+    }
+    results.truncate(count);
+    rewriter.replaceOpWithMultiple(op, {results});
+    return success();
+  }
+};
+} // namespace
+
 static Registers mapRegisters(ValueRange registers,
                               function_ref<Value(Value)> function) {
   return llvm::map_to_vector(registers, function);
@@ -215,8 +246,9 @@ static Registers lowerQuotient(ThreadBuilder &b, QuotientOp op,
 }
 
 void tile::addElementwiseLowerings(Lowerings &lowerings) {
-  lowerings.patterns.add<Scalarize>(lowerings.converter,
-                                    lowerings.patterns.getContext());
+  lowerings.patterns.add<Scalarize, InPairs<arith::AddFOp>,
+                         InPairs<arith::MulFOp>, InPairs<arith::NegFOp>>(
+      lowerings.converter, lowerings.patterns.getContext());
   lowerings.add(lowerConstant, lowerSplat, lowerUndefined, lowerPin,
                 lowerApproximate, lowerQuotient);
 }

@@ -6,6 +6,7 @@
 #include "kiln/Layout/Exchange.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
+#include "llvm/ADT/MapVector.h"
 
 #include <numeric>
 
@@ -85,17 +86,27 @@ static Registers lowerLoadAt(ThreadBuilder &b, LoadAtOp op,
 static void lowerStoreAt(ThreadBuilder &b, StoreAtOp op,
                          Operands<StoreAtOp> operands) {
   Value first = b.isFirstCopy(getLayout(op.getTile()), getNumThreads(op));
-  forEachAccess(
-      b, op, operands,
-      [&](ArrayRef<int64_t> numbers, auto offsets, Value address) {
-        Value wanted = first;
-        for (Value offset : offsets)
-          wanted = b.both(
-              wanted, LLVM::ICmpOp::create(b, LLVM::ICmpPredicate::sge, offset,
-                                           b.constant(offset.getType(), 0)));
-        b.when(wanted,
-               [&] { b.store(take(operands.getTile(), numbers), address); });
-      });
+  auto isWanted = [&](Value offset) {
+    return LLVM::ICmpOp::create(b, LLVM::ICmpPredicate::sge, offset,
+                                b.constant(offset.getType(), 0));
+  };
+  // A row's stores share a branch. LLVM often knows that no column is skipped.
+  struct Store {
+    Registers values;
+    Value column, address;
+  };
+  llvm::MapVector<Value, SmallVector<Store>> rows;
+  forEachAccess(b, op, operands,
+                [&](ArrayRef<int64_t> numbers, auto offsets, Value address) {
+                  rows[offsets[0]].push_back(
+                      {take(operands.getTile(), numbers), offsets[1], address});
+                });
+  for (auto &[row, stores] : rows)
+    b.when(b.both(first, isWanted(row)), [&] {
+      for (const Store &store : stores)
+        b.when(isWanted(store.column),
+               [&] { b.store(store.values, store.address); });
+    });
 }
 
 //===----------------------------------------------------------------------===//

@@ -2,6 +2,9 @@
 
 #include "Epilogue.h"
 
+#include "kiln/Schedule/Tiling.h"
+#include "kiln/Schedule/Wgmma.h"
+
 using namespace mlir;
 using namespace kiln;
 using namespace kiln::lowering;
@@ -13,25 +16,81 @@ std::unique_ptr<Body> Epilogue::makeBody(int64_t slice) const {
 }
 
 void Epilogue::load(int64_t slice, bool weightsToo) {
-  if (slice == std::ssize(bodies) || bodies[slice])
+  if (slice != loadedSlices || slice == std::ssize(bodies))
     return;
-  bodies[slice] = makeBody(slice);
-  bodies[slice]->loadInputs(weightsToo);
+  getBody(slice).loadInputs(weightsToo);
+  // What a body does not use of its loads falls away.
+  for (const std::unique_ptr<Body> &rounder : rounders)
+    rounder->loadInputs(weightsToo);
+  ++loadedSlices;
+}
+
+Body &Epilogue::getBody(int64_t slice) {
+  if (!bodies[slice])
+    bodies[slice] = makeBody(slice);
+  return *bodies[slice];
+}
+
+/// Left to itself, ptxas spreads a table's loads over the arithmetic, and waits
+/// for them one after another.
+void Epilogue::load() {
+  constexpr int64_t borrowed = 16;
+  if (loadedSlices > 0)
+    return;
+  int64_t sums = std::ssize(bodies) * std::ssize(gemm.products.rhs) *
+                 layout.getNumRegisters();
+  bool loadsAll =
+      getBody(0).looksUp() && sums + getBody(0).countInputRegisters() <=
+                                  wgmma::kFreeRegisters + borrowed;
+  load(0, /*weightsToo=*/loadsAll);
+  if (loadsAll)
+    tile::IssueLoadsOp::create(gemm.b);
+}
+
+bool Epilogue::isStaged() const {
+  return gemm.plan.stagingBuffers > 0 && !work.isSplit();
+}
+
+/// The lanes trade their sums for longer runs in any case, before they store.
+/// If they do so at once, a table and a norm's weights come in long runs too.
+Layout Epilogue::chooseLayout() const {
+  constexpr int64_t run = kMaxAccessBytes / 2;
+  std::optional<Layout> wide = sumsLayout.widen(1, run);
+  auto givesPairs = [](Operation *product) {
+    return cast<ShapedType>(product->getResult(0).getType())
+               .getElementTypeBitWidth() == 16;
+  };
+  bool gains =
+      wide && !isStaged() && makeBody(0)->looksUp() &&
+      llvm::all_of(gemm.kernel.plan.getDomain().getProducts(), givesPairs) &&
+      !checkLayout(gemm.problem, *wide) &&
+      countReductionBytes(gemm.problem, *wide) == 0;
+  return gains ? *wide : sumsLayout;
 }
 
 void Epilogue::begin(const Work &next, const Layout &ofSlice) {
   work = next;
-  layout = ofSlice;
+  sumsLayout = layout = ofSlice;
   int64_t slices = countSlices(work);
   bodies.clear();
   bodies.resize(slices);
-  if (slices * makeBody(0)->countInputRegisters() <= gemm.plan.spareRegisters)
-    for (int64_t slice = 0; slice < slices; ++slice)
+  loadedSlices = 0;
+  layout = chooseLayout();
+  rounders.clear();
+  for (int64_t slice = 0; layout != sumsLayout && slice < slices; ++slice)
+    rounders.push_back(std::make_unique<Body>(gemm.kernel, sumsLayout,
+                                              getBody(slice).getWindow()));
+
+  int64_t loading = rounders.empty() ? slices : 1;
+  if (loading * getBody(0).countInputRegisters() <= gemm.plan.spareRegisters)
+    for (int64_t slice = 0; slice < loading; ++slice)
       load(slice, /*weightsToo=*/true);
+  else
+    getBody(0).loadKeys();
 }
 
 bool Epilogue::wantsPrefetch() const {
-  return !bodies.front() && !gemm.kernel.plan.getLoads().empty();
+  return loadedSlices == 0 && !gemm.kernel.plan.getLoads().empty();
 }
 
 void Epilogue::prefetch() {
@@ -76,27 +135,72 @@ Index Epilogue::exists(int64_t slice) const {
   return all;
 }
 
-void Epilogue::finish(const Values &sums) {
+/// Each slice's results of all products, in the layout of the other ops.
+Values Epilogue::roundSums(const Values &sums) {
+  Values results;
+  for (auto [slice, rounder] : llvm::enumerate(rounders)) {
+    for (auto [product, sum] :
+         llvm::zip(gemm.kernel.plan.getDomain().getProducts(), sums)) {
+      rounder->sums[product] =
+          Tile(gemm.b, sum).getColumns(slice, std::ssize(rounders));
+      Tile result = applyFormula(*rounder, product).front().convert(layout);
+      results.push_back(tile::PinOp::create(gemm.b, result));
+    }
+  }
+  // These shuffles hide the loads, if nothing that waits for one is put first.
+  tile::IssueLoadsOp::create(gemm.b);
+  return results;
+}
+
+/// All slices run the same instructions, which then stay in the SM's cache. The
+/// `results` move up by a slice in each turn.
+void Epilogue::finishInLoop(const Values &results) {
   SmallVector<Operation *> products =
       gemm.kernel.plan.getDomain().getProducts();
-  bool isStaged = gemm.plan.stagingBuffers > 0 && !work.isSplit();
+  int64_t columns = layout.getShape()[1];
+  auto takeSlice = [&](Index origin, Values waiting) {
+    Window window = getBody(0).getWindow();
+    window.origin[1] = origin.to(64);
+    window.size[1] = countWithin(work.end[1], origin, columns);
+    Body body(gemm.kernel, layout, window);
+    body.shareInputs(getBody(0));
+    body.loadInputs(/*weightsToo=*/true);
+    for (auto [product, result] : llvm::zip(products, waiting))
+      body.products[product] = {gemm.b, result};
+    body.run();
+    llvm::copy(llvm::drop_begin(waiting, products.size()), waiting.begin());
+    return waiting;
+  };
+  exists(0).branch([&] {
+    Index first = work.origin[1];
+    if (bodies.size() == 1)
+      takeSlice(first, results);
+    else
+      first.loop((first + gemm.pipeline.tile[1]).min(work.end[1]),
+                 first.like(columns), results, takeSlice);
+  });
+}
+
+void Epilogue::finish(const Values &sums) {
+  if (!rounders.empty())
+    return finishInLoop(roundSums(sums));
+  SmallVector<Operation *> products =
+      gemm.kernel.plan.getDomain().getProducts();
   int64_t slices = std::ssize(bodies);
   // A slice outside the domain would load the last one again, over which TMA
   // may be writing.
-  bool mayRace = isStaged && hasRaggedColumns() &&
+  bool mayRace = isStaged() && hasRaggedColumns() &&
                  llvm::any_of(gemm.problem.accesses, [](const Access &access) {
                    return access.replacesInput;
                  });
   for (int64_t slice = 0; slice < slices; ++slice) {
     if (slice == 0 || !mayRace)
       load(slice + 1, /*weightsToo=*/false);
-    bool loadsLate = !bodies[slice];
-    if (loadsLate)
-      bodies[slice] = makeBody(slice);
-    Body *body = bodies[slice].get();
+    bool loadsLate = slice >= loadedSlices;
+    Body *body = &getBody(slice);
     for (auto [product, sum] : llvm::zip(products, sums))
       body->sums[product] = Tile(gemm.b, sum).getColumns(slice, slices);
-    if (isStaged)
+    if (isStaged())
       body->onStore = [this, body](const kernel::Port &port, Tile tile) {
         return copyOut(body->getWindow(), port, tile);
       };
@@ -107,7 +211,7 @@ void Epilogue::finish(const Values &sums) {
           body->run();
         },
         [&] {
-          if (isStaged && slice > 0)
+          if (isStaged() && slice > 0)
             tile::FlushOp::create(gemm.b);
         });
   }

@@ -24,7 +24,7 @@ public:
   bool wantsPrefetch() const;
   void prefetch();
   /// Starts the loads that the first slice still lacks.
-  void load() { load(0, /*weightsToo=*/false); }
+  void load();
   /// Computes and stores, given each product's sums.
   void finish(const Values &sums);
 
@@ -33,6 +33,11 @@ public:
 
 private:
   std::unique_ptr<Body> makeBody(int64_t slice) const;
+  Body &getBody(int64_t slice);
+  bool isStaged() const;
+  Layout chooseLayout() const;
+  Values roundSums(const Values &sums);
+  void finishInLoop(const Values &results);
   void load(int64_t slice, bool weightsToo);
   bool hasRaggedColumns() const;
   Index exists(int64_t slice) const;
@@ -43,10 +48,15 @@ private:
   llvm::DenseMap<const kernel::Port *, mlir::Value> resultMaps;
   int64_t stagedSlices = 0;
 
-  // The tile at hand. A slice has a body once its loads have started.
+  // The tile at hand.
   Work work = {};
-  Layout layout;
+  /// Of a slice's sums, and of all that follows them.
+  Layout sumsLayout, layout;
+  /// If the two differ: what scales and rounds each slice's sums.
+  llvm::SmallVector<std::unique_ptr<Body>> rounders;
   llvm::SmallVector<std::unique_ptr<Body>> bodies;
+  /// How many slices have started their loads.
+  int64_t loadedSlices = 0;
 };
 
 } // namespace kiln::lowering

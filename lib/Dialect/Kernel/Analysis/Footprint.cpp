@@ -36,8 +36,13 @@ MatrixSource kernel::skipTransposes(Value value) {
   MatrixSource source = {value};
   while (auto transpose = source.value.getDefiningOp<TransposeOp>())
     source = {transpose.getInput(), !source.transposed};
-  if (auto slice = source.value.getDefiningOp<SliceOp>())
-    source = {slice.getInput(), source.transposed,
-              slice.placeInput({}).columns};
+  auto slice = source.value.getDefiningOp<SliceOp>();
+  if (!slice)
+    return source;
+  source = {slice.getInput(), source.transposed, slice.placeInput({}).columns};
+  if (auto transpose = source.value.getDefiningOp<TransposeOp>()) {
+    source = {transpose.getInput(), !source.transposed, source.columns};
+    source.columns.areRows = true;
+  }
   return source;
 }

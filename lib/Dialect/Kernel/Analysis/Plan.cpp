@@ -99,26 +99,29 @@ std::optional<std::string> kernel::checkArrangedUse(OpOperand &operand) {
            (source.transposed ? "row_major" : "col_major");
   if (!isCodes && product.getBlock().columns != 1)
     return "only scales for each column of the weight can be arranged";
-  if (source.columns.count &&
-      (source.transposed || source.columns.first % kSlabLines != 0))
+  if (source.columns.count && (source.transposed != source.columns.areRows ||
+                               source.columns.first % kSlabLines != 0))
     return "a part of it must have all of K, and start on a multiple of 64 "
            "columns";
   return std::nullopt;
 }
 
+bool View::skipsLines() const {
+  return getBufferLayout(buffer).columnMajor != isRow;
+}
+
 int64_t View::getAlignment() const {
   auto type = cast<RankedTensorType>(buffer.getType());
   BufferLayout layout = getBufferLayout(buffer);
-  int64_t step = layout.columnMajor
-                     ? getLeadingDimension(type, layout).value_or(layout.pad)
-                     : 1;
+  int64_t step =
+      skipsLines() ? getLeadingDimension(type, layout).value_or(layout.pad) : 1;
   return std::gcd(kMaxAccessBytes * 8 / type.getElementTypeBitWidth(),
-                  firstColumn * step);
+                  first * step);
 }
 
 /// Whether TMA can start there, once the buffer and its lines are aligned.
 static bool startsAligned(View view) {
-  return getBufferLayout(view.buffer).columnMajor ||
+  return view.skipsLines() ||
          view.getAlignment() == View(view.buffer).getAlignment();
 }
 
@@ -206,7 +209,7 @@ Port Plan::getPort(Value buffer, Placement placement) const {
     // A single row or column that lies across the buffer's lines.
     std::array<Extent, 2> matrix = getMatrix(buffer);
     if (placement.columns.count)
-      matrix[1] = {placement.columns.count};
+      matrix[!placement.columns.areRows] = {placement.columns.count};
     if (matrix[!layout.columnMajor] == Extent() &&
         matrix[layout.columnMajor] != Extent() && leading != 1) {
       port.contiguous = 1 - port.contiguous;

@@ -193,6 +193,7 @@ Footprint DecodingMatmulOp::getFootprint() {
 
 Placement TransposeOp::placeInput(Placement result) {
   result.transposed = !result.transposed;
+  result.columns.areRows = result.columns.count != 0;
   return result;
 }
 

@@ -42,8 +42,10 @@ LogicalResult SliceOp::verify() {
       getFirst() < 0 ||
       getFirst() > whole.getShape().back() - getType().getShape().back())
     return emitOpError("must give a fixed run of some of the input's columns");
-  if (Operation *producer = getInput().getDefiningOp();
-      producer && (isa<ViewOpInterface>(producer) ||
+  Operation *producer = getInput().getDefiningOp();
+  if (auto transpose = dyn_cast_if_present<TransposeOp>(producer))
+    producer = transpose.getInput().getDefiningOp() ? producer : nullptr;
+  if (producer && (isa<ViewOpInterface>(producer) ||
                    producer->hasTrait<OpTrait::ConstantLike>() ||
                    whole.getElementType().isInteger(1)))
     return emitOpError("needs an input that lies in memory");

@@ -58,6 +58,10 @@ public:
       own = {true, isProduct(op), 0};
       return;
     }
+    if (op->getNumResults() == 1 && isTurnedArgument(op->getResult(0))) {
+      own = {.dissolves = true};
+      return;
+    }
     if (asPlainSplit(op)) {
       own = get(op->getOperand(0));
       return;
@@ -353,6 +357,28 @@ static void raiseSplits(Operation *op) {
   }
 }
 
+/// transpose(dequantize(q, s)) is dequantize(transpose(q), transpose(s)), which
+/// a split can cut.
+static void turnCodes(TransposeOp transpose) {
+  auto codes = transpose.getInput().getDefiningOp<DequantizeOp>();
+  if (!codes || !codes->hasOneUse() || !transpose.getType().hasStaticShape() ||
+      !llvm::all_of(transpose->getUsers(), llvm::IsaPred<MatmulOp, SplitOp>) ||
+      !llvm::all_of(codes.getOperands(), llvm::IsaPred<BlockArgument>))
+    return;
+  OpBuilder b(transpose);
+  auto turned = cast<DequantizeOp>(b.clone(*codes));
+  for (OpOperand &operand : turned->getOpOperands()) {
+    auto type = cast<RankedTensorType>(operand.get().getType());
+    if (type.getNumElements() > 1)
+      operand.set(TransposeOp::create(
+          b, locate(transpose, transpose),
+          type.clone({type.getDimSize(1), type.getDimSize(0)}), operand.get()));
+  }
+  turned.setBlock(codes.getBlock().transposed());
+  turned.getResult().setType(transpose.getType());
+  transpose.replaceAllUsesWith(turned.getResult());
+}
+
 static void raiseAll(mlir::Block &body) {
   Prospects prospects(body);
   // An op erases only itself and ops after it.
@@ -385,7 +411,7 @@ static void settle(SplitOp split) {
     return replace(split, source);
   Operation *producer = source.getDefiningOp();
   auto outer = dyn_cast_if_present<SliceOp>(producer);
-  bool isComputed = producer && !outer;
+  bool isComputed = producer && !outer && !isTurnedArgument(source);
   if (split.getInterleaved() ||
       (isComputed &&
        (isFree(producer) || llvm::any_of(split.getParts(), isReturned))))
@@ -424,8 +450,9 @@ static LogicalResult checkNarrowCodes(Operation *op) {
       getElementTypeOrSelf(op->getResult(0)).getIntOrFloatBitWidth() >= 8)
     return success();
   auto slice = dyn_cast<SliceOp>(op);
-  if (slice && (slice.getFirst() % 2 == 0 ||
-                getBufferLayout(slice.getInput()).columnMajor))
+  if (MatrixSource source = skipTransposes(op->getResult(0));
+      slice && (slice.getFirst() % 2 == 0 ||
+                View(source.value, source.columns).skipsLines()))
     return success();
   return emitError(op->getLoc())
          << "columns of " << getElementTypeOrSelf(op->getResult(0))
@@ -438,6 +465,8 @@ LogicalResult kernel::dissolveColumns(func::FuncOp function) {
   mlir::Block &body = function.front();
   if (llvm::none_of(body, llvm::IsaPred<SplitOp, ConcatOp>))
     return success();
+  for (auto transpose : llvm::to_vector(body.getOps<TransposeOp>()))
+    turnCodes(transpose);
   sinkAll(body);
   eraseDeadOps(function);
   raiseAll(body);

@@ -15,6 +15,12 @@ int64_t kernel::getWidth(Value tensor) {
   return cast<ShapedType>(tensor.getType()).getShape().back();
 }
 
+bool kernel::isTurnedArgument(Value tensor) {
+  auto transpose = tensor.getDefiningOp<TransposeOp>();
+  return transpose && isa<BlockArgument>(transpose.getInput()) &&
+         transpose.getType().hasStaticShape();
+}
+
 Type kernel::withWidth(Value tensor, int64_t width) {
   auto type = cast<RankedTensorType>(tensor.getType());
   SmallVector<int64_t> shape(type.getShape());
@@ -68,14 +74,18 @@ static int64_t getWeightsUnit(Value weights) {
     unit = Cutting::get(codes)->getUnit();
     weights = codes.getInput();
   }
-  if (weights.getDefiningOp<kernel::TransposeOp>())
+  bool isTurned = kernel::isTurnedArgument(weights);
+  if (isTurned)
+    weights = weights.getDefiningOp()->getOperand(0);
+  else if (weights.getDefiningOp<kernel::TransposeOp>())
     return 0;
   kernel::BufferLayout layout = kernel::getBufferLayout(weights);
   if (layout.arranged != Arranged::No)
     return std::lcm(unit, kSlabLines);
   // TMA starts on 16 bytes.
   int64_t bits = cast<ShapedType>(weights.getType()).getElementTypeBitWidth();
-  return std::lcm(unit, layout.columnMajor ? 1 : 8 * kMaxAccessBytes / bits);
+  return std::lcm(
+      unit, layout.columnMajor != isTurned ? 1 : 8 * kMaxAccessBytes / bits);
 }
 
 bool Cutting::describe(ProductOpInterface product) {

@@ -11,6 +11,9 @@ namespace kiln::kernel {
 using PartWidths = llvm::SmallVector<int64_t>;
 
 int64_t getWidth(mlir::Value tensor);
+/// Whether `tensor` is the transpose of a weight. Its parts are then runs of
+/// that argument's rows.
+bool isTurnedArgument(mlir::Value tensor);
 mlir::Type withWidth(mlir::Value tensor, int64_t width);
 
 /// Where an op stands that was made from `op` for the sake of `cause`.

@@ -33,7 +33,8 @@ static std::optional<std::string> findObstacle(DequantizeOp weight,
     return "K is not the codes' contiguous dimension";
   int64_t multiple = kMaxAccessBytes * 8 / stored.getElementTypeBitWidth();
   if (getLeadingDimension(stored, layout).value_or(0) % multiple != 0 ||
-      (!layout.columnMajor && codes.columns.first % multiple != 0))
+      (!View(codes.value, codes.columns).skipsLines() &&
+       codes.columns.first % multiple != 0))
     return "the codes' lines do not start on multiples of 16 bytes";
   kernel::Block block = weight.getBlock();
   if (weight.getType().getDimSize(transposed) %

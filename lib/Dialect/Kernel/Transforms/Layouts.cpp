@@ -150,7 +150,7 @@ private:
     if (argument) {
       std::optional<std::string> why =
           checkOperand(type, getBufferLayout(source), wanted);
-      if (!why && (startsAligned || getBufferLayout(source).columnMajor))
+      if (!why && (startsAligned || View(source, columns).skipsLines()))
         return success();
       if (why && !isCopied)
         return operand.getOwner()->emitError("cannot read '")

@@ -29,18 +29,21 @@ std::optional<int64_t> getLeadingDimension(mlir::RankedTensorType type,
 /// Why `operand` cannot be read from an arranged buffer, if it cannot.
 std::optional<std::string> checkArrangedUse(mlir::OpOperand &operand);
 
-/// A buffer from one of its columns on. It keeps the buffer's leading
+/// A buffer from one of its columns or rows on. It keeps the buffer's leading
 /// dimension, and only its address differs.
 struct View {
-  View(mlir::Value buffer = {}, int64_t firstColumn = 0)
-      : buffer(buffer), firstColumn(firstColumn) {}
+  View(mlir::Value buffer = {}, Columns part = {})
+      : buffer(buffer), first(part.first), isRow(part.areRows) {}
 
+  /// Whether `first` counts the buffer's lines, and not a line's elements.
+  bool skipsLines() const;
   /// The largest number of elements, up to 16 bytes, by which the address is as
   /// aligned as the buffer's.
   int64_t getAlignment() const;
 
   mlir::Value buffer;
-  int64_t firstColumn;
+  int64_t first;
+  bool isRow;
 };
 
 /// A buffer as a matrix of blocks of the domain.
@@ -61,7 +64,7 @@ struct Port {
   /// Which of the pieces of its op it stores.
   int64_t piece = 0;
 
-  View getView() const { return {buffer, placement.columns.first}; }
+  View getView() const { return {buffer, placement.columns}; }
   mlir::Type getElementType() const;
   Access getAccess(bool isStore) const;
 };
@@ -94,7 +97,7 @@ public:
   /// the fusion computes, as it may the scales that its epilogue applies.
   mlir::Value getBuffer(mlir::Value value) const;
   View getView(const MatrixSource &source) const {
-    return {getBuffer(source.value), source.columns.first};
+    return {getBuffer(source.value), source.columns};
   }
   Port getPort(mlir::Value buffer, Placement placement) const;
   llvm::ArrayRef<Port> getLoads() const { return loads; }

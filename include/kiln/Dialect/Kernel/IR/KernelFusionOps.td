@@ -116,8 +116,9 @@ def Kernel_DecodingMatmulOp : Kernel_StepOp<"decoding_matmul",
 def Kernel_SliceOp : Kernel_Op<"slice", [Pure, Kernel_SizeTies, Kernel_View]> {
   let summary = "Internal: the input's columns from `first` on";
   let description = [{
-    They are read where they lie, so the input is an argument or the result of
-    an earlier launch. The result's type says how many there are.
+    They are read where they lie, so the input is an argument, its transpose,
+    or the result of an earlier launch. The result's type says how many there
+    are.
   }];
   let arguments = (ins AnyRankedTensor:$input, Kernel_Count:$first);
   let results = (outs AnyRankedTensor:$output);

@@ -15,6 +15,8 @@ struct Columns {
   int64_t first = 0;
   /// 0 for all of them.
   int64_t count = 0;
+  /// Whether they are those of its transpose.
+  bool areRows = false;
 
   auto operator<=>(const Columns &) const = default;
 };
