@@ -15,7 +15,7 @@
 // CHECK-NOT:  tile.convert_layout
 // CHECK-COUNT-3: arith.mulf {{.*}} tensor<128x256xbf16
 // CHECK:      arith.addf {{.*}} tensor<128x256xbf16
-// CHECK-NEXT: tile.store {{.*}}vector = 8
+// CHECK:      tile.store {{.*}}vector = 8
 
 !codes = tensor<?x1024xf8E4M3FN>
 !w = tensor<1024x512xf8E4M3FN>

@@ -367,6 +367,7 @@ static void turnCodes(TransposeOp transpose) {
     return;
   OpBuilder b(transpose);
   auto turned = cast<DequantizeOp>(b.clone(*codes));
+  b.setInsertionPoint(turned);
   for (OpOperand &operand : turned->getOpOperands()) {
     auto type = cast<RankedTensorType>(operand.get().getType());
     if (type.getNumElements() > 1)
