@@ -2,6 +2,7 @@
 // RUN: kernel-run %s --backend sim --random --rows 5 --check --in-place | FileCheck %s --implicit-check-not=FAILED
 // RUN: kernel-run %s --backend sim --random --rows 3 --check --entry around_attention --shift 1 --target sm_89
 // RUN: kernel-run %s --backend sim --random --rows 0 --check --entry around_attention
+// RUN: kernel-run %s --backend sim --random --rows 3 --check --entry one_column --no-fuse
 // CHECK: gemma_norms: out1: ok
 
 !q = tensor<?x256xbf16>
@@ -115,6 +116,16 @@ func.func @for_each_head(%x: !by_head, %gain: tensor<3x1xf32>,
   %sum = math.fma %x, %gains, %biases : !by_head
   %y = arith.subf %sum, %all : !by_head
   return %y : !by_head
+}
+
+// One column of a buffer is no batch's statistics, and may have any layout.
+!column = tensor<?x1xbf16>
+func.func @one_column(%x: tensor<?x3xbf16> {kernel.layout = #kernel.layout<row_major, strided>}, %y: tensor<?x2xbf16>)
+    -> (!column, tensor<?x3xbf16> {kernel.layout = #kernel.layout<row_major, pad = 8>}) {
+  %first, %last = kernel.split %x : (tensor<?x3xbf16>) -> (tensor<?x2xbf16>, !column)
+  %negated = arith.negf %last : !column
+  %joined = kernel.concat %last, %y : (!column, tensor<?x2xbf16>) -> tensor<?x3xbf16>
+  return %negated, %joined : !column, tensor<?x3xbf16>
 }
 
 // The norm after a block, the residual, and the norm before the next.

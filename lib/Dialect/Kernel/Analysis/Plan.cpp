@@ -403,7 +403,8 @@ llvm::Expected<Plan> Plan::build(FusionOp fusion, Domain domain) {
     return llvm::createStringError(*why);
   auto ports = llvm::concat<const Port>(plan.loads, plan.stores);
   for (const Port &port : ports)
-    if (isFolded(port.buffer, port.placement) &&
+    if (port.placement.columns.count != 1 &&
+        isFolded(port.buffer, port.placement) &&
         getBufferLayout(port.buffer) != BufferLayout())
       return llvm::createStringError(
           "the statistics of a batch must be packed row by row, and these "
