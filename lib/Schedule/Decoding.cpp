@@ -62,10 +62,10 @@ static int64_t countLoopRegisters(const Products &products, const Pipeline &p) {
   return registers;
 }
 
-/// Of a computing thread, after addresses and counters. Four warpgroups in
-/// lockstep have 128 each.
+/// Of a computing thread, after addresses and counters. Three warpgroups have
+/// 160 each, and four in lockstep 128.
 static int64_t countFreeRegisters(const Pipeline &p) {
-  return p.warpgroups == 4 ? 112 : 216;
+  return p.warpgroups == 4 ? 112 : p.warpgroups == 3 ? 144 : 216;
 }
 
 static Stage getStage(const Products &products, const Pipeline &p) {
@@ -110,7 +110,7 @@ GemmPlan decoding::plan(const Problem &problem, const Pipeline &p,
     // One more warpgroup fills the ring.
     plan.threads += 4 * kWarpSize;
     plan.spareRegisters =
-        wgmma::kFreeRegisters - countLoopRegisters(products, p);
+        wgmma::getFreeRegisters(p) - countLoopRegisters(products, p);
   }
   return plan;
 }
@@ -151,10 +151,9 @@ static std::optional<std::string> checkFields(const Pipeline &p,
   for (int64_t count : {p.stages, p.band, p.prefetch})
     if (count < 0 || count > 1024)
       return "stages, band and prefetch must be from 0 to 1024";
-  if (p.warpgroups != 1 && p.warpgroups != 2 &&
-      (p.warpgroups != 4 || gpu.hasWarpgroupMma))
-    return gpu.hasWarpgroupMma ? "there must be 1 or 2 warpgroups"
-                               : "there must be 1, 2 or 4 warpgroups";
+  if (int64_t most = gpu.hasWarpgroupMma ? 3 : 4;
+      p.warpgroups < 1 || p.warpgroups > most)
+    return formatv("there must be from 1 to {0} warpgroups", most);
   return std::nullopt;
 }
 
@@ -163,11 +162,16 @@ static std::optional<std::string> checkTile(const Problem &problem,
   const Products &products = *problem.products;
   int64_t unit = products.lhs.isKMajor ? 8 : 64 * p.multicast[1];
   if (p.tile[0] < unit || p.tile[0] > 256 || p.tile[0] % unit != 0 ||
-      !llvm::is_contained({64, 128, 256}, p.tile[1]))
+      !llvm::is_contained({64, 128, 192, 256}, p.tile[1]))
     return formatv("a tile of {0} does not suit decoded weights: its rows must "
-                   "be a multiple of {1} up to 256, and its columns 64, 128 or "
-                   "256",
+                   "be a multiple of {1} up to 256, and its columns 64, 128, "
+                   "192 or 256",
                    toString(p.tile), unit);
+  if ((p.tile[1] == 192) != (p.warpgroups == 3))
+    return "192 columns and 3 warpgroups go only with each other";
+  if (p.warpgroups == 3 && (problem.mapping || !products.lhs.isKMajor))
+    return "3 warpgroups take neither experts nor activations whose K is not "
+           "contiguous";
   if (pairsProducts(p) &&
       (products.rhs.size() != 2 || products.rhs[0] != products.rhs[1] ||
        p.tile[0] % 16 != 0))
@@ -296,14 +300,20 @@ std::vector<Pipeline> decoding::list(const Problem &problem, const Gpu &gpu) {
       add(p);
     }
   };
-  for (int64_t rows : {8, 16, 32, 48, 64, 80, 96, 112, 128, 160, 192, 256})
-    for (int64_t columns : {64, 128, 256})
-      for (int64_t warpgroups : {1, 2, 4})
-        for (int64_t depth : {1, 2, 4, 8})
-          addClusters({.tile = {rows, columns},
-                       .warpgroups = warpgroups,
-                       .swapped = true,
-                       .depth = depth,
-                       .prefetch = gpu.hasWarpgroupMma ? 1 : 0});
+  auto addTiles = [&](std::initializer_list<int64_t> widths) {
+    for (int64_t rows : {8, 16, 32, 48, 64, 80, 96, 112, 128, 160, 192, 256})
+      for (int64_t columns : widths)
+        for (int64_t warpgroups : {1, 2, 3, 4})
+          for (int64_t depth : {1, 2, 4, 8})
+            addClusters({.tile = {rows, columns},
+                         .warpgroups = warpgroups,
+                         .swapped = true,
+                         .depth = depth,
+                         .prefetch = gpu.hasWarpgroupMma ? 1 : 0});
+  };
+  addTiles({64, 128, 256});
+  // Heads of 96 or 192.
+  if (pipelines.empty())
+    addTiles({192});
   return pipelines;
 }

@@ -35,7 +35,7 @@ static std::optional<Pair> arrangeWarps(const Products &products,
   for (Pair warps = {count, 1}; warps[0] > 0;
        warps = {warps[0] / 2, warps[1] * 2})
     if (p.tile[0] >= warps[0] * kWarpMmaShape[0] &&
-        p.tile[1] >= warps[1] * kWarpMmaShape[1] &&
+        p.tile[1] % (warps[1] * kWarpMmaShape[1]) == 0 &&
         (!best || countReads(warps) < countReads(*best)))
       best = warps;
   return best;
@@ -90,16 +90,26 @@ static std::optional<std::string> checkTile(const Problem &problem,
   const Products &products = *problem.products;
   if (p.warpgroups != 1 && p.warpgroups != 2)
     return "there must be 1 or 2 warpgroups";
-  for (int64_t side : p.tile)
-    if (side < 16 || side > 256 || !llvm::isPowerOf2_64(side))
-      return formatv("a tile of {0} does not suit mma.sync: each side must be "
-                     "a power of two from 16 to 256",
-                     toString(p.tile));
+  auto isPlain = [](int64_t side) {
+    return side >= 16 && side <= 256 && llvm::isPowerOf2_64(side);
+  };
+  if (!isPlain(p.tile[0]) ||
+      (!isPlain(p.tile[1]) && p.tile[1] != 96 && p.tile[1] != 192))
+    return formatv("a tile of {0} does not suit mma.sync: each side must be a "
+                   "power of two from 16 to 256, or the columns 96 or 192",
+                   toString(p.tile));
+  for (const Multiplicand &rhs : products.rhs)
+    if (int64_t span =
+            rhs.format.hasScalesAlongK() ? rhs.format.scales->block[0] : kAll;
+        span != kAll && span % p.tile[1] != 0 && p.tile[1] % span != 0)
+      return formatv("a tile of {0} does not line up with scales of {1} "
+                     "columns",
+                     toString(p.tile), span);
   if (!arrangeWarps(products, p))
     return formatv("a tile of {0} does not give each of {1} warps 16×8 sums",
                    toString(p.tile), 4 * p.warpgroups);
   auto fits = [&](const Multiplicand &side, int dim) {
-    return side.isKMajor || p.tile[dim] >= 64;
+    return side.isKMajor || p.tile[dim] % 64 == 0;
   };
   if (!fits(products.lhs, 0) ||
       !llvm::all_of(products.rhs, [&](auto &rhs) { return fits(rhs, 1); }))
@@ -141,22 +151,27 @@ static int64_t getSharedBytesPerSm(const Gpu &gpu) {
 
 std::vector<Pipeline> mma_sync::list(const Problem &problem, const Gpu &gpu) {
   std::vector<Pipeline> pipelines;
-  for (int64_t rows : {16, 32, 64, 128, 256}) {
-    for (int64_t columns : {32, 64, 128, 256}) {
-      for (int64_t warpgroups : {1, 2}) {
-        Pipeline p = {.tile = {rows, columns}, .warpgroups = warpgroups};
-        int64_t bytes = getStage(problem, p).getBytes(1, /*hasBarriers=*/false);
-        // As many stages as let that many blocks share an SM.
-        for (int64_t resident : {1, 2, 3}) {
-          int64_t room = getSharedBytesPerSm(gpu) / resident - kReservedBytes;
-          p.stages = std::min(room / bytes, kMostUsefulStages);
-          if (p.stages > 0 && !check(problem, p, gpu) &&
-              !llvm::is_contained(pipelines, p))
-            pipelines.push_back(p);
-        }
-      }
+  auto add = [&](Pipeline p) {
+    int64_t bytes = getStage(problem, p).getBytes(1, /*hasBarriers=*/false);
+    // As many stages as let that many blocks share an SM.
+    for (int64_t resident : {1, 2, 3}) {
+      int64_t room = getSharedBytesPerSm(gpu) / resident - kReservedBytes;
+      p.stages = std::min(room / bytes, kMostUsefulStages);
+      if (p.stages > 0 && !check(problem, p, gpu) &&
+          !llvm::is_contained(pipelines, p))
+        pipelines.push_back(p);
     }
-  }
+  };
+  auto addTiles = [&](std::initializer_list<int64_t> widths) {
+    for (int64_t rows : {16, 32, 64, 128, 256})
+      for (int64_t columns : widths)
+        for (int64_t warpgroups : {1, 2})
+          add({.tile = {rows, columns}, .warpgroups = warpgroups});
+  };
+  addTiles({32, 64, 128, 256});
+  // Heads of 96 or 192.
+  if (pipelines.empty())
+    addTiles({96, 192});
   // With more than this, ptxas spills. Only a granule of 128×128 over two
   // products leaves no choice.
   constexpr int64_t ampleRegisters = 160;

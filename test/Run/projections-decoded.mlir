@@ -1,5 +1,6 @@
 // Joined weights of 4 bits are cut as codes, so the main loop still decodes them.
 // RUN: kernel-run %s --backend sim --random --rows 3 --sms 6 --check | FileCheck %s --implicit-check-not=FAILED
+// RUN: kernel-run %s --backend sim --random --rows 3 --check --entry heads_of_96 --target sm_80
 // CHECK: interleaved: out0: ok
 
 #col = #kernel.layout<col_major>
@@ -27,6 +28,17 @@ func.func @qkv(%x: !x, %codes: !int4 {kernel.layout = #codes}, %s: !scales {kern
   %k = kernel.rope %k0, %table, %positions head(64) interleaved : (!kv, !table, !places) -> !kv
   %new = kernel.cache_write %k, %v, %cache, %slots : (!kv, !kv, !cache, !places) -> !cache
   return %q, %new : !q, !cache
+}
+
+// Three warpgroups hold two heads. Their tiles straddle the blocks of scales, and the last is half empty.
+!wide = tensor<?x480xbf16>
+func.func @heads_of_96(%x: !x, %codes: tensor<256x480xf8E4M3FN> {kernel.layout = #col}, %s: tensor<2x4xf32>,
+                       %table: tensor<9x96xbf16>, %positions: !places) -> !wide attributes {kernel.max_launches = 1} {
+  %w = kernel.dequantize %codes, %s block(128, 128) : (tensor<256x480xf8E4M3FN>, tensor<2x4xf32>) -> tensor<256x480xbf16>
+  %q0 = kernel.matmul %x, %w : (!x, tensor<256x480xbf16>) -> !wide
+  %q1 = kernel.rms_norm %q0 eps(1.0e-6) group(96) : (!wide) -> !wide
+  %q = kernel.rope %q1, %table, %positions head(96) : (!wide, tensor<9x96xbf16>, !places) -> !wide
+  return %q : !wide
 }
 
 !half = tensor<256x128xbf16>

@@ -1,6 +1,7 @@
 // Joined and separate projections, with per-head norms, RoPE and the cache in the GEMM's epilogue. Written schedules
 // force each way in which partners meet: registers, lanes and shared memory.
 // RUN: kernel-run %s --backend sim --random --rows 70 --sms 6 --check | FileCheck %s --implicit-check-not=FAILED
+// RUN: kernel-run %s --backend sim --random --rows 5 --check --entry separate --target sm_80
 // CHECK: interleaved_weights: out0: ok
 
 #col = #kernel.layout<col_major>

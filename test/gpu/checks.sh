@@ -188,7 +188,7 @@ for entry in joined_fp8 joined_with_bias separate heads_of_256 halves_fp8 interl
 done
 
 program projections_decoded test/Run/projections-decoded.mlir
-for entry in qkv halves interleaved; do
+for entry in qkv heads_of_96 halves interleaved; do
   check "$entry" 3
 done
 

@@ -127,7 +127,7 @@ tile.kernel @k attributes {threads = 256} {
 tile.kernel @k attributes {threads = 96} {
 ^bb0(%p: !tile.pointer, %n: i64, %i: i32):
   %a = tile.stages 2 : !stage
-  // expected-error @below {{64, 128, 256 or 512 threads}}
+  // expected-error @below {{a multiple of 64 threads}}
   tile.fill %a from %p[%n, %n] stride %n within[%i, %i] : !stage
 }
 

@@ -109,9 +109,16 @@ Value Decoder::load(const Lookup &lookup, Index first) const {
       part.size[0] = (number.like(all) - number).min(groups.count);
   }
   int64_t shared = gemm.pipeline.tile[1];
+  Index column = window.origin[1];
+  // Then each warpgroup has one slab, which lies within one block.
+  bool straddles = span != kAll && span % shared != 0 && shared % span != 0;
+  if (straddles)
+    column = column + (gemm.kernel.getId(tile::Id::Warp) / 4 * kSlabLines)
+                          .min(window.size[1] - 1)
+                          .to(64);
   if (span != kAll)
-    part.origin[1] = window.origin[1] / span;
-  if (span != kAll && span < shared) {
+    part.origin[1] = column / span;
+  if (span != kAll && span < shared && !straddles) {
     shared = span;
     part.size[1] = window.size[1].ceilDiv(span);
   }
@@ -236,7 +243,8 @@ Value Decoder::decode(int64_t step) {
                                         team.like(gemm.pipeline.tile[1]));
     }
     if (weightBits == 8) {
-      Layout table = getWeightTable(columns, getInfo(encoding.code).isInteger());
+      Layout table =
+          getWeightTable(columns, getInfo(encoding.code).isInteger());
       row = {tile::TabulateOp::create(
                  b, tile::getTileType(table, b.getI32Type()), row.scales,
                  row.zeros, getElementTypeOrSelf(operand.codes.buffer)),

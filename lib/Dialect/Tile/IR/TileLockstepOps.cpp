@@ -36,8 +36,12 @@ LogicalResult PickStageOp::verify() {
 LogicalResult FillOp::verify() {
   if (failed(verifyOperand(*this, getBuffer())))
     return failure();
-  if (!llvm::is_contained({64, 128, 256, 512}, getNumThreads(*this)))
-    return emitOpError("requires 64, 128, 256 or 512 threads");
+  int64_t threads = getNumThreads(*this);
+  bool hasBoxes =
+      getBuffer().getType().getArrangement() == Arrangement::MnMajor;
+  if (threads % 64 != 0 || (hasBoxes && 512 % threads != 0))
+    return emitOpError("requires a multiple of 64 threads, which divides 512 "
+                       "if the buffer is mnmajor");
   return success();
 }
 
