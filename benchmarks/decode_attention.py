@@ -67,6 +67,7 @@ transformers.AttentionInterface.register("packed", attend)
 
 def compare_kinds(cache: tuple[int, ...], heads: int, with_sinks: bool) -> float:
     """The relative difference on random data. It also compiles both for these sizes."""
+    global chosen
     batch, kv_heads, length, size = cache
     shapes = (
         (batch, kv_heads, heads // kv_heads, size),
@@ -77,5 +78,8 @@ def compare_kinds(cache: tuple[int, ...], heads: int, with_sinks: bool) -> float
     )
     *tensors, sinks = (torch.randn(shape, dtype=torch.bfloat16, device="cuda") for shape in shapes)
     arguments = *tensors, size**-0.5, sinks if with_sinks else None
-    theirs, ours = (function(*arguments).float() for function in KINDS.values())
+    chosen = "triton"
+    ours = run_chosen(*arguments).float()
+    chosen = "pytorch"
+    theirs = run_chosen(*arguments).float()
     return ((ours - theirs).norm() / theirs.norm()).item()

@@ -168,4 +168,5 @@ def _run_compiler(command: list[str], what: str, lock: int) -> None:
 
 def _say(message: str) -> None:
     if not os.environ.get("KILN_QUIET"):
-        print(f"kiln: {message}", file=sys.stderr, flush=True)
+        # One write, so that the lines of several threads stay whole.
+        print(f"kiln: {message}\n", end="", file=sys.stderr, flush=True)
