@@ -30,3 +30,16 @@ func.func @project(%a: !codes, %sa: tensor<?x8xf32>, %w: !w {kernel.layout = #ke
   %q = kernel.rope %q1, %table, %positions head(128) round_products : (!q, !table, tensor<?xi64>) -> !q
   return %q : !q
 }
+
+// A thread of a swapped tile has two adjacent rows. Loading their positions together would send any odd m to a fallback.
+// CHECK:     tile.kernel @few_0_0
+// CHECK-NOT: tile.kernel
+
+!x = tensor<?x64xbf16>
+!square = tensor<64x64xbf16>
+func.func @few(%x: !x, %w: !square {kernel.layout = #kernel.layout<col_major>}, %table: !square,
+               %positions: tensor<?xi64>) -> !x {
+  %q0 = kernel.matmul %x, %w {kernel.schedule = #kernel.pipeline<tile = [8, 64], swapped = true>} : (!x, !square) -> !x
+  %q = kernel.rope %q0, %table, %positions head(64) : (!x, !square, tensor<?xi64>) -> !x
+  return %q : !x
+}

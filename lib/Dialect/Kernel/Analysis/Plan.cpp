@@ -240,8 +240,12 @@ Port Plan::getPort(Value buffer, Placement placement) const {
     return port;
   }
   port.widths = {width, width};
-  if (extent.isDynamic())
+  if (extent.isDynamic()) {
     port.widths.always = std::gcd(width, extent.size);
+    // One value for each row is not worth a GEMM's fallback at an odd m.
+    if (problem.products && placement.isVector())
+      port.widths.aligned = port.widths.always;
+  }
   if (!port.stride)
     port.widths.always = layout.strided ? 1 : port.widths.always;
   return port;
