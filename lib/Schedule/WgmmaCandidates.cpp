@@ -31,6 +31,12 @@ static int64_t countEpilogueRegisters(const Problem &problem,
   return sums + slice + (p.slices > 1 ? inputs / p.slices / 2 : 0);
 }
 
+/// Whether the epilogue has RoPE. Staged, it would read its table in words.
+static bool rotates(const Problem &problem) {
+  return llvm::any_of(problem.sections, rotates) ||
+         llvm::any_of(problem.reductions, std::mem_fn(&Reduction::distance));
+}
+
 /// With the fewest slices that are legal, leave the epilogue its registers, and
 /// leave a short ring as long as it can be. If none leaves the registers, with
 /// the most that are legal: a granule may leave no choice.
@@ -113,7 +119,9 @@ static std::vector<Pipeline> listUsual(const Problem &problem, const Gpu &gpu) {
           p.depth = depth;
           p.staged = staged;
           std::optional<Pipeline> legal =
-              transposes(p) ? std::nullopt : slice(problem, p, gpu);
+              transposes(p) || (staged && rotates(problem))
+                  ? std::nullopt
+                  : slice(problem, p, gpu);
           if (!legal)
             continue;
           pipelines.push_back(*legal);
@@ -202,6 +210,7 @@ static std::vector<Pipeline> listFine(const Problem &problem, const Gpu &gpu) {
     add({.tile = {192, columns},
          .warpgroups = 3,
          .staged = columns % 64 == 0 && !problem.products->promotes &&
+                   !rotates(problem) &&
                    llvm::any_of(problem.accesses, canStage)},
         {alone, above, beside}, {1, 2});
   return pipelines;
