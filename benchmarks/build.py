@@ -16,8 +16,8 @@ def build(program: Program, arguments: argparse.Namespace) -> bool:
     manifest = folder / f"{program.stem}.json"
     # A failure must not leave an older compiler's bundle to be timed.
     manifest.unlink(missing_ok=True)
-    command = [arguments.compiler.resolve(), ROOT / program.source, "--target", arguments.target]
-    command += ["--emit=shared", "-o", folder]
+    command = [arguments.compiler.resolve(), ROOT / program.source, "--emit=shared", "-o", folder]
+    command += ["--target", program.target or arguments.target]
     command += ["--prefix", program.prefix] if program.prefix else []
     command += ["--tuning", arguments.tuning] if arguments.tuning else []
     for shape in program.shapes:

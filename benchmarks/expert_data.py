@@ -2,10 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 
+import formats
 import recipes
 from recipes import BF16, BLOCK, FP8, Quantized
 
@@ -37,12 +39,50 @@ class Matrices:
         """As Kiln takes them: [E, K, N], column-major."""
         return [t.transpose(1, 2) for t in (self.values, self.scales) if t is not None]
 
+    def get_stored(self) -> Tensor:
+        """What a call must read of each expert, but for a few scales."""
+        return self.values
+
     def multiply(self, x: Tensor, expert: int, is_quantized: bool = False) -> Tensor:
         w = self.values[expert]
         if self.scales is not None:
             w = recipes.dequantize(w, self.scales[expert], SQUARES)
             x = x if is_quantized else recipes.round_trip(x, (1, BLOCK))
         return (x.float() @ w.float().t()).to(BF16)
+
+
+@dataclass
+class Mxfp4Matrices(Matrices):
+    """With two codes to a byte, and biases."""
+
+    scales: Tensor
+    biases: Tensor
+
+    def __post_init__(self) -> None:
+        self.stored = torch.cat([self.values, self.scales.view(torch.uint8)], 2)
+
+    @staticmethod
+    def draw(experts: int, n: int, k: int) -> "Mxfp4Matrices":
+        parts = formats.Weight.make("mxfp4", experts * n, k, str(torch.get_default_device())).parts
+        codes, scales = (part.unflatten(0, (experts, n)) for part in parts)
+        return Mxfp4Matrices(codes, scales, torch.randn(experts, n, dtype=BF16))
+
+    def join(self, other: Matrices) -> Matrices:
+        assert isinstance(other, Mxfp4Matrices)
+        scales = torch.cat([part.scales.view(torch.uint8) for part in (self, other)], 1)
+        codes = torch.cat([self.values, other.values], 1)
+        biases = torch.cat([self.biases, other.biases], 1)
+        return Mxfp4Matrices(codes, scales.view(self.scales.dtype), biases)
+
+    def arguments(self) -> list[Tensor]:
+        return [*super().arguments(), self.biases]
+
+    def get_stored(self) -> Tensor:
+        return self.stored
+
+    def multiply(self, x: Tensor, expert: int, is_quantized: bool = False) -> Tensor:
+        w = formats.Weight("mxfp4", [self.values[expert], self.scales[expert]]).widen()
+        return x @ w.t() + self.biases[expert]
 
 
 @dataclass
@@ -60,7 +100,31 @@ class Layer:
 
     def apply(self, x: Tensor, expert: int, is_quantized: bool = False) -> Tensor:
         g, u = (w.multiply(x, expert, is_quantized) for w in (self.gate, self.up))
-        return self.down.multiply(recipes.gate(g, u), expert)
+        return self.down.multiply(self.activate(g, u), expert)
+
+    def activate(self, g: Tensor, u: Tensor) -> Tensor:
+        return recipes.gate(g, u)
+
+
+@dataclass
+class GptOssLayer(Layer):
+    arranged: list[Tensor]
+
+    @staticmethod
+    def draw(experts: int, d: int, h: int, entry: Any) -> "GptOssLayer":
+        plain = Layer(*(Mxfp4Matrices.draw(experts, n, k) for n, k in [(h, d), (h, d), (d, h)]))
+        arranged = [
+            tensor if tensor.dtype == BF16 else entry.arrange(argument.name, tensor)
+            for argument, tensor in zip(entry.arguments[2:], plain.arguments(), strict=True)
+        ]
+        return GptOssLayer(plain.gate, plain.up, plain.down, arranged)
+
+    def arguments(self) -> list[Tensor]:
+        return self.arranged
+
+    def activate(self, g: Tensor, u: Tensor) -> Tensor:
+        g, u = g.float().clamp(max=7), u.float().clamp(-7, 7)
+        return (g * torch.sigmoid(1.702 * g) * (u + 1)).to(BF16)
 
 
 @dataclass

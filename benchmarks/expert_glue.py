@@ -18,15 +18,15 @@ def combine_kernel(slots, places, weights, y, k: tl.constexpr, d: tl.constexpr, 
     total = tl.zeros((n,), tl.float32)
     for j in tl.static_range(k):
         place = row * k + j if places is None else tl.load(places + row * k + j)
-        total += tl.load(weights + row * k + j) * tl.load(slots + place * d + columns)
-    tl.store(y + row * d + columns, total.to(tl.bfloat16))
+        total += tl.load(weights + row * k + j) * tl.load(slots + place * d + columns, columns < d)
+    tl.store(y + row * d + columns, total.to(tl.bfloat16), columns < d)
 
 
 def combine(slots: Tensor, weights: Tensor, places: Tensor | None = None) -> Tensor:
     """The weighted sum of each row's slots, which lie in their order unless `places` says where."""
     (m, k), d, n = weights.shape, slots.shape[1], 1024
     y = slots.new_empty(m, d)
-    combine_kernel[d // n, m](slots, places, weights, y, k, d, n)
+    combine_kernel[triton.cdiv(d, n), m](slots, places, weights, y, k, d, n)
     return y
 
 
@@ -49,6 +49,24 @@ def gate(joined: Tensor) -> Tensor:
     m, h = joined.shape[0], joined.shape[1] // 2
     y = joined.new_empty(m, h)
     gate_kernel[h // BLOCK, triton.cdiv(m, 8)](joined, y, m, h)
+    return y
+
+
+@triton.jit
+def clamped_gate_kernel(joined, y, h: tl.constexpr, n: tl.constexpr):
+    row = tl.program_id(1).to(tl.int64)
+    columns = tl.program_id(0) * n + tl.arange(0, n)
+    place, mask = joined + row * (2 * h) + columns, columns < h
+    g = tl.minimum(tl.load(place, mask).to(tl.float32), 7.0)
+    u = tl.maximum(tl.minimum(tl.load(place + h, mask).to(tl.float32), 7.0), -7.0)
+    tl.store(y + row * h + columns, (g * tl.sigmoid(1.702 * g) * (u + 1)).to(tl.bfloat16), mask)
+
+
+def clamped_gate(joined: Tensor) -> Tensor:
+    """gpt-oss's activation."""
+    m, h, n = joined.shape[0], joined.shape[1] // 2, 1024
+    y = joined.new_empty(m, h)
+    clamped_gate_kernel[triton.cdiv(h, n), m](joined, y, h, n)
     return y
 
 

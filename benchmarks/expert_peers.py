@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 import expert_glue
-from expert_data import Layer, Matrices, Tokens
+from expert_data import GptOssLayer, Layer, Matrices, Mxfp4Matrices, Tokens
 from recipes import BF16, BLOCK, Quantized
 
 Call = Callable[[], Tensor]
@@ -24,15 +24,29 @@ class HummingProduct:
 
     def __init__(self, matrices: Matrices, slot_counts: list[int]) -> None:
         experts, n, k = matrices.values.shape
+        options: dict[str, Any] = {
+            "shape_k": k,
+            "weight_config": {"dtype": "float8e4m3", "group_size": BLOCK, "group_size_n": BLOCK},
+            "input_config": {"dtype": "float8e4m3", "group_size": BLOCK},
+        }
+        if isinstance(matrices, Mxfp4Matrices):
+            options = {
+                "shape_k": 2 * k,
+                "weight_config": {
+                    "dtype": "float4e2m1",
+                    "group_size": 32,
+                    "scale_dtype": "float8e8m0",
+                },
+                "has_bias": True,
+                "pad_n_to_multiple": 256,
+                "pad_k_to_multiple": 128,
+            }
         with torch.device("cpu"):
             self.layer = importlib.import_module("humming.layer").HummingLayer(
-                shape_n=n,
-                shape_k=k,
-                weight_config={"dtype": "float8e4m3", "group_size": BLOCK, "group_size_n": BLOCK},
-                input_config={"dtype": "float8e4m3", "group_size": BLOCK},
-                num_experts=experts,
-                torch_dtype=BF16,
+                shape_n=n, num_experts=experts, torch_dtype=BF16, **options
             )
+        if isinstance(matrices, Mxfp4Matrices):
+            self.layer.bias.data = matrices.biases.clone()
         self.layer.weight.data = matrices.values.view(torch.int32).clone()
         self.layer.weight_scale.data = matrices.scales.clone()  # type: ignore[union-attr]
         self.layer.transform()
@@ -76,12 +90,16 @@ class Humming:
         self.process = importlib.import_module("humming.forward").may_process_input
         self.first = HummingProduct(layer.gate.join(layer.up), slot_counts)
         self.second = HummingProduct(layer.down, slot_counts)
+        self.is_clamped = isinstance(layer, GptOssLayer)
 
     def prepare(self, tokens: Tokens) -> Call:
         first = self.first.prepare(tokens, tokens.ids.shape[1])
         second = self.second.prepare(tokens, 1)
 
         def call() -> Tensor:
+            if self.is_clamped:
+                hidden = expert_glue.clamped_gate(first(tokens.x))
+                return expert_glue.combine(second(hidden), tokens.weights)
             codes, scales, _ = self.process(
                 self.second.layer.humming_config,
                 first(tokens.x),

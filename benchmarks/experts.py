@@ -25,7 +25,7 @@ import expert_glue
 import expert_peers
 import kiln_torch
 import recipes
-from expert_data import Layer, Tokens
+from expert_data import GptOssLayer, Layer, Tokens
 from expert_peers import Call
 from recipes import BF16, FP8
 from table import EXPERT_MODELS, KILN, READ, select
@@ -93,10 +93,18 @@ class Model:
         self.bundle = kiln_torch.load(bundles / f"{program.stem}.json")
         self.has_slabs, self.has_block = name == "slabs", name == "qwen"
         self.entry = self.bundle["low_latency" if self.has_slabs else "routed"]
-        gate = next(buffer for buffer in self.entry.arguments if buffer.name == "gate")
-        self.experts, self.d, self.h = gate.shape
-        self.fp8 = gate.dtype == FP8
-        self.layers = [Layer.make(self.experts, self.d, self.h, self.fp8) for _ in range(2)]
+        buffers = {buffer.name: buffer for buffer in self.entry.arguments}
+        self.layers: list[Layer]
+        if name == "gpt-oss":
+            (self.experts, self.h), self.d = buffers["b_gate"].shape, buffers["b_down"].shape[1]
+            self.fp8 = False
+            self.layers = [
+                GptOssLayer.draw(self.experts, self.d, self.h, self.entry) for _ in range(2)
+            ]
+        else:
+            self.experts, self.d, self.h = buffers["gate"].shape
+            self.fp8 = buffers["gate"].dtype == FP8
+            self.layers = [Layer.make(self.experts, self.d, self.h, self.fp8) for _ in range(2)]
         self.norm = (0.5 + torch.rand(self.d)).to(BF16)
         self.router = (torch.randn(self.experts, self.d) / math.sqrt(self.d)).to(BF16)
 
@@ -136,7 +144,7 @@ class Model:
 
         def read(i: int) -> Call:
             layer = self.layers[i % 2]
-            matrices = [layer.gate.values, layer.up.values, layer.down.values]
+            matrices = [part.get_stored() for part in (layer.gate, layer.up, layer.down)]
             return functools.partial(expert_glue.read, matrices, batches[i].get_touched())
 
         def theirs(i: int) -> Call:
@@ -161,7 +169,7 @@ class Model:
         touched = statistics.mean(len(tokens.get_touched()) for tokens in batches)
         weights = 3 * self.d * self.h
         floor = max(
-            touched * weights * (1 if self.fp8 else 2) / 3.1e6,
+            touched * 3 * self.layers[0].gate.get_stored()[0].nbytes / 3.1e6,
             2 * weights * m * self.k / (1541e6 if self.fp8 else 800e6),
         )
         wrong = [

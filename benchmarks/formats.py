@@ -168,17 +168,63 @@ def count_differences(ours: tuple[Tensor, ...], theirs: Result) -> list[int]:
     ]
 
 
+def unpack(codes: Tensor) -> Tensor:
+    return torch.stack([codes & 15, codes >> 4], dim=-1).flatten(-2).int()
+
+
+def unpack_fp4(codes: Tensor) -> Tensor:
+    sizes = torch.tensor(FP4_SIZES, device=codes.device)
+    return torch.cat([sizes, -sizes])[unpack(codes)]
+
+
+def scale_groups(values: Tensor, factors: Tensor) -> Tensor:
+    groups = values.float().unflatten(1, (factors.shape[1], -1))
+    return (groups * factors.float()[..., None]).flatten(1)
+
+
 def widen(name: str, codes: Tensor, scales: Tensor, g: Tensor) -> Tensor:
     """The results of an entry of programs/quantizers.mlir, in f32."""
     values, factors = codes, scales.float()
     if name != "mxfp8":
-        values = torch.stack([codes & 15, codes >> 4], dim=2).flatten(1).int()
-        sizes = torch.tensor(FP4_SIZES, device=codes.device)
-        values = values - 8 if name == "int4" else torch.cat([sizes, -sizes])[values]
+        values = unpack(codes) - 8 if name == "int4" else unpack_fp4(codes)
     if name == "nvfp4":
         tiles = factors.reshape(-1, scales.shape[1] // 4, 32, 4, 4)
         factors = tiles.permute(0, 3, 2, 1, 4).reshape(scales.shape)[: len(codes)] * g
-    return (values.float().unflatten(1, (factors.shape[1], -1)) * factors[..., None]).flatten(1)
+    return scale_groups(values, factors)
+
+
+@dataclass
+class Weight:
+    """A random [N, K] weight of 4 bits, whose unequal scales keep a product near 1."""
+
+    name: str
+    # The codes, the scales, and then any zero points or global scale.
+    parts: list[Tensor]
+
+    @staticmethod
+    def make(name: str, n: int, k: int, device: str = "cuda") -> "Weight":
+        def draw(columns: int) -> Tensor:
+            return torch.randint(256, (n, columns // 2), dtype=torch.uint8, device=device)
+
+        group, size = {"mxfp4": (32, 2.9), "nvfp4": (16, 2.9)}.get(name, (128, 4.6))
+        spread = torch.empty(n, k // group, device=device).uniform_(0.4, 1.6)
+        unit = 1 / (size * k**0.5)
+        if name == "mxfp4":
+            scales = [(spread * unit).to(torch.float8_e8m0fnu)]
+        elif name == "nvfp4":
+            scales = [(spread * 64).to(torch.float8_e4m3fn), spread.new_full((1, 1), unit / 64)]
+        else:
+            scales = [(spread * unit).bfloat16()]
+        return Weight(name, [draw(k), *scales] + [draw(k // group)] * (name == "int4_zeros"))
+
+    def widen(self) -> Tensor:
+        codes, scales, *rest = self.parts
+        if self.name == "int4_zeros":
+            values = unpack(codes) - unpack(rest[0]).repeat_interleave(128, dim=1)
+        else:
+            values = unpack(codes) - 8 if self.name == "int4" else unpack_fp4(codes)
+        g = rest[0] if self.name == "nvfp4" else 1
+        return scale_groups(values, scales.float() * g).bfloat16()
 
 
 def round_trip(name: str, x: Tensor, g: Tensor) -> Tensor:

@@ -12,6 +12,7 @@ HALF_ZEROS = "kiln, half zeros"
 STREAM = "stream"
 READ = "read weights"
 BARE = "kiln, norm and bare GEMM"
+INT4 = "kiln, int4"
 COMPILE = "torch.compile"
 EAGER = "eager"
 # The fastest contender that is neither Kiln nor a floor.
@@ -22,6 +23,7 @@ SECTIONS = {
     "block": ("The FP8 feed-forward block of Llama-3-8B", "M"),
     "models": ("The FP8 block at other models' sizes", "d x h / M"),
     "int4": ("The feed-forward block of Llama-3-8B with int4 weights", "layout / M"),
+    "formats": ("That block in the other formats of 4 bits, arranged", "format / M"),
     "qkv": ("From a layer's input to q and the paged cache", "model / M"),
     "heads": ("The ops around attention without a GEMM, on 16384 rows", "entry"),
     "swiglu": ("SwiGLU in 16 bits, K = 4096 and N = 14336", "M"),
@@ -53,6 +55,8 @@ class Program:
     source: str
     prefix: str = ""
     shapes: tuple[str, ...] = ()
+    # In place of the one that build.py is given.
+    target: str = ""
 
     @property
     def stem(self) -> str:
@@ -195,6 +199,21 @@ def int4_rows() -> Iterator[Row]:
     program, targets = Program("benchmarks/programs/int4_fp8.mlir"), (Target(peers[0], 1.0),)
     for m in (512, 4096):
         yield Row("int4", f"fp8/{m}", "int4_block", program, "int4_block", m, peers[:1], targets)
+    # Marlin, which uses mma.sync too, has 0.8 of Humming's speed at these sizes.
+    program = Program("benchmarks/programs/int4_arranged.mlir", "sm90_", target="sm_90")
+    for m in (1, 16):
+        label, targets = f"sm_90/{m}", (Target(peers[0], 0.8),)
+        yield Row("int4", label, "int4_block", program, "int4_block", m, peers[:1], targets)
+
+
+def format_rows() -> Iterator[Row]:
+    program = Program("benchmarks/programs/narrow_blocks.mlir")
+    targets = (Target(INT4, round(1 / 1.1, 3)),)
+    for entry in ("int4_zeros", "mxfp4", "nvfp4"):
+        for m in (1, 16, 64, 128, 512, 4096):
+            yield Row(
+                "formats", f"{entry}/{m}", "narrow_block", program, entry, m, (INT4,), targets
+            )
 
 
 def qkv_rows() -> Iterator[Row]:
@@ -317,6 +336,7 @@ ROWS = (
     *block_rows(),
     *model_rows(),
     *int4_rows(),
+    *format_rows(),
     *qkv_rows(),
     *head_rows(),
     *swiglu_rows(),
@@ -358,6 +378,7 @@ EXPERT_MODELS = {
     ),
     "mixtral": (Program("benchmarks/programs/mixtral_experts.mlir"), 2),
     "qwen-bf16": (Program("benchmarks/programs/bf16_experts.mlir"), 8),
+    "gpt-oss": (Program("examples/mxfp4_experts.mlir"), 4),
     "slabs": (Program("examples/expert_parallel.mlir", "", ("gate=128x2048x768",)), 8),
 }
 

@@ -16,7 +16,7 @@ import recipes
 from kiln_torch import Bundle
 from peers import compiled
 from recipes import BF16, BLOCK, FP8, Quantized
-from table import BARE, COMPILE, EAGER, HALF_ZEROS, KILN, READ, STREAM, Row
+from table import BARE, COMPILE, EAGER, HALF_ZEROS, INT4, KILN, READ, STREAM, Row
 
 GROUPS = (1, BLOCK)
 SQUARES = (BLOCK, BLOCK)
@@ -359,6 +359,38 @@ def int4_block(row: Row, bundle: Bundle) -> Workload:
         traffic=3 * d * h // 2 + 6 * d * h // BLOCK + 4 * m * d,
         flops=6 * m * d * h,
         own_inputs={name: functools.partial(make, prepare) for name, prepare in rivals.items()},
+    )
+
+
+def narrow_block(row: Row, bundle: Bundle) -> Workload:
+    m, d, h = row.m, 4096, 14336
+
+    def make(name: str) -> tuple[Any, ...]:
+        entry = bundle[name]
+        weights = [formats.Weight.make(name, n, k) for n, k in [(h, d), (h, d), (d, h)]]
+        parts = [part for weight in weights for part in weight.parts]
+        arranged = [
+            part if part.numel() == 1 else entry.arrange(argument.name, part.t())
+            for argument, part in zip(entry.arguments[2:], parts, strict=True)
+        ]
+        return normal(m, d), normal(d), weights, arranged
+
+    def reference(x: Tensor, w: Tensor, weights: list[formats.Weight], _: Any) -> Tensor:
+        w_gate, w_up, w_down = (weight.widen().t() for weight in weights)
+        n = recipes.rms_norm(x, w, 1e-5)
+        return x + recipes.gate(n @ w_gate, n @ w_up) @ w_down
+
+    return Workload(
+        make=lambda: make(row.entry),
+        contenders={
+            KILN: lambda x, w, _, arranged: bundle[row.entry](x, w, *arranged),
+            INT4: lambda x, w, _, arranged: bundle["int4"](x, w, *arranged),
+        },
+        reference=reference,
+        tolerance=2 * ROUNDING,
+        traffic=3 * d * h // 2 + 4 * m * d,
+        flops=6 * m * d * h,
+        own_inputs={INT4: lambda: make("int4")},
     )
 
 
