@@ -11,6 +11,7 @@
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/GlobPattern.h"
 #include "llvm/Support/InitLLVM.h"
+#include "llvm/Support/WithColor.h"
 
 #include <list>
 
@@ -125,6 +126,7 @@ public:
 
 private:
   Error addEntry(Entry entry);
+  Error warnOfUnusedRows() const;
   Error work(Send send);
   void receive(const json::Object &message);
   void finishPoint();
@@ -165,6 +167,27 @@ Error Session::addEntry(Entry entry) {
   return Error::success();
 }
 
+Error Session::warnOfUnusedRows() const {
+  for (StringRef list : rowLists) {
+    if (!list.contains('='))
+      continue;
+    StringRef pattern = list.rsplit('=').first;
+    bool isUsed = false;
+    for (const Group &group : groups) {
+      Expected<bool> applies = matches(pattern, group.name);
+      if (!applies)
+        return inPlace("--rows", applies.takeError());
+      isUsed |= *applies;
+    }
+    if (!isUsed)
+      WithColor::warning(errs(), kiln::getToolName())
+          << "--rows: '" << pattern << "' matches no "
+          << (variants ? "group, whose name ends before '__'" : "timed entry")
+          << "\n";
+  }
+  return Error::success();
+}
+
 Error Session::plan() {
   std::vector<std::string> names;
   std::vector<bool> used(entryPatterns.size());
@@ -195,6 +218,9 @@ Error Session::plan() {
     if (!used[index])
       return makeError("--entry: no entry matches '{0}'; {1}", pattern,
                        kiln::suggest(pattern, names));
+
+  if (Error error = warnOfUnusedRows())
+    return error;
 
   for (const Group &group : groups) {
     Expected<std::vector<int64_t>> rows = getRows(group);
