@@ -91,7 +91,7 @@ class Contender:
         finally:
             self.graph.capture_end()
         for tensor in as_list(self.results[0]):
-            tensor.fill_(math.nan)
+            tensor.fill_(math.nan if tensor.is_floating_point() else 0)
 
     def replay(self) -> Callable[[], float]:
         """Enqueues the graph, and gives a way to ask later for the microseconds a call."""

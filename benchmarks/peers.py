@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import json
 from collections.abc import Callable
 from typing import Any
 
@@ -81,9 +82,9 @@ def scaled_mm(left: Quantized, weight: Quantized) -> Tensor:
     return torch._scaled_mm(left[0], weight[0], left[1], weight[1], out_dtype=BF16)
 
 
-def humming_int4(codes: Tensor, scales: Tensor, in_fp8: bool) -> Callable[[Tensor], Tensor]:
-    """The product with a weight of [N, K / 2] bytes, whose scales are [N, K / 128]. In FP8, it
-    first quantizes each row."""
+def humming_int4(codes: Tensor, scales: Tensor, in_fp8: bool, m: int) -> Callable[[Tensor], Tensor]:
+    """The product of m rows with a weight of [N, K / 2] bytes, whose scales are [N, K / 128].
+    In FP8, it first quantizes each row."""
     layer = importlib.import_module("humming.layer").HummingLayer(
         shape_n=codes.shape[0],
         shape_k=2 * codes.shape[1],
@@ -94,7 +95,9 @@ def humming_int4(codes: Tensor, scales: Tensor, in_fp8: bool) -> Callable[[Tenso
     layer.weight.data = codes.view(torch.int32).clone()
     layer.weight_scale.data = scales.clone()
     layer.transform()
-    return layer
+    # Left to itself, it compiles its choices for every m.
+    choice = importlib.import_module("humming.tune").get_heuristics_config(layer.humming_config, m)
+    return functools.partial(layer, tuning_config=json.dumps(choice))
 
 
 def deep_gemm_bf16(left: Tensor, weight: Tensor) -> Tensor:

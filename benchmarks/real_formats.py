@@ -86,10 +86,13 @@ def check(name: str, arguments: argparse.Namespace) -> bool:
     y = bundle["mlp"](x.to(device), *operands).cpu()
     apart = recipes.worst_row_error(y, expected)
     errors = [float((t.double() - exact).norm() / exact.norm()) for t in (y, expected)]
-    holds = differing == 0 and apart < 4e-3
+    whole = float((y.float() - expected).norm() / expected.float().norm())
+    # One hidden value can be a third of its row, and at a tie it may round the other way.
+    holds = differing == 0 and apart < 2**-7 and whole < 1e-3
     print(
         f"{'ok    ' if holds else 'FAILED'} {name}: {differing} bytes differ from the library's; "
-        f"the worst row is {apart:.1e} from its result; error against the bf16 weights "
+        f"the result is {whole:.1e} from its own, and {apart:.1e} in the worst row; "
+        "error against the bf16 weights "
         f"{errors[0]:.4f}, the library's {errors[1]:.4f}",
         flush=True,
     )

@@ -323,7 +323,7 @@ def int4_block(row: Row, bundle: Bundle) -> Workload:
         return [functools.partial(F.linear, weight=widen(one).to(BF16)) for one in weights]
 
     def for_humming(*weights: Quantized) -> list[Callable[[Tensor], Tensor]]:
-        return [peers.humming_int4(*one, in_fp8) for one in weights]
+        return [peers.humming_int4(*one, in_fp8, m) for one in weights]
 
     def multiply_in_fp8(x: Tensor, weight: Quantized, rounds_weight: bool) -> Tensor:
         scales, g = x.abs().amax(1, keepdim=True).float() / 448, lift(weight)
