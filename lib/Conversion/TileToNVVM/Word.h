@@ -59,10 +59,15 @@ struct Word {
                                              mlir::NVVM::PermuteMode::DEFAULT)};
   }
   /// The bits of `other` under `mask`, and these elsewhere, in one instruction.
-  /// LLVM would split a mask that it knew into two.
+  /// Of ordinary logic with constants, LLVM and ptxas would make two or three.
   Word merge(Word other, uint32_t mask) const {
-    Word hidden = {b, b.opaque(static_cast<int32_t>(mask))};
-    return ((*this ^ other) & hidden) ^ *this;
+    return {b, mlir::LLVM::InlineAsmOp::create(
+                   b, value.getType(), {value, other.value, get(mask)},
+                   "lop3.b32 $0, $1, $2, $3, 0xD8;", "=r,r,r,r",
+                   /*has_side_effects=*/false, /*is_align_stack=*/false,
+                   mlir::LLVM::TailCallKind::None, mlir::LLVM::AsmDialectAttr(),
+                   mlir::ArrayAttr())
+                   .getResult(0)};
   }
 
   template <typename Op>

@@ -485,6 +485,20 @@ static bool translateTie(Translator &t, LLVM::InlineAsmOp assembly) {
   return t.define(std::move(leaves));
 }
 
+/// lop3: each bit of the result is the entry of `table` that the inputs' bits
+/// spell, the first input's being the highest.
+static llvm::Value *lookUpBits(Translator &t, ArrayRef<llvm::Value *> inputs,
+                               unsigned table) {
+  auto &b = t.builder;
+  if (inputs.empty())
+    return b.getInt32(table & 1 ? ~0U : 0);
+  ArrayRef<llvm::Value *> rest = inputs.drop_front();
+  llvm::Value *ifClear = lookUpBits(t, rest, table);
+  llvm::Value *ifSet = lookUpBits(t, rest, table >> (1U << rest.size()));
+  return b.CreateXor(b.CreateAnd(b.CreateXor(ifClear, ifSet), inputs.front()),
+                     ifClear);
+}
+
 static bool translateAssembly(Translator &t, LLVM::InlineAsmOp assembly) {
   std::string text = assembly.getAsmString().str();
   llvm::erase_if(text, llvm::isSpace);
@@ -515,6 +529,7 @@ static bool translateAssembly(Translator &t, LLVM::InlineAsmOp assembly) {
   };
 
   static const llvm::Regex move(R"(^mov\.b64\$0,\{([^}]*)\};$)");
+  static const llvm::Regex logic(R"(^lop3\.b32\$0,(.*),([0-9A-Fa-fx]+);$)");
   static const llvm::Regex policy(
       R"(^createpolicy\.fractional(\.L2::evict_[a-z]+)+\.b64\$0(,[0-9.]+)?;$)");
   static const llvm::Regex store(
@@ -526,6 +541,12 @@ static bool translateAssembly(Translator &t, LLVM::InlineAsmOp assembly) {
     Leaves result = t.repack(parseList(parts[1]), b.getInt64Ty());
     if (result.size() == 1)
       return t.define(result);
+  } else if (results && logic.match(text, &parts)) {
+    Leaves inputs = t.repack(parseList(parts[1]), b.getInt32Ty());
+    uint8_t table;
+    if (inputs.size() == 3 && !parts[2].getAsInteger(0, table) &&
+        assembly.getResult(0).getType().isInteger(32))
+      return t.define(lookUpBits(t, inputs, table));
   } else if (gives64Bits && policy.match(text)) {
     return t.define(b.getInt64(0));
   } else if (text == "discard.global.L2[$0],128;" && !results &&
