@@ -262,14 +262,14 @@ tile.kernel @decoding attributes {threads = 128} {
 
 !paired = tensor<32x64xf32, #tile.layout<[reg(2), thread(4 by 1), reg(2), thread(2 by 16)], [thread(8 by 32), thread(4 by 4), reg(2)]>>
 !unpaired = tensor<16x64xf32, #tile.layout<[thread(2 by 16), thread(4 by 1), reg(2)], [thread(8 by 32), thread(4 by 4), reg(2)]>>
-!pairs = tensor<1x64xf32, #tile.layout<[], [thread(8 by 32), thread(4 by 4), reg(2)]>>
-!table = tensor<4x64xi32, #tile.layout<[reg(4)], [thread(8 by 32), thread(4 by 4), reg(2)]>>
+!tabled = tensor<1x64xf32, #tile.layout<[], [thread(8 by 32), thread(4 by 4), reg(2)]>>
+!values = tensor<4x64xi32, #tile.layout<[reg(4)], [thread(8 by 32), thread(4 by 4), reg(2)]>>
 
 // CHECK-LABEL: tile.kernel @paired
 tile.kernel @paired attributes {threads = 256} {
-  %scales = tile.undefined : !pairs
+  %scales = tile.undefined : !tabled
   // CHECK: tile.tabulate %{{.+}} {code = ui4}
-  %table = tile.tabulate %scales {code = ui4} : (!pairs) -> !table
+  %table = tile.tabulate %scales {code = ui4} : (!tabled) -> !values
   // CHECK: tile.half_warp
   %half = tile.half_warp
   %sums = tile.undefined : !paired
