@@ -21,6 +21,8 @@
 // TAKEN-NEXT:  launch 6 also does the work of launch 5 up to m = 2
 // TAKEN-LABEL: 'in_place'
 // TAKEN-NOT:   also does
+// TAKEN-LABEL: 'long_rows'
+// TAKEN:       launch 2 also does the work of launch 1 up to m = 1
 
 #col = #kernel.layout<col_major>
 !x = tensor<?x256xbf16>
@@ -66,4 +68,11 @@ func.func @in_place(%x: !wide, %r: !wide, %w: !down {kernel.layout = #col}) -> (
   %n = kernel.rms_norm %h eps(1.0e-6) : (!wide) -> !wide
   %p = kernel.matmul %n, %w : (!wide, !down) -> !narrow
   return %p, %h : !narrow, !wide
+}
+
+!long = tensor<?x6144xbf16>
+func.func @long_rows(%x: !long, %w: tensor<6144x128xbf16> {kernel.layout = #col}) -> !narrow {
+  %n = kernel.rms_norm %x eps(1.0e-6) : (!long) -> !long
+  %p = kernel.matmul %n, %w : (!long, tensor<6144x128xbf16>) -> !narrow
+  return %p : !narrow
 }

@@ -13,8 +13,9 @@ using namespace kiln::kernel;
 /// Every block takes the rows one after another. On an H100, that takes longer
 /// than a launch of their own from 4 rows on.
 static constexpr int64_t kMostRows = 2;
-/// What the guests of one block may move.
-static constexpr double kMostBytes = 96 << 10;
+/// What the guests of one block may move. A second row hides under nothing, and
+/// pays only while they move little for each launch that they save.
+static constexpr double kMostBytes = 96 << 10, kMostBytesOfLaunch = 32 << 10;
 static constexpr size_t kMostGuests = 3;
 
 //===----------------------------------------------------------------------===//
@@ -281,17 +282,19 @@ private:
       if (guest.kept.empty() || losesInput(fusion, guests.front(), host))
         return std::nullopt;
     }
-    auto countAllBytes = [&](int64_t m) {
+    auto isTooMuch = [&](int64_t m) {
       double bytes = 0;
       for (size_t i : guests)
         bytes += countBytes(plans[i].getProblem(), m);
-      return bytes;
+      return bytes > (m > 1 ? kMostBytesOfLaunch * guests.size() : kMostBytes);
     };
     int64_t &most = prologue.mostRows;
     most = rows.isDynamic() ? kMostRows : rows.size;
-    while (most > 0 && countAllBytes(most) > kMostBytes)
+    while (most > 0 && isTooMuch(most))
       --most;
-    return most > 0 ? std::optional(prologue) : std::nullopt;
+    if (most < (rows.isDynamic() ? 1 : rows.size))
+      return std::nullopt;
+    return prologue;
   }
 
   ArrayRef<Launch> launches;
