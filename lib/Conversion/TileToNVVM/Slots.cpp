@@ -215,9 +215,10 @@ static void lowerSortSlots(ThreadBuilder &b, SortSlotsOp op,
 
 static void lowerCountSlots(ThreadBuilder &b, CountSlotsOp op,
                             Operands<CountSlotsOp> operands) {
-  Value counts = operands.getCounts().front(), lane = getLane(b);
+  Value counts = operands.getCounts().front();
+  Value own = getWord(b, counts, getLane(b));
   for (int64_t i = 0; i < op.getCounts().getType().getRows(); i += kWarpSize)
-    b.store(b.i32(0), getWord(b, counts, b.add(lane, i)));
+    b.store(b.i32(0), b.advance(own, i * kWordBytes));
   synchronizeWarp(b);
   Ids(b, op, operands)
       .forEach(kWarpSize, /*batch=*/op.getVector() > 1 ? 2 : 8, {},
@@ -359,22 +360,29 @@ static Registers lowerSumCounts(ThreadBuilder &b, SumCountsOp op,
   };
   synchronizeWarp(b);
   std::array own = walk({b.i32(0), b.i32(0)}, /*stores=*/false);
+  // The counts are read again, since a long run would not fit the registers.
+  synchronizeWarp(b);
   walk({sumOverEarlierLanes(b, own[0]), sumOverEarlierLanes(b, own[1])},
        /*stores=*/true);
   synchronizeWarp(b);
   return {sumOverWarp(b, own[1])};
 }
 
-/// The expert is the number of those that end at or before the tile.
+/// The expert is the number of those that end at or before the tile. The lanes
+/// count whole runs first, and then the experts of the next run.
 static Registers lowerFindExpert(ThreadBuilder &b, FindExpertOp op,
                                  Operands<FindExpertOp> operands) {
+  int64_t each = op.getRows().getType().getRows() / kWarpSize;
   Value rows = operands.getRows().front(), tiles = operands.getTiles().front();
   Value lane = getLane(b), end = b.add(operands.getTile().front(), 1);
-  Value passed = b.i32(0);
-  for (int64_t i = 0; i < op.getRows().getType().getRows(); i += kWarpSize)
-    passed = b.add(passed,
-                   count(b, b.less(loadWord(b, tiles, b.add(lane, i)), end)));
-  Value expert = sumOverWarp(b, passed);
+  auto countPassed = [&](Value index) {
+    return countBits(b, vote(b, b.less(loadWord(b, tiles, index), end)));
+  };
+  Value expert = b.mul(countPassed(b.add(b.mul(lane, each), each - 1)), each);
+  if (each > 1)
+    expert = b.add(
+        expert, countPassed(b.add(
+                    expert, LLVM::UMinOp::create(b, lane, b.i32(each - 1)))));
   Value previous = b.add(LLVM::UMaxOp::create(b, expert, b.i32(1)), -1);
   auto getStart = [&](Value table) {
     return b.select(b.equal(expert, 0), b.i32(0), loadWord(b, table, previous));
