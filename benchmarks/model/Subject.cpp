@@ -3,6 +3,8 @@
 #include "Subject.h"
 
 #include "kiln/Dialect/Kernel/Analysis/Choice.h"
+#include "kiln/Dialect/Kernel/Analysis/Launches.h"
+#include "kiln/Dialect/Kernel/IR/Signature.h"
 #include "kiln/Dialect/Kernel/Transforms/Passes.h"
 #include "kiln/Frontend/Load.h"
 #include "mlir/AsmParser/AsmParser.h"
@@ -110,7 +112,10 @@ FailureOr<Subject> Subject::load(const Timings &timings, const Program &program,
   if (!subject.module || failed(fuse.run(*subject.module)))
     return failure();
   SmallVector<kernel::FusionOp> fusions;
-  subject.module->walk([&](kernel::FusionOp op) { fusions.push_back(op); });
+  for (const kernel::Launch &launch :
+       kernel::listLaunches(kernel::getEntries(*subject.module).front()))
+    if (launch.fusion)
+      fusions.push_back(launch.fusion);
   for (const Row &row : program.rows)
     if (!row.base.empty() && row.base.size() != fusions.size())
       return emitError(UnknownLoc::get(&context))

@@ -507,7 +507,7 @@ static llvm::Expected<DenseSet<KernelKind>> findSpills(ModuleOp module,
 FailureOr<Search> tuning::prepareLineups(ModuleOp module,
                                          ArrayRef<Lineup> lineups,
                                          const PrepareOptions &options) {
-  auto op = *module.getOps<func::FuncOp>().begin();
+  func::FuncOp op = kernel::getEntries(module).front();
   Function function = {"entry"};
   if (failed(analyze(op, function)))
     return failure();
