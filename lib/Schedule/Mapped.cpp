@@ -102,6 +102,9 @@ static std::optional<Pipeline> adapt(const Problem &problem, Pipeline p,
     return std::nullopt;
   if (p.swapped && !decodes && p.tile[0] != fewRows && p.tile[0] != 2 * fewRows)
     return std::nullopt;
+  // Two warpgroups are as fast as one even where the second has no rows.
+  if (problem.gathersRows() && !decodes && p.tile[0] == 2 * fewRows)
+    return std::nullopt;
   // Nothing runs while a lone warpgroup scales and adds two wide panels.
   if (!p.swapped && p.warpgroups == 1 &&
       p.tile[1] * std::ssize(problem.products->rhs) > fullRows)
@@ -127,17 +130,23 @@ std::vector<Schedule> mapped::list(const Problem &problem, const Gpu &gpu,
   llvm::for_each(getMainLoopRules(problem, gpu).list(problem, gpu), add);
   // An expert's K may be so short that only a wide tile fills the ring.
   if (problem.products->rhs.size() == 1 && !problem.products->decodes())
-    for (int64_t rows : {8, 16})
+    for (int64_t rows : {8, 16, 32})
       add({.tile = {rows, 256},
            .warpgroups = 2,
            .swapped = true,
            .prefetch = 1});
-  // Combining pays only in wide columns, and if the weights leave L2 first.
+  // Combining pays only if the weights leave L2 first. Narrow columns leave it
+  // sooner, but a tile must take longer than telling others of it.
+  constexpr int64_t shortBlocks = 3;
+  const Products &products = *problem.products;
+  bool isShort = products.k.size <= shortBlocks * products.getBlockElements();
   if (problem.gathersRows() && problem.products->rhs.size() == 1)
     for (size_t i = 0, count = all.size(); i < count; ++i) {
       Pipeline p = std::get<Pipeline>(all[i]);
       p.combines = p.eviction.streamLoads = true;
-      if (p.tile[0] > 16 && p.tile[1] == 256 && !mapped::check(problem, p, gpu))
+      if (p.tile[0] > 16 &&
+          (p.tile[1] == 128 || isShort || products.decodes()) &&
+          !mapped::check(problem, p, gpu))
         all.emplace_back(p);
     }
   return all;
@@ -227,27 +236,50 @@ Problem mapped::getExpected(const Problem &problem, int64_t m) {
 }
 
 /// Measured on an H100.
-static constexpr double kSwappedStores = 2, kStreamedShare = 0.965,
-                        kRereadShare = 0.2, kTileMicroseconds = 0.15;
+static constexpr double kSwappedStores = 2, kRereadShare = 0.2,
+                        kTileMicroseconds = 0.15;
+/// The least that a tile takes which tells others of its results.
+static constexpr double kSignalMicroseconds = 1.7;
 
-/// What `combines` saves of this launch and the next, in µs. It goes through
-/// all input rows for each column of tiles, so they must stay in L2 beside two
-/// such columns. Slots that fit into L2 whole leave nothing to save.
+static double countSlots(const Mapping &mapping, int64_t m) {
+  return static_cast<double>(m) * mapping.slots * mapping.experts /
+         std::max(mapping.spread, mapping.experts);
+}
+
+/// What is left of the time if the weights leave L2 first. Many slots then stay
+/// there and crowd it, unless they are combined at once.
+static double getStreamedShare(const Problem &problem, const Pipeline &p,
+                               int64_t m) {
+  constexpr double roomy = 0.965, crowded = 1.1;
+  bool areMany = countSlots(*problem.mapping, m) > kFewSlots;
+  if (p.combines)
+    return areMany ? 1 : crowded;
+  return areMany && !problem.products->decodes() ? crowded : roomy;
+}
+
+/// What `combines` saves of this launch and the next, in µs: the trip through
+/// memory of those slots that the weights would push out of L2. It goes through
+/// all input rows for each column of tiles, so they must stay in L2 beside the
+/// last few columns.
 static double estimateSaving(const Problem &problem, const Pipeline &p,
-                             const Gpu &gpu, int64_t m) {
-  constexpr double mostRowBytes = 9e6, mostColumnBytes = 4.5e6,
-                   keptBytes = 36e6, bytesPerMicrosecond = 2e6;
+                             int64_t m) {
+  constexpr double keptBytes = 45e6, roomBytes = 36e6, liveColumns = 2.5,
+                   bytesPerMicrosecond = 2e6, ownMicroseconds = 1;
   const Mapping &mapping = *problem.mapping;
-  double slots = static_cast<double>(m) * mapping.slots * mapping.experts /
-                 std::max(mapping.spread, mapping.experts);
+  if (m * mapping.slots <= kFewSlots)
+    return -ownMicroseconds;
+  const Products &products = *problem.products;
+  double slots = countSlots(mapping, m), n = problem.extents[1].size;
   double columnBytes = slots * problem.accesses.back().elementBytes;
-  double rowBytes =
-      slots * problem.products->k.size * problem.products->lhs.format.bits / 8;
-  double saving =
-      (columnBytes * problem.extents[1].size - keptBytes) / bytesPerMicrosecond;
-  bool fits =
-      rowBytes <= mostRowBytes && columnBytes * p.tile[1] <= mostColumnBytes;
-  return fits && m * mapping.slots > kFewSlots ? saving : -std::abs(saving);
+  double weightBytes = mapping.experts * Counts(problem, m).getActiveShare() *
+                       n * products.k.size * products.rhs[0].format.bits / 8;
+  double evicted = std::clamp(columnBytes * n + weightBytes - keptBytes, 0.0,
+                              columnBytes * n);
+  double liveBytes = slots * products.k.size * products.lhs.format.bits / 8 +
+                     liveColumns * columnBytes * p.tile[1];
+  return evicted / bytesPerMicrosecond *
+             (1 - std::pow(liveBytes / roomBytes, 2)) -
+         ownMicroseconds;
 }
 
 static double estimateProducts(const Problem &problem, const Pipeline &p,
@@ -275,12 +307,14 @@ static double estimateProducts(const Problem &problem, const Pipeline &p,
   double waves = problem.mapping->experts * counts.getActiveShare() * tiles *
                  ceilDiv(problem.extents[1].size, p.tile[1]) / gpu.sms;
   time += kTileMicroseconds * waves;
-  if (p.combines)
-    return std::max(time - estimateSaving(problem, p, gpu, m), time / 2);
   // Streamed weights come from memory again for some of an expert's tiles.
-  return time * (p.eviction.streamLoads
-                     ? kStreamedShare + kRereadShare * std::min(tiles - 1, 1.0)
-                     : 1);
+  if (p.eviction.streamLoads)
+    time *= getStreamedShare(problem, p, m) +
+            kRereadShare * std::min(tiles - 1, 1.0);
+  if (!p.combines)
+    return time;
+  time = std::max(time, kSignalMicroseconds * waves);
+  return std::max(time - estimateSaving(problem, p, m), time / 2);
 }
 
 Times mapped::estimate(const Problem &problem, const Schedule &schedule,
