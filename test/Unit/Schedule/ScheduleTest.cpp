@@ -177,6 +177,7 @@ TEST(Schedule, VariantsChangeWhereATileStopsFitting) {
   for (int64_t m = 130; m < 4096; m += 37)
     ms.push_back(m);
   std::vector<Schedule> all = listSchedules(swiglu, getGpu(), true);
+  llvm::erase_if(all, [&](const Schedule &one) { return isFine(swiglu, one); });
   CostConstants other = kFitted;
   other.stepCycles *= 2;
   other.copyCyclesPerLine /= 2;
@@ -201,17 +202,20 @@ TEST(Schedule, VariantsChangeWhereATileStopsFitting) {
 TEST(Schedule, FinePipelinesLowerTheStepsWithAFewMoreKernels) {
   Problem swiglu = getSwiglu(4096, 14336);
   Variants variants = chooseVariants(swiglu, getGpu());
-  auto getSchedule = [&](int64_t m) {
-    return llvm::find_if(variants.list,
-                         [&](const Variant &one) { return one.serves(m); })
-        ->schedule;
+  auto predict = [&](llvm::ArrayRef<Variant> list, int64_t m) {
+    auto serves = [&](const Variant &one) { return one.serves(m); };
+    return estimate(swiglu, llvm::find_if(list, serves)->schedule, getGpu(), m);
   };
-  for (int64_t m : {256, 384, 512}) {
-    EXPECT_TRUE(isFine(swiglu, getSchedule(m + 1))) << m;
-    EXPECT_LT(estimate(swiglu, getSchedule(m + 1), getGpu(), m + 1),
-              1.2 * estimate(swiglu, getSchedule(m), getGpu(), m))
-        << m;
+  std::vector<Schedule> usual = listSchedules(swiglu, getGpu(), true);
+  llvm::erase_if(usual, [&](auto &one) { return isFine(swiglu, one); });
+  auto coarse = chooseAmong(swiglu, getGpu(), usual, kFitted);
+  double mostGain = 0;
+  for (int64_t m = 8; m <= 4096; m += 8) {
+    double gain = predict(coarse, m) / predict(variants.list, m);
+    EXPECT_GT(gain, 0.999) << m;
+    mostGain = std::max(mostGain, gain);
   }
+  EXPECT_GT(mostGain, 1.05);
   auto countFine = [](const Problem &problem) {
     Variants chosen = chooseVariants(problem, getGpu());
     return llvm::count_if(groupBySchedule(chosen.list), [&](auto &group) {
