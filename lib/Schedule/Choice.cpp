@@ -218,6 +218,46 @@ llvm::SmallVector<Variant> kiln::chooseAmong(const Problem &problem,
   return fillSteps(problem, gpu, variants, fine, k);
 }
 
+/// Once memory is the limit, a transposed result of bytes gains 1 to 2% from
+/// runs of two cache lines. The model's errors are as large, so this is a rule.
+static void lengthenRuns(const Problem &problem, const Gpu &gpu,
+                         llvm::ArrayRef<Schedule> schedules,
+                         llvm::SmallVector<Variant> &variants) {
+  constexpr int64_t run = 256;
+  constexpr double leastBytes = 1e8;
+  auto storesBytesAlong = [&](int dim) {
+    return llvm::any_of(problem.accesses, [&](const Access &access) {
+      return access.isStore && access.block == Pair{1, 1} &&
+             access.elementBytes == 1 && access.contiguous == dim;
+    });
+  };
+  const auto *last = std::get_if<Tiling>(&variants.back().schedule);
+  if (!last || last->getSide(0) >= run || problem.mapping ||
+      !problem.extents[0].isDynamic() || problem.sumsAlong(0) ||
+      problem.sumsAlong(1) || !storesBytesAlong(0) || storesBytesAlong(1))
+    return;
+  int64_t m = 1, before = variants.size() > 1 ? variants.end()[-2].maxM : 0;
+  while (m <= before || countBytes(problem, m) < leastBytes)
+    m *= 2;
+
+  // It may be predicted to lose a little.
+  double least = 1.05 * estimate(problem, *last, gpu, 4 * m);
+  const Schedule *best = nullptr;
+  for (const Schedule &schedule : schedules) {
+    // Each of a warp's loads takes a whole line from two rows.
+    if (const auto &tiling = std::get<Tiling>(schedule);
+        tiling.getSide(0) != run || tiling.lanes[1] != 16 ||
+        tiling.vector[1] != 4 || tiling.repeat[0] > 1)
+      continue;
+    if (double time = estimate(problem, schedule, gpu, 4 * m); time < least)
+      std::tie(best, least) = std::pair(&schedule, time);
+  }
+  if (!best)
+    return;
+  variants.back().maxM = m;
+  variants.push_back({*best});
+}
+
 Variants kiln::chooseVariants(const Problem &problem, const Gpu &gpu,
                               Veto veto) {
   auto listAllowed = [&](bool aligned) {
@@ -230,10 +270,11 @@ Variants kiln::chooseVariants(const Problem &problem, const Gpu &gpu,
     return allowed.empty() ? all : allowed;
   };
   Variants variants;
-  variants.list =
-      chooseAmong(problem, gpu, listAllowed(/*aligned=*/true), kFitted);
+  std::vector<Schedule> schedules = listAllowed(/*aligned=*/true);
+  variants.list = chooseAmong(problem, gpu, schedules, kFitted);
   if (variants.list.empty())
     return variants;
+  lengthenRuns(problem, gpu, schedules, variants.list);
 
   // Without a fallback, calls that are not aligned take the last variant.
   Schedule largest = variants.list.back().schedule;
