@@ -49,6 +49,11 @@ SharedBuffer wgmma::getTransposeBuffer(const Pipeline &p) {
           64 * p.warpgroups + 8, 16, /*isSwizzled=*/false};
 }
 
+bool wgmma::rotates(const Problem &problem) {
+  return llvm::any_of(problem.sections, rotates) ||
+         llvm::any_of(problem.reductions, std::mem_fn(&Reduction::distance));
+}
+
 static int64_t countSpareRegisters(const Products &products,
                                    const Pipeline &p) {
   int64_t used =

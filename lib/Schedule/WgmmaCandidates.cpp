@@ -31,12 +31,6 @@ static int64_t countEpilogueRegisters(const Problem &problem,
   return sums + slice + (p.slices > 1 ? inputs / p.slices / 2 : 0);
 }
 
-/// Whether the epilogue has RoPE. Staged, it would read its table in words.
-static bool rotates(const Problem &problem) {
-  return llvm::any_of(problem.sections, rotates) ||
-         llvm::any_of(problem.reductions, std::mem_fn(&Reduction::distance));
-}
-
 /// With the fewest slices that are legal, leave the epilogue its registers, and
 /// leave a short ring as long as it can be. If none leaves the registers, with
 /// the most that are legal: a granule may leave no choice.
@@ -114,10 +108,15 @@ static std::vector<Pipeline> listUsual(const Problem &problem, const Gpu &gpu) {
       // speed.
       int64_t deepest =
           p.swapped && p.warpgroups == 2 && p.tile[0] > 64 ? 1 : 4;
+      // Whole heads widen the tile, and its last stage must still be promoted.
+      if (p.swapped && p.tile[0] > 8 && problem.products->promotes &&
+          rotates(problem))
+        deepest = std::min<int64_t>(deepest, 2);
       for (int64_t depth = 1; depth <= deepest; depth *= 2) {
         for (bool staged : {true, false}) {
           p.depth = depth;
           p.staged = staged;
+          // Staged, RoPE would read its table in words.
           std::optional<Pipeline> legal =
               transposes(p) || (staged && rotates(problem))
                   ? std::nullopt

@@ -17,6 +17,10 @@ using namespace kiln::wgmma;
 
 namespace {
 
+/// Set by hand from benchmarks/programs/qkv.mlir: what RoPE adds to each point
+/// whose partner is in another warp, and to an unswapped tile that splits K.
+constexpr double kPartnerCycles = 0.3, kRotatedSplitMicroseconds = 1.7;
+
 /// Like a maximum, but resources that are nearly as scarce add a little. This
 /// is the norm whose exponent is 2 to the power of `squarings`.
 template <int squarings>
@@ -93,6 +97,8 @@ double getEpilogueCycles(const Problem &problem, const Pipeline &p,
   for (const Access &access : problem.accesses)
     if (access.block == Pair{1, 1})
       perPoint += access.elementBytes * getCyclesPerByte(access, p, k);
+  if (p.swapped && !transposes(p) && rotates(problem))
+    perPoint += kPartnerCycles;
   if (!transposes(p))
     return perPoint * p.tile[0] * p.tile[1];
   double products = problem.products->rhs.size();
@@ -192,6 +198,8 @@ private:
     if (wave.ranks > 1)
       cycles += p.tile[0] * p.tile[1] * products.rhs.size() *
                 (2 - 2 / wave.ranks) * k.exchangeCyclesPerSum;
+    if (wave.ranks > 1 && !p.swapped && rotates(problem))
+      cycles += kRotatedSplitMicroseconds * gpu.cyclesPerMicrosecond;
     return cycles;
   }
 

@@ -53,6 +53,9 @@ inline int64_t getStrip(const Pipeline &p) {
   return std::gcd(getPanel(p), int64_t{128});
 }
 
+/// Whether the epilogue of any section has RoPE.
+bool rotates(const Problem &problem);
+
 /// The threads that take turns to fill the stages, if scales are copied.
 int64_t countCopiers(const Problem &problem, const Pipeline &p);
 

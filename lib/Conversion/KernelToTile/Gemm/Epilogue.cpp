@@ -81,8 +81,14 @@ void Epilogue::begin(const Work &next, const Layout &ofSlice) {
     rounders.push_back(std::make_unique<Body>(gemm.kernel, sumsLayout,
                                               getBody(slice).getWindow()));
 
+  // A table's loads wait for the positions, and those for the last tile's
+  // stores. So where a block has many tiles, the shuffles hide them instead.
+  int64_t maxM = gemm.context.maxM;
+  bool looksUpLate = !rounders.empty() && !work.isSplit() &&
+                     (maxM == 0 || maxM > 2 * gemm.pipeline.tile[0]);
   int64_t loading = rounders.empty() ? slices : 1;
-  if (loading * getBody(0).countInputRegisters() <= gemm.plan.spareRegisters)
+  if (!looksUpLate &&
+      loading * getBody(0).countInputRegisters() <= gemm.plan.spareRegisters)
     for (int64_t slice = 0; slice < loading; ++slice)
       load(slice, /*weightsToo=*/true);
   else
