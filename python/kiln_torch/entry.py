@@ -50,17 +50,24 @@ class Entry:
             simulator,
         )
 
-        def define(name: str, parameters: list[str], results: list[str], fake: Any) -> Any:
-            listed = ", ".join([*parameters, "*", f"int entry={identifier}"])
+        def define(
+            name: str, parameters: list[str], results: list[str], fake: Any, bits: int = 0
+        ) -> Any:
+            listed = ", ".join([*parameters, "*", f"int entry={identifier | bits}"])
             tags = (torch.Tag.needs_exact_strides, torch.Tag.pt2_compliant_tag)
             operators.define(f"{name}({listed}) -> ({', '.join(results)})", tags=tags)
             launcher.implement(operators.ns, name)
-            torch.library.register_fake(f"{operators.ns}::{name}", fake, lib=operators)
+            if fake:
+                torch.library.register_fake(f"{operators.ns}::{name}", fake, lib=operators)
             return getattr(getattr(torch.ops, operators.ns), name).default
 
         read = [f"Tensor arg{index}" for index in range(len(self.arguments))]
         written = [f"Tensor(o{index}!) out{index}" for index in range(len(self.results))]
         self.op = define(f"call_{symbol}", read, ["Tensor"] * len(written), self._fake)
+        # For eager calls of kiln_torch.nn, where two views would cost half as much as the call.
+        self._op_folding = define(
+            f"fold_{symbol}", read, ["Tensor"] * len(written), None, launcher.FOLDS_ROWS
+        )
         self._op_into = define(f"into_{symbol}", read + written, [], self._fake_into)
         # For a caller of the operator itself, such as a traced graph. Inference mode skips the
         # first key, and yet raises an ordinary tensor's version.

@@ -14,8 +14,10 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <functional>
 #include <memory>
 #include <mutex>
+#include <numeric>
 #include <shared_mutex>
 #include <stdexcept>
 #include <string>
@@ -27,6 +29,8 @@ namespace {
 constexpr int64_t dynamicSize = -1;
 constexpr int32_t currentDevice = -1;
 constexpr int errorNoContext = 4;
+/// A bit of an id. With it, any leading dimensions stand for a matrix's m rows.
+constexpr uint64_t foldsRows = uint64_t{1} << 60;
 
 /// kiln_launch.
 struct Launch {
@@ -48,6 +52,10 @@ struct Buffer {
 
   int64_t getLeadingAxis() const {
     return std::max<int64_t>(rank - (columnMajor ? 1 : 2), 0);
+  }
+  bool hasPlainRows() const {
+    return rank == 2 && shape[0] == dynamicSize && divisor == 1 && unit == 1 &&
+           !columnMajor && !strided;
   }
 };
 
@@ -124,6 +132,20 @@ struct Form {
     }
   }
 
+  /// `matrix`, with `leading` in place of its rows.
+  void unfold(const Form &matrix, const std::vector<int64_t> &leading) {
+    shape = leading;
+    shape.push_back(matrix.shape[1]);
+    strides.assign(shape.size(), 1);
+    int64_t step = matrix.strides[0];
+    for (size_t axis = leading.size(); axis-- > 0;) {
+      strides[axis] = step;
+      step *= std::max<int64_t>(shape[axis], 1);
+    }
+  }
+
+  int64_t getRank() const { return static_cast<int64_t>(shape.size()); }
+
   /// Of a tensor at `start`. Only matrices can have gaps between its lines.
   staging::Lines getLines(const Buffer &buffer, void *start) const {
     int64_t elements = 1;
@@ -149,7 +171,7 @@ void check(const Tensor &tensor, const Buffer &buffer, Device device,
   int32_t dtype = read(shim::get_dtype, tensor, buffer);
   require(dtype == buffer.dtype || dtype == buffer.otherDtype, buffer,
           "has the wrong type");
-  require(read(shim::get_dim, tensor, buffer) == buffer.rank &&
+  require(read(shim::get_dim, tensor, buffer) == form.getRank() &&
               std::equal(form.shape.begin(), form.shape.end(),
                          read(shim::get_sizes, tensor, buffer)),
           buffer, "has the wrong shape");
@@ -166,7 +188,7 @@ void check(const Tensor &tensor, const Buffer &buffer, Device device,
     if (buffer.rank == 3)
       form.strides[0] = form.strides[axis] * lines;
   }
-  for (int64_t axis = 0; axis < buffer.rank; ++axis)
+  for (int64_t axis = 0; axis < form.getRank(); ++axis)
     require(form.shape[axis] == 1 || strides[axis] == form.strides[axis],
             buffer, "has the wrong strides");
 }
@@ -174,7 +196,7 @@ void check(const Tensor &tensor, const Buffer &buffer, Device device,
 Tensor allocate(const Buffer &buffer, Device device, const Form &form) {
   // PyTorch's C interface logs the cause and keeps it. entry.py finds it again.
   shim::Tensor tensor = nullptr;
-  require(shim::empty_strided(buffer.rank, form.shape.data(),
+  require(shim::empty_strided(form.getRank(), form.shape.data(),
                               form.strides.data(), buffer.dtype, device.type,
                               device.index, &tensor) == 0,
           buffer, "cannot be allocated");
@@ -190,6 +212,15 @@ int64_t inferRows(const Entry &entry, const std::vector<Tensor> &tensors) {
           "has the wrong shape");
   return read(shim::get_sizes, tensor, buffer)[entry.rowsAxis] / buffer.unit *
          buffer.divisor;
+}
+
+/// All sizes of the first argument but its last.
+std::vector<int64_t> readLeading(const Entry &entry, const Tensor &first) {
+  const Buffer &buffer = entry.buffers[0];
+  int64_t rank = read(shim::get_dim, first, buffer);
+  require(rank > 0 && buffer.hasPlainRows(), buffer, "has no rows to fold");
+  const int64_t *sizes = read(shim::get_sizes, first, buffer);
+  return {sizes, sizes + rank - 1};
 }
 
 /// PyTorch gives a thread, such as autograd's, its context only at the thread's
@@ -261,7 +292,8 @@ void run(uint64_t *stack, uint64_t numArguments, uint64_t numResults) {
   for (size_t i = 0; i < numGiven; ++i)
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
     tensors.emplace_back(reinterpret_cast<shim::Tensor>(stack[i]));
-  const Entry &entry = findEntry(stack[numGiven]);
+  const Entry &entry = findEntry(stack[numGiven] & ~foldsRows);
+  bool folds = (stack[numGiven] & foldsRows) != 0 && numGiven != 0;
   int64_t numUpdated =
       entry.numBuffers - static_cast<int64_t>(numGiven + numResults);
   if ((numUpdated != 0 &&
@@ -270,26 +302,35 @@ void run(uint64_t *stack, uint64_t numArguments, uint64_t numResults) {
       entry.rowsBuffer >= static_cast<int64_t>(numGiven))
     throw std::runtime_error("this id is another entry's; leave out 'entry'");
 
-  int64_t m = inferRows(entry, tensors);
+  std::vector<int64_t> leading;
+  if (folds)
+    leading = readLeading(entry, tensors[0]);
+  int64_t m = folds ? std::accumulate(leading.begin(), leading.end(),
+                                      int64_t{1}, std::multiplies<>())
+                    : inferRows(entry, tensors);
   Device device{entry.simulator ? shim::device_type_cpu()
                                 : shim::device_type_cuda(),
                 currentDevice};
   std::vector<staging::Lines> staged;
   std::vector<void *> pointers(entry.numBuffers);
   std::vector<int64_t> sizes(entry.dynamic ? 1 : 0, m);
-  Form form;
+  Form form, unfolded;
   for (size_t i = 0; i < pointers.size(); ++i) {
     const Buffer &buffer = entry.buffers[i];
     form.assign(buffer, m);
+    bool isFolded = folds && buffer.hasPlainRows();
+    if (isFolded)
+      unfolded.unfold(form, leading);
+    Form &ofTensor = isFolded ? unfolded : form;
     bool isUpdated = numUpdated != 0 && buffer.cache >= 0;
     bool isNew = i >= numGiven && !isUpdated;
     const Tensor &tensor =
-        isNew ? tensors.emplace_back(allocate(buffer, device, form))
+        isNew ? tensors.emplace_back(allocate(buffer, device, ofTensor))
               : tensors[isUpdated ? buffer.cache : i];
     if (i == 0)
       device.index = read(shim::get_device_index, tensor, buffer);
     if (!isNew)
-      check(tensor, buffer, device, form);
+      check(tensor, buffer, device, ofTensor);
     pointers[i] = read(shim::get_data_ptr, tensor, buffer);
     if (buffer.strided)
       sizes.push_back(form.strides[buffer.getLeadingAxis()] * buffer.packing);

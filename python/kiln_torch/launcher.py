@@ -15,6 +15,8 @@ import torch
 
 from kiln_torch.signature import DYNAMIC, Buffer, KilnError, find_rows
 
+# A bit of an entry's id, which launcher.cpp explains.
+FOLDS_ROWS = 1 << 60
 Finder = ctypes.CFUNCTYPE(c_void_p, c_char_p)
 
 

@@ -182,10 +182,10 @@ class RMSNorm(EveryModule, Case):
         self.assertLess((ours(x) != theirs).float().mean(), 0.01)
 
     def test_a_second_derivative_is_refused(self):
-        x = self.make_input(2)
-        [dx] = torch.autograd.grad(self.make_pair()[0](x).sum(), x, create_graph=True)
-        with self.assertRaisesRegex(RuntimeError, "no autograd formula"):
-            dx.sum().backward()
+        for x in self.make_input(2), self.make_input(2).contiguous():
+            [dx] = torch.autograd.grad(self.make_pair()[0](x).sum(), x, create_graph=True)
+            with self.assertRaisesRegex(RuntimeError, "no autograd formula"):
+                dx.sum().backward()
 
 
 class LayerNorm(EveryModule, Case):
@@ -261,22 +261,26 @@ class FP8Linear(EveryModule, Case):
 
 
 class Together(Case):
-    def test_a_norm_without_gradients_goes_around_its_operator(self):
+    def test_an_eager_norm_goes_around_its_operator(self):
         for name, module in (
             ("rms_norm", nn.RMSNorm(WIDTH, **BF16)),
             ("layer_norm", nn.LayerNorm(WIDTH, **BF16)),
         ):
             for parameter in module.parameters():
                 torch.nn.init.normal_(parameter)
-            x = torch.randn(6 * WIDTH + 1, **BF16)[1:].view(2, 3, WIDTH)
-            expected = module(x)
-            with torch.no_grad():
-                self.assertTrue(torch.equal(module(x), expected))
+            for leading in (), (3,), (2, 1, 3), (2, 0):
+                scattered, dy = (make_scattered((*leading, WIDTH), torch.bfloat16) for _ in "xy")
+                with mock.patch.object(nn.direct, "normalize", return_value=None):
+                    expected = differentiate(module, scattered.requires_grad_(), dy)
+                x = scattered.detach().contiguous().requires_grad_()
                 with mock.patch.object(nn.operators, name, None):
-                    self.assertTrue(torch.equal(module(x.clone()), expected))
-                    self.assertTrue(torch.equal(module(x[1].clone()), expected[1]))
-                with self.assertRaisesRegex(KilnError, "weight has shape"):
-                    getattr(nn.functional, name)(x.clone(), [WIDTH], x[0, 0, :8])
+                    self.assert_near(differentiate(module, x, dy), expected, 0)
+                    with torch.no_grad():
+                        self.assert_near([module(x)], expected[:1], 0)
+            with self.assertRaisesRegex(KilnError, "weight has shape"):
+                getattr(nn.functional, name)(x, [WIDTH], module.weight[:8])
+            with self.assertRaisesRegex(KilnError, "the input has shape"):
+                module(torch.ones((), **BF16))
 
     def test_torch_compile_gives_the_eager_bits(self):
         cases = FP8Linear, RMSNorm, GatedMLP, LayerNorm
@@ -287,7 +291,21 @@ class Together(Case):
             dy = torch.randn(*leading, WIDTH, **BF16)
             self.assert_near(differentiate(compiled, x, dy), differentiate(model, x, dy), 0)
 
+    @unittest.skipUnless(DEVICE == "cuda", "needs a GPU")
+    def test_a_graph_replays_both_passes(self):
+        cases = FP8Linear, RMSNorm, GatedMLP, LayerNorm
+        with torch.cuda.stream(stream := torch.cuda.Stream()):
+            model = torch.nn.Sequential(*(case().make_pair()[0] for case in cases))
+            x = torch.randn(6, FP8_WIDTH, requires_grad=True, **BF16)
+            dy = torch.randn(6, WIDTH, **BF16)
+            differentiate(model, x, dy)
+            with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=stream):
+                results = differentiate(model, x, dy)
+            x.detach().normal_()
+            graph.replay()
+            self.assert_near(results, differentiate(model, x, dy), 0)
+
     def test_a_result_can_be_changed_in_place(self):
-        module, x = RMSNorm().make_pair()[0], RMSNorm().make_input(2, 3)
+        module, x = RMSNorm().make_pair()[0], RMSNorm().make_input(2, 3).contiguous()
         [twice] = torch.autograd.grad(module(x).mul_(2).sum(), x)
         self.assert_near([twice], [2 * torch.autograd.grad(module(x).sum(), x)[0]], 0)

@@ -1,17 +1,48 @@
-"""A short way to the norms' kernels, for an eager call that nothing differentiates or traces.
+"""A short way to the norms' kernels, for an eager call that nothing traces.
 
 An operator that is written in Python costs the host several times what such a kernel takes.
 """
 
 import functools
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch._C import _are_functorch_transforms_active, _is_tracing, _len_torch_dispatch_stack
+from torch.autograd import forward_ad
+from torch.compiler import is_compiling
 
-from kiln_torch import mutation
 from kiln_torch.nn.tracing import FLOATS, Type, Writer, find_entry
 from kiln_torch.signature import DYNAMIC
+
+
+@dataclass(frozen=True, eq=False)
+class Norm:
+    """`kept` picks the options that the backward operator takes too."""
+
+    alone: Writer
+    with_statistics: Writer
+    backward: Callable[..., list[Tensor]]
+    kept: slice
+
+
+class Recorded(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, call: Any, x: Tensor, *weights: Tensor | None) -> Tensor:
+        op, ctx.operator, ctx.options = call
+        y, *statistics = op(x, *[weight for weight in weights if weight is not None])
+        ctx.save_for_backward(x, *weights, *statistics)
+        return y
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+        (x, *others), wanted = ctx.saved_tensors, list(ctx.needs_input_grad[1:])
+        rows = [tensor.reshape(-1, x.shape[-1]) for tensor in (dy, x)]
+        gradients = iter(ctx.operator(*rows, *others, *ctx.options, wanted))
+        dx = next(gradients).view(x.shape) if wanted[0] else None
+        return None, dx, *(next(gradients) if flag else None for flag in wanted[1:])
 
 
 @functools.cache
@@ -26,11 +57,11 @@ def _find_op(
     if device.type not in ("cpu", "cuda") or not {dtype, *weights} <= {*FLOATS, None}:
         return None
     types = [Type((DYNAMIC, width), dtype), *(w and Type((width,), w) for w in weights)]
-    return find_entry(write, device, tuple(types), options).op._op
+    return find_entry(write, device, tuple(types), options)._op_folding._op
 
 
 def normalize(
-    write: Writer,
+    norm: Norm,
     options: tuple[Hashable, ...],
     x: Tensor,
     shape: Sequence[int],
@@ -38,27 +69,32 @@ def normalize(
 ) -> Tensor | None:
     """None leaves the call to the operator, which also copies or refuses what this cannot take."""
     if (
-        torch.compiler.is_compiling()
+        is_compiling()
         or type(x) is not Tensor
-        or torch._C._len_torch_dispatch_stack()
-        or torch._C._are_functorch_transforms_active()
-        or torch._C._is_tracing()
+        or _len_torch_dispatch_stack()
+        or _are_functorch_transforms_active()
+        or _is_tracing()
+        or forward_ad._current_level >= 0
+        or len(shape) != 1
+        or not x.is_contiguous()
     ):
         return None
-    sizes, given, types = x.shape, [], []
+    types: list[torch.dtype | None] = []
+    given, is_recorded = [], x.requires_grad
     for weight in weights:
-        types.append(None if weight is None else weight.dtype)
-        if weight is not None:
+        if weight is None:
+            types.append(None)
+        else:
+            types.append(weight.dtype)
             given.append(weight)
-    if len(shape) != 1 or not sizes or sizes[-1] != shape[0]:
-        return None
-    if mutation.may_differentiate((x, *given)) or not x.is_contiguous():
-        return None
-    if (op := _find_op(write, options, x.device, shape[0], x.dtype, *types)) is None:
-        return None
+            is_recorded = is_recorded or weight.requires_grad
+    is_recorded = is_recorded and torch.is_grad_enabled()
+    write = norm.with_statistics if is_recorded else norm.alone
     try:
-        if len(sizes) == 2:
-            return op(x, *given)
-        return op(x.view(-1, shape[0]), *given).view_as(x)
+        if (op := _find_op(write, options, x.device, shape[0], x.dtype, *types)) is None:
+            return None
+        if is_recorded:
+            return Recorded.apply((op, norm.backward, options[norm.kept]), x, *weights)
+        return op(x, *given)
     except RuntimeError:
         return None

@@ -22,6 +22,12 @@ ACTIVATIONS = {
     "gelu_pytorch_tanh": "gelu_tanh",
     "relu2": "relu_squared",
 }
+RMS_NORM = direct.Norm(
+    programs.rms_norm_alone, programs.rms_norm, operators.rms_norm_backward, slice(1, 2)
+)
+LAYER_NORM = direct.Norm(
+    programs.layer_norm_alone, programs.layer_norm, operators.layer_norm_backward, slice(0)
+)
 
 
 def rms_norm(
@@ -38,9 +44,8 @@ def rms_norm(
         raise KilnError("rms_norm: offset is added to the weight, but there is none")
     eps = torch.finfo(torch.float32).eps if eps is None else eps
     options = eps, offset, round_before_weight
-    if (
-        y := direct.normalize(programs.rms_norm_alone, options, x, normalized_shape, weight)
-    ) is not None:
+    y = direct.normalize(RMS_NORM, options, x, normalized_shape, weight)
+    if y is not None:
         return y
     rows = _fold("rms_norm", x, normalized_shape)
     weight = _flatten("rms_norm: weight", weight, normalized_shape, x)
@@ -55,7 +60,7 @@ def layer_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     """PyTorch's function. The result has x's type."""
-    y = direct.normalize(programs.layer_norm_alone, (eps,), x, normalized_shape, weight, bias)
+    y = direct.normalize(LAYER_NORM, (eps,), x, normalized_shape, weight, bias)
     if y is not None:
         return y
     rows = _fold("layer_norm", x, normalized_shape)
