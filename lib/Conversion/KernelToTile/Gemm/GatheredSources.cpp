@@ -55,12 +55,23 @@ public:
     // Threads must not read what was never written, but wgmma may.
     Index rows = kernel.gpu.hasWarpgroupMma ? work.end[0]
                                             : k.like(gemm.pipeline.tile[0]);
-    tile::GatherOp::create(
-        gemm.b, slot.get(gemm.plan.stage.operands.front().buffer),
-        kernel.getPointer(codes), kernel.getLeadingDimension(codes.buffer),
-        first.to(64),
-        getRowNumbers(gemm, work, codes.buffer, threads, threadsOfLine), rows,
-        countWithin(k, first, elements));
+    Tile numbers =
+        getRowNumbers(gemm, work, codes.buffer, threads, threadsOfLine);
+    auto gather = [&](Index columns) {
+      tile::GatherOp::create(
+          gemm.b, slot.get(gemm.plan.stage.operands.front().buffer),
+          kernel.getPointer(codes), kernel.getLeadingDimension(codes.buffer),
+          first.to(64), numbers, rows, columns);
+    };
+    // A copy that fills up with zeros takes three times the instructions.
+    int64_t whole = gemm.products.k.size / elements;
+    int64_t all = llvm::alignTo(ceilDiv(gemm.products.k.size, elements),
+                                gemm.pipeline.depth);
+    if (all - gemm.pipeline.depth + slot.number < whole)
+      return gather(first.like(elements));
+    (block < whole)
+        .branch([&] { gather(first.like(elements)); },
+                [&] { gather(countWithin(k, first, elements)); });
   }
 
 private:
