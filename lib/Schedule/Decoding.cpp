@@ -32,6 +32,15 @@ bool decoding::sharesScales(const Encoding &encoding) {
   return getInfo(encoding.scales.type).isFP8();
 }
 
+/// Lower tiles wait for memory. Taller ones are mostly full, and their code
+/// is too long to have twice.
+int64_t decoding::getLowerHeight(const Problem &problem, const Pipeline &p) {
+  if (!problem.gathersRows() || p.tile[0] < 64 || p.tile[0] > 96 ||
+      p.split > 1 || countTeams(p) > 1 || !problem.reductions.empty())
+    return 0;
+  return llvm::alignTo(p.tile[0] * 3 / 4, 8);
+}
+
 /// Of the sums of all products, in one thread.
 static int64_t countSums(const Products &products, const Pipeline &p) {
   return getLayout(p).getNumRegisters() * std::ssize(products.rhs);
@@ -111,6 +120,9 @@ GemmPlan decoding::plan(const Problem &problem, const Pipeline &p,
     plan.threads += 4 * kWarpSize;
     plan.spareRegisters =
         wgmma::getFreeRegisters(p) - countLoopRegisters(products, p);
+    // Such a loop never makes up for a late start.
+    if (isSlowerThanMemory(products, p, gpu))
+      plan.earlyStages = kMinStages;
   }
   return plan;
 }
@@ -290,10 +302,13 @@ std::vector<Pipeline> decoding::list(const Problem &problem, const Gpu &gpu) {
     if (gpu.hasWarpgroupMma && !problem.mapping)
       p.band = chooseBand(products, p);
     for (int64_t split : {1, 2, 4}) {
-      p.split = split;
-      add(p);
+      Pipeline cut = p;
+      cut.split = split;
+      // A short part of K leaves its activations no time to wait behind more.
+      if (split > 1)
+        cut.prefetch = 0;
+      add(cut);
     }
-    p.split = 1;
     p.multicast[1] = 2;
     for (bool splitTail : {false, true}) {
       p.splitTail = splitTail;

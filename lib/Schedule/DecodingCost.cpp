@@ -3,7 +3,8 @@
 // An SM goes through its instructions, of 64 columns by 16 of K each, at the
 // pace of the slowest of the decoder, the tensor cores and the path from L2.
 // Memory must meanwhile deliver each weight once. The constants are set from
-// timings on an H200, and take no part in the fit of the other models.
+// timings on an H200 and an H100, and take no part in the fit of the other
+// models.
 //
 //===----------------------------------------------------------------------===//
 
@@ -61,6 +62,32 @@ static double countDecoderInstructions(const Encoding &encoding) {
       !encoding.hasGlobalScale && (encoding.scales.type == encoding.weight ||
                                    getInfo(encoding.scales.type).bits == 8);
   return count + (isNarrow ? 15 : 30) + (encoding.isArranged ? 0 : 8);
+}
+
+/// For a step of one slab, given the cycles of what else the decoder's threads
+/// do for it and of their reads.
+static double getStepCycles(const Products &products, const Encoding &encoding,
+                            const Pipeline &p, const Gpu &gpu,
+                            double promoting = 0, double reads = 0) {
+  double inMma = countStepsInMma(products.lhs.format.bits);
+  double tensor =
+      kSlabLines * kStepElements * p.tile[0] / gpu.mmaPerCycle / inMma;
+  double decoder = kIssueCycles / inMma + promoting +
+                   kDecoderCycles * countDecoderInstructions(encoding);
+  return inMma > 1
+             ? join({decoder + (1 - kHiddenShare) * tensor, tensor, reads}, 6)
+             : join({decoder, tensor, reads}, 2);
+}
+
+bool decoding::isSlowerThanMemory(const Products &products, const Pipeline &p,
+                                  const Gpu &gpu) {
+  // A single wave leaves some SMs idle.
+  constexpr double busyShare = 0.9;
+  double bytesPerCycle = gpu.memoryBytesPerMicrosecond /
+                         gpu.cyclesPerMicrosecond / (busyShare * gpu.sms);
+  const Format &format = products.rhs.front().format;
+  return getStepCycles(products, *format.encoding, p, gpu) * bytesPerCycle >
+         toBytes(format.bits, kSlabLines * kStepElements);
 }
 
 namespace {
@@ -123,8 +150,6 @@ private:
     int64_t instructions = p.tile[1] / kSlabLines * p.depth *
                            products.getBlockElements() / kStepElements;
     double inMma = countStepsInMma(products.lhs.format.bits);
-    double tensor =
-        kSlabLines * kStepElements * p.tile[0] / gpu.mmaPerCycle / inMma;
     // Each span's sums are scaled and added, with the tensor cores idle.
     double promoting =
         products.promotes ? p.tile[0] * plan.stage.spans / 8.0 : 0;
@@ -132,16 +157,9 @@ private:
     int64_t slabs = countSlabs(products, p);
     double reads = gpu.hasWarpgroupMma ? 0 : p.tile[0] / inMma / slabs;
     double busy = 0;
-    for (const Multiplicand &rhs : products.rhs) {
-      double decoder =
-          kIssueCycles / inMma + promoting +
-          kDecoderCycles * countDecoderInstructions(*rhs.format.encoding);
-      busy +=
-          instructions *
-          (inMma > 1
-               ? join({decoder + (1 - kHiddenShare) * tensor, tensor, reads}, 6)
-               : join({decoder, tensor, reads}, 2));
-    }
+    for (const Multiplicand &rhs : products.rhs)
+      busy += instructions * getStepCycles(products, *rhs.format.encoding, p,
+                                           gpu, promoting, reads);
     if (blocks * p.warpgroups == 1)
       busy *= 1 + kLoneWarpShare;
     busy = blocks * busy + (gpu.hasWarpgroupMma

@@ -169,7 +169,7 @@ for entry in rowwise teams widened experts; do
   check "$entry" 133
 done
 program decoding_schedules test/gpu/Inputs/decoding-schedules.mlir
-for entry in split_tail paired paired_plain; do
+for entry in split_tail paired paired_plain two_heights; do
   check "$entry" 333
 done
 program int4_mlp_block examples/int4_mlp_block.mlir 'x=?x1024' q_gate=1024x1408

@@ -59,6 +59,13 @@ inline int64_t countSlabs(const Products &products, const Pipeline &p) {
 bool hasHeadroom(const Encoding &encoding);
 /// Whether a column's lanes each prepare other arranged scales, and shuffle.
 bool sharesScales(const Encoding &encoding);
+/// Whether an SM takes longer to decode and multiply weights than to get them.
+bool isSlowerThanMemory(const Products &products, const Pipeline &p,
+                        const Gpu &gpu);
+
+/// The height of a second loop, for an expert's tiles that have no more rows
+/// than that; or 0.
+int64_t getLowerHeight(const Problem &problem, const Pipeline &p);
 
 // The entries of MainLoopRules.
 

@@ -35,6 +35,9 @@ struct GemmPlan {
   /// Those of a computing thread that the loop over K leaves to the epilogue's
   /// inputs; absent if it lends none.
   std::optional<int64_t> spareRegisters = {};
+  /// How many stages of weights should go ahead of the first activations;
+  /// absent if the whole ring should.
+  std::optional<int64_t> earlyStages = {};
 };
 
 struct MainLoopRules {

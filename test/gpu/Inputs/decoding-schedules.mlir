@@ -41,3 +41,24 @@ func.func @paired_plain(%x: !x, %q0: !int4 {kernel.layout = #col}, %s0: !groups,
       {kernel.schedule = #kernel.pipeline<tile = [144, 64], warpgroups = 2, swapped = true>} : (!x, !w, !w) -> !y
   return %y : !y
 }
+
+// Each of two experts gets half the rows. Tiles of up to 48 take the lower loop, and K ends inside a stage.
+!rows = tensor<?x192xbf16>
+!ids = tensor<?x1xi32>
+!p = tensor<?x1xf32>
+!mx = tensor<192x192xf4E2M1FN>
+!e = tensor<6x192xf8E8M0FNU>
+func.func private @expert(%x: !rows, %q: !mx, %s: !e) -> !rows {
+  %w = kernel.dequantize %q, %s block(32, 1) : (!mx, !e) -> tensor<192x192xbf16>
+  %product = kernel.matmul %x, %w {kernel.schedule = #kernel.pipeline<tile = [64, 128], warpgroups = 2, swapped = true, depth = 2>}
+      : (!rows, tensor<192x192xbf16>) -> !rows
+  %y = arith.addf %product, %x : !rows
+  return %y : !rows
+}
+!mxs = tensor<2x192x192xf4E2M1FN>
+!es = tensor<2x6x192xf8E8M0FNU>
+func.func @two_heights(%x: !rows, %logits: tensor<?x2xf32>, %q: !mxs {kernel.layout = #codes}, %s: !es {kernel.layout = #scales}) -> !rows {
+  %ids, %p = kernel.route %logits top(1) score(softmax) : (tensor<?x2xf32>) -> (!ids, !p)
+  %y = kernel.experts @expert(%x, %q, %s) ids(%ids) weights(%p) : (!rows, !mxs, !es, !ids, !p) -> !rows
+  return %y : !rows
+}

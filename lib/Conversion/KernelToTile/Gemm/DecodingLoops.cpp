@@ -23,10 +23,10 @@ public:
         stepsInBlock(gemm.products.getBlockElements() / kStepElements),
         stepsInMma(countStepsInMma(gemm.products.lhs.format.bits)),
         columns(decoding::getColumns(pipeline, products)),
-        layout(getFragmentSums(pipeline.tile[0], columns,
-                               decoding::pairsProducts(pipeline) ? 2 : teams)),
         team(teams == 1 ? warpgroup.like(0)
-                        : warpgroup / (pipeline.warpgroups / teams)) {}
+                        : warpgroup / (pipeline.warpgroups / teams)) {
+    setHeight(pipeline.tile[0]);
+  }
 
   Layout getLayout(const Work &work, int64_t) const override {
     Layout whole = decoding::getLayout(pipeline);
@@ -40,8 +40,11 @@ public:
       decoders.emplace_back(gemm, product, work, team);
     Tile all(b, walkK(work, carried, overlap.prefetch));
     if (gemm.products.lhs.format.getScaling() == Scaling::AfterSum) {
-      // Otherwise the epilogue's loads would rise above these.
-      all = {b, tile::PinOp::create(b, all * loadTokenScales(work))};
+      // Otherwise ptxas would wait for them a few at a time, and the epilogue's
+      // loads would rise above them.
+      Tile scales = loadTokenScales(work);
+      tile::IssueLoadsOp::create(b);
+      all = {b, tile::PinOp::create(b, all * scales.widen())};
       tile::IssueLoadsOp::create(b);
     }
     overlap.load();
@@ -65,6 +68,12 @@ public:
   }
 
 protected:
+  void setHeight(int64_t rows) {
+    pipeline.tile[0] = rows;
+    layout = getFragmentSums(rows, columns,
+                             decoding::pairsProducts(pipeline) ? 2 : teams);
+  }
+
   virtual Value walkK(const Work &work, Values &carried,
                       function_ref<void()> prefetch) = 0;
 
@@ -129,16 +138,16 @@ protected:
     Layout own = getFragmentSums(pipeline.tile[0], columns);
     return loadScales(gemm, tokens, *own.reduce({shared, product(columns)}),
                       rows == kAll ? first.like(0) : first / rows, count,
-                      team.like(0))
-        .widen();
+                      team.like(0));
   }
 
   /// The block of the tokens in which this team takes its `step`th step.
   Value getTokens(const Stages &stages, Value cursor, int64_t step) const {
+    int64_t fewerRows = pipeline == gemm.pipeline ? 0 : pipeline.tile[0];
     auto ofTeam = [&](int64_t number) {
       int64_t block = (number * steps + step) / stepsInBlock;
       return getMatrix(gemm, gemm.operands.front(),
-                       stages.getSlot(cursor, block));
+                       stages.getSlot(cursor, block), 0, fewerRows);
     };
     Value tokens = ofTeam(0);
     for (int64_t other = 1; other < teams; ++other)
@@ -153,7 +162,8 @@ protected:
 
   const Gemm &gemm;
   lowering::Builder &b;
-  const Pipeline &pipeline;
+  /// The GEMM's, with the height at hand.
+  Pipeline pipeline;
   /// The products that a thread decodes.
   int64_t products, teams;
   /// In a team's share of a stage, in a block of K, and in an instruction.
@@ -174,6 +184,19 @@ public:
 
   Values start() override { return {ring.first()}; }
 
+  Values fit(const Work &work, function_ref<Values()> take) override {
+    auto takeAt = [&](int64_t rows) {
+      setHeight(rows);
+      return take();
+    };
+    int64_t lower = decoding::getLowerHeight(gemm.problem, gemm.pipeline);
+    if (!lower)
+      return take();
+    return (work.end[0] - work.origin[0] <= lower)
+        .choose([&] { return takeAt(lower); },
+                [&] { return takeAt(gemm.pipeline.tile[0]); });
+  }
+
 private:
   Value issue(Value sums, Value stage, int64_t first, int64_t count,
               bool overwrite = false) {
@@ -184,12 +207,6 @@ private:
   }
   Value await(Value sums) {
     return tile::MmaWaitOp::create(b, sums.getType(), sums).getResult(0);
-  }
-
-  /// --tile-allocate fences only reads whose buffer all lanes agree on.
-  void fencePairedReads() {
-    if (decoding::pairsProducts(pipeline))
-      tile::FenceReadsOp::create(b);
   }
 
   /// Whoever may fill the last stage again knows that the whole cluster is done
@@ -215,8 +232,6 @@ private:
     assert(steps % (2 * batch) == 0);
     for (int64_t first = 0; first < steps; first += batch) {
       sums = issue(sums, stage, first, batch);
-      if (first + batch == steps)
-        fencePairedReads();
       tile::MmaWaitEarlierOp::create(b);
       if (first == 0)
         release();
@@ -245,7 +260,6 @@ private:
           return await(issue(Tile::zeros(b, layout), current, first, count,
                              /*overwrite=*/true));
         });
-        fencePairedReads();
         ring.release(current);
       } else {
         sums = accumulate(sums, current, [&] {

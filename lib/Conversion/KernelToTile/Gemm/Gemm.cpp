@@ -71,7 +71,7 @@ static void compute(const Gemm &gemm, WorkSource &workSource, MainLoop &loop) {
     std::optional<Index> isIdle =
         gemm.problem.mapping ? loop.isIdle(work) : std::nullopt;
     if (!isIdle)
-      return take(work, carried);
+      return loop.fit(work, [&] { return take(work, carried); });
     return isIdle->choose(
         [&] {
           Values next = carried;

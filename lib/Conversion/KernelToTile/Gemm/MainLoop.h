@@ -32,6 +32,11 @@ public:
   /// wait for them. They may then `skip` it, epilogue and all.
   virtual std::optional<Index> isIdle(const Work &work) { return {}; }
   virtual void skip(const Work &work, Values &carried) {}
+  /// Has `take` build a tile's loop and epilogue, perhaps for several heights
+  /// of the tile. The lowest that holds the rows of `work` then runs.
+  virtual Values fit(const Work &work, llvm::function_ref<Values()> take) {
+    return take();
+  }
 };
 
 /// For the warpgroups of a role, of which this is the `warpgroup`th.

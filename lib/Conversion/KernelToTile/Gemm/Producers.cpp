@@ -90,6 +90,11 @@ void lowering::buildCopyRole(const Gemm &gemm, WorkSource &workSource,
   bool admitsEarly =
       gemm.context.prologue && gemm.context.prologue->launches > 0;
 
+  // What TMA brings later has to wait for all these.
+  int64_t earlyStages = gemm.plan.stages;
+  if (!copied.empty())
+    earlyStages = gemm.plan.earlyStages.value_or(earlyStages);
+
   // Memory works on the first lap's weights while the previous kernel drains.
   auto takeHeadStart = [&](const Work &work, Index first, Value cursor,
                            Index end) {
@@ -98,7 +103,8 @@ void lowering::buildCopyRole(const Gemm &gemm, WorkSource &workSource,
       Delivery(gemm, work, step, weights).deliver(ring, at[0]);
       return Values{getNextTurn(ring, at[0], teams)};
     });
-    if (!workSource.readsWeightsOnce() || !pipeline.prefetch)
+    if (!workSource.readsWeightsOnce() || !pipeline.prefetch ||
+        earlyStages < gemm.plan.stages)
       return;
     (teams > 1 ? end + team : end)
         .loop((end + pipeline.prefetch).min(work.endStep), stride, {},
@@ -116,7 +122,7 @@ void lowering::buildCopyRole(const Gemm &gemm, WorkSource &workSource,
       first = first + Index(gemm.b, start[1]);
     if (startsEarly)
       headStart = work.isFirst.select(
-          (headStart + gemm.plan.stages).min(work.endStep), headStart);
+          (headStart + earlyStages).min(work.endStep), headStart);
     startUp(
         gemm, work, sources,
         [&] {
@@ -131,6 +137,10 @@ void lowering::buildCopyRole(const Gemm &gemm, WorkSource &workSource,
           ring.acquire(at[0]);
           workSource.reach(work, step);
           (startsEarly ? step >= headStart : Index::always(gemm.b)).branch([&] {
+            // Threads have read the codes that these replace. They would lose
+            // more time to a fence than this one does.
+            if (gemm.products.decodes())
+              tile::FenceReadsOp::create(gemm.b);
             Delivery(gemm, work, step, weights).deliver(ring, at[0]);
           });
           Delivery(gemm, work, step, copied).deliver(ring, at[0]);

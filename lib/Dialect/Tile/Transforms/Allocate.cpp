@@ -20,10 +20,10 @@ using namespace kiln::tile;
 namespace {
 
 /// The buffer that `op` reads with ordinary loads; null if it reads none.
+/// Encoded weights do not count, since whoever copies them makes their fence.
 BufferOp getReadBuffer(Operation *op) {
-  return isa<ReadOp, ReadCodesOp, ReadGroupsOp>(op)
-             ? op->getOperand(0).getDefiningOp<BufferOp>()
-             : BufferOp();
+  return isa<ReadOp>(op) ? op->getOperand(0).getDefiningOp<BufferOp>()
+                         : BufferOp();
 }
 
 /// Whether `op` may release the stage of `read`. Two cursors that one loop
