@@ -134,9 +134,12 @@ Expected<Workload> Workload::create(const Device &device, RandomFiller &filler,
 }
 
 /// A call reads only some experts, and another routing makes it read others. So
-/// two copies do, where one is gigabytes.
+/// two copies do, where one is gigabytes. An engine has one workspace, and the
+/// dirty lines of several would crowd L2.
 int64_t Workload::countCopies(size_t buffer) const {
   constexpr int64_t kLargeBytes = 32 << 20;
+  if (buffer == info.buffers.size())
+    return 1;
   bool isLarge =
       isStacked(info, buffer) &&
       info.buffers[buffer].getPlacement(options.m).getByteSize() > kLargeBytes;
