@@ -102,9 +102,6 @@ static std::optional<Pipeline> adapt(const Problem &problem, Pipeline p,
     return std::nullopt;
   if (p.swapped && !decodes && p.tile[0] != fewRows && p.tile[0] != 2 * fewRows)
     return std::nullopt;
-  // Two warpgroups are as fast as one even where the second has no rows.
-  if (problem.gathersRows() && !decodes && p.tile[0] == 2 * fewRows)
-    return std::nullopt;
   // Nothing runs while a lone warpgroup scales and adds two wide panels.
   if (!p.swapped && p.warpgroups == 1 &&
       p.tile[1] * std::ssize(problem.products->rhs) > fullRows)
@@ -236,26 +233,10 @@ Problem mapped::getExpected(const Problem &problem, int64_t m) {
 }
 
 /// Measured on an H100.
-static constexpr double kSwappedStores = 2, kRereadShare = 0.2,
-                        kTileMicroseconds = 0.15;
+static constexpr double kSwappedStores = 2, kStreamedShare = 0.965,
+                        kRereadShare = 0.2, kTileMicroseconds = 0.15;
 /// The least that a tile takes which tells others of its results.
-static constexpr double kSignalMicroseconds = 1.7;
-
-static double countSlots(const Mapping &mapping, int64_t m) {
-  return static_cast<double>(m) * mapping.slots * mapping.experts /
-         std::max(mapping.spread, mapping.experts);
-}
-
-/// What is left of the time if the weights leave L2 first. Many slots then stay
-/// there and crowd it, unless they are combined at once.
-static double getStreamedShare(const Problem &problem, const Pipeline &p,
-                               int64_t m) {
-  constexpr double roomy = 0.965, crowded = 1.1;
-  bool areMany = countSlots(*problem.mapping, m) > kFewSlots;
-  if (p.combines)
-    return areMany ? 1 : crowded;
-  return areMany && !problem.products->decodes() ? crowded : roomy;
-}
+static constexpr double kSignalMicroseconds = 2;
 
 /// What `combines` saves of this launch and the next, in µs: the trip through
 /// memory of those slots that the weights would push out of L2. It goes through
@@ -266,10 +247,10 @@ static double estimateSaving(const Problem &problem, const Pipeline &p,
   constexpr double keptBytes = 45e6, roomBytes = 36e6, liveColumns = 2.5,
                    bytesPerMicrosecond = 2e6, ownMicroseconds = 1;
   const Mapping &mapping = *problem.mapping;
-  if (m * mapping.slots <= kFewSlots)
-    return -ownMicroseconds;
   const Products &products = *problem.products;
-  double slots = countSlots(mapping, m), n = problem.extents[1].size;
+  double slots = static_cast<double>(m) * mapping.slots * mapping.experts /
+                 std::max(mapping.spread, mapping.experts);
+  double n = problem.extents[1].size;
   double columnBytes = slots * problem.accesses.back().elementBytes;
   double weightBytes = mapping.experts * Counts(problem, m).getActiveShare() *
                        n * products.k.size * products.rhs[0].format.bits / 8;
@@ -309,10 +290,13 @@ static double estimateProducts(const Problem &problem, const Pipeline &p,
   time += kTileMicroseconds * waves;
   // Streamed weights come from memory again for some of an expert's tiles.
   if (p.eviction.streamLoads)
-    time *= getStreamedShare(problem, p, m) +
+    time *= (p.combines ? 1 : kStreamedShare) +
             kRereadShare * std::min(tiles - 1, 1.0);
   if (!p.combines)
     return time;
+  // Few slots are not combined, and a tall tile only loses by streaming.
+  if (m * problem.mapping->slots <= kFewSlots)
+    return time * (1 + kRereadShare);
   time = std::max(time, kSignalMicroseconds * waves);
   return std::max(time - estimateSaving(problem, p, m), time / 2);
 }
