@@ -144,8 +144,8 @@ static llvm::SmallVector<Variant> fillSteps(const Problem &problem,
                                             const CostConstants &k) {
   constexpr size_t mostKernels = 8;
   constexpr int64_t step = 8, mostRows = 4096;
-  constexpr double doubt = 1.025, doubtMicroseconds = 0.3, steepness = 20,
-                   leastGain = 0.012;
+  constexpr double doubt = 1.01, doubtMicroseconds = 0.2, steepness = 20,
+                   leastGain = 0.01;
   llvm::SmallVector<int64_t> ms = {step};
   while (problem.isDynamic() && ms.back() < mostRows)
     ms.push_back(ms.back() + step);
@@ -207,14 +207,11 @@ llvm::SmallVector<Variant> kiln::chooseAmong(const Problem &problem,
   if (usual.empty())
     std::swap(usual, fine);
   CostConstants first = k;
-  first.copiersSlack = 1;
+  first.loneRowsSlack = 1;
   llvm::SmallVector<Variant> variants = cover(
       problem, gpu, usual, problem.products ? 16 : 3, first, /*aligned=*/true);
   if (fine.empty())
     return variants;
-  llvm::copy_if(usual, std::back_inserter(fine), [&](const Schedule &one) {
-    return wgmma::countCopiers(problem, std::get<Pipeline>(one)) > 1;
-  });
   return fillSteps(problem, gpu, variants, fine, k);
 }
 

@@ -123,8 +123,7 @@ struct Invariants {
         columns(plan.stage.getCodeBytes(1) / 128.0),
         computeCycles(getComputeCycles(*problem.products, p, gpu, k)),
         epilogueCycles(getEpilogueCycles(problem, p, k)),
-        isFine(wgmma::isFine(problem, p)),
-        slack(!isFine && countCopiers(problem, p) > 1 ? k.copiersSlack : 1) {
+        isFine(wgmma::isFine(problem, p)) {
     if (isFine)
       computeCycles =
           refineComputeCycles(computeCycles, *problem.products, p, k);
@@ -136,8 +135,6 @@ struct Invariants {
   double rows, columns;
   double computeCycles, epilogueCycles;
   bool isFine;
-  /// Of an SM's pace.
-  double slack;
 };
 
 /// One pipeline at one m.
@@ -230,7 +227,11 @@ private:
                  p.depth;
     double power = k.powerCyclesPerLine *
                    (rows / wave.multicast[1] + columns / wave.multicast[0]);
-    return (join<3>({compute, copy, l2, latency}) + power) * slack;
+    double lone = merges && (isFine || p.tile[0] < 128)
+                      ? std::min((countReaders(wave) - 1) / 7, 1.0)
+                      : 0;
+    return (join<3>({compute, copy, l2, latency}) + power) *
+           std::lerp(1.0, k.loneRowsSlack, lone);
   }
 
   /// The cycles in which memory delivers one block of K to all of the wave.
