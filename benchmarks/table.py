@@ -151,14 +151,14 @@ def narrow_rows() -> Iterator[Row]:
 def block_rows() -> Iterator[Row]:
     program = Program("examples/fp8_mlp_block.mlir")
     speedups = {1: 1.45, 16: 1.5, 32: 1.3, 64: 1.3, 128: 1.3, 512: 1.3, 4096: 1.28}
-    for m in sorted([*speedups, 4, 48, 96, 192, 256, 300, 400, 768, 1100, 2048, 8193]):
+    for m in sorted([*speedups, 4, 48, 96, 192, 256, 300, 400, 513, 768, 1100, 2048, 8193]):
         peers: tuple[str, ...] = (COMPILE, "DeepGEMM")
         targets: tuple[Target, ...] = (Target(COMPILE, speedups.get(m, 1.2)),)
         if m in (1, 16):
             peers += (READ,)
-            targets += (Target(READ, 0.92),)
+            targets += (Target(READ, 0.97),)
         if m == 4096:
-            targets += (Target("DeepGEMM", 1.1),)
+            targets += (Target("DeepGEMM", 1.2),)
         yield Row("block", str(m), "block", program, "mlp_block", m, peers, targets)
 
 
@@ -179,12 +179,14 @@ def sweep_rows() -> Iterator[Row]:
 
 
 def model_rows() -> Iterator[Row]:
-    for d, h in [(3584, 18944), (5120, 13824), (7168, 2048), (8192, 28672)]:
-        program = block_at(d, h)
-        for m in (16, 512, 4096):
-            label, targets = f"{d}x{h}/{m}", (Target(COMPILE, 1.15),)
-            peers = (COMPILE, "DeepGEMM")
-            yield Row("models", label, "block", program, "mlp_block", m, peers, targets)
+    large = [(3584, 18944), (5120, 13824), (7168, 2048), (8192, 28672)]
+    sizes = [(d, h, m) for d, h in large for m in (16, 512, 4096)]
+    for d, h, m in [(1024, 3072, 1), (5120, 3200, 24), *sizes]:
+        targets: tuple[Target, ...] = (Target(COMPILE, 1.15),)
+        if (d, m) == (8192, 4096):
+            targets += (Target("DeepGEMM", 1.12),)
+        label, peers = f"{d}x{h}/{m}", (COMPILE, "DeepGEMM")
+        yield Row("models", label, "block", block_at(d, h), "mlp_block", m, peers, targets)
 
 
 def int4_rows() -> Iterator[Row]:
