@@ -130,8 +130,9 @@ static void lowerGather(ThreadBuilder &b, GatherOp op,
   int64_t bytes = type.getRowBytes() / type.getColumns();
   int64_t threads = getNumThreads(op), copied = bytes;
   Value row = b.getIndex(layout.getFactors(0)), place, takesPart, size;
+  // Unpinned, each gather in a loop gets a 64-bit counter of its own.
   Value source = b.advance(operands.getPointer().front(),
-                           b.mul(operands.getOffset().front(), bytes));
+                           b.mul(b.pin(operands.getOffset().front()), bytes));
   auto widen = [&](Value x) {
     return LLVM::ZExtOp::create(b, b.getI64Type(), x);
   };
@@ -157,6 +158,9 @@ static void lowerGather(ThreadBuilder &b, GatherOp op,
   Value target = b.advance(operands.getBuffer().front(), place);
   Value stride = b.mul(operands.getStride().front(), bytes);
   Value rows = operands.getRows().front();
+  // Then one multiply-add makes each address.
+  if (!isa<SharedType>(op.getPointer().getType()))
+    source = b.pin(source);
 
   llvm::MapVector<int64_t, SmallVector<int64_t>> groups;
   for (int64_t i = 0; i < layout.getNumRegisters(0); ++i)

@@ -103,8 +103,10 @@ static LLVM::InlineAsmOp createAsm(ThreadBuilder &b, TypeRange results,
 }
 
 Value ThreadBuilder::pin(Value value) {
-  StringRef constraints = value.getType().isF32() ? "=f,0" : "=r,0";
-  return createAsm(*this, value.getType(), "", constraints, value).getResult(0);
+  Type type = value.getType();
+  bool isWide = isa<LLVM::LLVMPointerType>(type) || type.isInteger(64);
+  StringRef constraints = isWide ? "=l,0" : type.isF32() ? "=f,0" : "=r,0";
+  return createAsm(*this, type, "", constraints, value).getResult(0);
 }
 
 Value ThreadBuilder::opaque(int32_t value) {
