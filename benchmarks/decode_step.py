@@ -13,6 +13,7 @@ import random
 import statistics
 import sys
 import time
+import traceback
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -28,13 +29,17 @@ SHARES = {("llama-fp8", 1): 0.8}
 
 
 def serve(pipe: Any, name: str, arguments: argparse.Namespace) -> None:
-    with pipe:
+    """A process is killed once its pipe closes, so it must have reported any error by then."""
+    try:
         from decode_contenders import Kiln, Peer
 
         contender = (Kiln if name == "kiln" else Peer)(name, arguments)
         while True:
             method, *values = pipe.recv()
             pipe.send(getattr(contender, method)(*values))
+    except Exception:
+        traceback.print_exc()
+    pipe.close()
 
 
 class Processes:
