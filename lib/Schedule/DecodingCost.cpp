@@ -28,6 +28,8 @@ static constexpr double kStageCycles = 60;
 /// For each warpgroup that meets at it.
 static constexpr double kBarrierCycles = 70;
 static constexpr double kL2BytesPerCycle = 48;
+/// Of the rows that a crew of warps gathers for experts.
+static constexpr double kGatheredBytesPerCycle = 23;
 static constexpr double kLatencyMicroseconds = 0.9;
 static constexpr double kLaunchMicroseconds = 2, kClusterMicroseconds = 0.8,
                         kTailMicroseconds = 1.5;
@@ -168,10 +170,13 @@ private:
     // A stage is in use for about as long again as it is on its way.
     double latency =
         kLatencyMicroseconds * gpu.cyclesPerMicrosecond / (plan.stages - 1);
-    double shared =
-        plan.stage.getCodeBytes(0) * p.depth * (1 - 1.0 / p.multicast[1]);
-    return join(
+    double tokenBytes = plan.stage.getCodeBytes(0) * p.depth;
+    double shared = tokenBytes * (1 - 1.0 / p.multicast[1]);
+    double cycles = join(
         {busy, blocks * (stageBytes - shared) / kL2BytesPerCycle, latency}, 6);
+    if (products.gathersRows && gpu.hasWarpgroupMma)
+      return std::max(cycles, tokenBytes / kGatheredBytesPerCycle);
+    return cycles;
   }
 
   double getEpilogueCycles() const {
