@@ -41,6 +41,8 @@ class Sweep:
         return getattr(workloads, self.row.workload)(replace(self.row, m=m), self.bundle)
 
     def time_step(self, m: int, rounds: int, rest: float) -> Step:
+        # The pools of earlier graphs are not freed while another is captured.
+        measure.release_memory()
         workload = self.get_workload(m)
         rate = FP8_RATE if self.row.workload == "block" else BF16_RATE
         floor = max(workload.traffic / BYTES_RATE, workload.flops / rate)
