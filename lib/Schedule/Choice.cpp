@@ -143,7 +143,8 @@ static llvm::SmallVector<Variant> fillSteps(const Problem &problem,
                                             llvm::ArrayRef<Schedule> fine,
                                             const CostConstants &k) {
   constexpr size_t mostKernels = 8;
-  constexpr int64_t step = 8, mostRows = 4096;
+  // Beyond this, a row of usual tiles is a tenth of the work at most.
+  constexpr int64_t step = 8, mostRows = 1280;
   constexpr double doubt = 1.01, doubtMicroseconds = 0.2, steepness = 20,
                    leastGain = 0.01;
   llvm::SmallVector<int64_t> ms = {step};
@@ -210,6 +211,11 @@ llvm::SmallVector<Variant> kiln::chooseAmong(const Problem &problem,
   first.loneRowsSlack = 1;
   llvm::SmallVector<Variant> variants = cover(
       problem, gpu, usual, problem.products ? 16 : 3, first, /*aligned=*/true);
+  // Swapped tiles as tall as the usual ones fill no step, and are 2 to 4%
+  // slower.
+  llvm::erase_if(fine, [](const Schedule &schedule) {
+    return std::get<Pipeline>(schedule).tile[0] % 128 == 0;
+  });
   if (fine.empty())
     return variants;
   return fillSteps(problem, gpu, variants, fine, k);
