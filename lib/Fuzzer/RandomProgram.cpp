@@ -346,10 +346,11 @@ private:
   /// A tensor of `type` from arguments in some format. A weight's codes mostly
   /// suit the tensor cores.
   Variable *decodedOperand(const ValueType &type, bool isWeight,
- bool mayBeArranged = true) {
+                           bool mayBeArranged = true) {
     Format kind = chooseFormat(type, isWeight ? 0 : 1);
     // Only codes of 4 bits are decoded to FP8 in a main loop.
-    mayBeArranged &= !type.isCodes() || kind.code == "ui4" || kind.code == "f4E2M1FN";
+    mayBeArranged &=
+        !type.isCodes() || kind.code == "ui4" || kind.code == "f4E2M1FN";
     ValueType scales = scalesOf(type, kind.block);
     FunctionWriter::Variables parts{writer.addArgument(type.with(kind.code))};
     if (isWeight && mayBeArranged && type.isStatic() &&
@@ -376,7 +377,8 @@ private:
   Quantized fp8Weight(const ValueType &type, Block block) {
     if (!dice.chance(block.rows == kAll ? 60 : 5))
       return quantizedOperand(type, block);
-    return {decodedOperand(type.with("f8E4M3FN"), /*isWeight=*/true, /*mayBeArranged=*/block.rows == kAll),
+    return {decodedOperand(type.with("f8E4M3FN"), /*isWeight=*/true,
+                           /*mayBeArranged=*/block.rows == kAll),
             operand(scalesOf(type, block).with(scaleType()), 60)};
   }
 

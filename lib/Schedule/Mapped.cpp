@@ -118,6 +118,7 @@ std::vector<Schedule> mapped::list(const Problem &problem, const Gpu &gpu,
                                    bool aligned) {
   if (!problem.products)
     return listTilingsOfSlots(problem, gpu, aligned);
+  const Products &products = *problem.products;
   std::vector<Schedule> all;
   auto add = [&](const Pipeline &dense) {
     if (std::optional<Pipeline> p = adapt(problem, dense, gpu);
@@ -126,7 +127,7 @@ std::vector<Schedule> mapped::list(const Problem &problem, const Gpu &gpu,
   };
   llvm::for_each(getMainLoopRules(problem, gpu).list(problem, gpu), add);
   // An expert's K may be so short that only a wide tile fills the ring.
-  if (problem.products->rhs.size() == 1 && !problem.products->decodes())
+  if (products.rhs.size() == 1 && !products.decodes())
     for (int64_t rows : {8, 16, 32})
       add({.tile = {rows, 256},
            .warpgroups = 2,
@@ -135,9 +136,8 @@ std::vector<Schedule> mapped::list(const Problem &problem, const Gpu &gpu,
   // Combining pays only if the weights leave L2 first. Narrow columns leave it
   // sooner, but a tile must take longer than telling others of it.
   constexpr int64_t shortBlocks = 3;
-  const Products &products = *problem.products;
   bool isShort = products.k.size <= shortBlocks * products.getBlockElements();
-  if (problem.gathersRows() && problem.products->rhs.size() == 1)
+  if (problem.gathersRows() && products.rhs.size() == 1)
     for (size_t i = 0, count = all.size(); i < count; ++i) {
       Pipeline p = std::get<Pipeline>(all[i]);
       p.combines = p.eviction.streamLoads = true;

@@ -55,8 +55,8 @@ private:
   bool isInteger() { return getInfo(op.getCode()).isInteger(); }
 
   Word getEntries(int64_t word) {
-    return {b, operands.getScales()[getRegisterNumber(
-                   getLayout(op.getScales()), {word, column})]};
+    return {b, operands.getScales()[getRegisterNumber(getLayout(op.getScales()),
+                                                      {word, column})]};
   }
 
   Word getWord(int64_t number) {
@@ -112,11 +112,10 @@ private:
     if (isInteger())
       return {nibbles, isFirst ? getBytes(step) << 4 : getBytes(step)};
     // The signs of pairs 0 to 3 are bits 9, 13, 19 and 15.
-    return {nibbles,
-            isFirst ? gather(step, 0x7531, 0x4602) *
-                          Word::byLane(b, kIsUpper, 64, 16 - 64)
-                    : gather(step, 0x7531, 0x7531) *
-                          Word::byLane(b, kIsUpper, 4, 1 - 4)};
+    return {nibbles, isFirst ? gather(step, 0x7531, 0x4602) *
+                                   Word::byLane(b, kIsUpper, 64, 16 - 64)
+                             : gather(step, 0x7531, 0x7531) *
+                                   Word::byLane(b, kIsUpper, 4, 1 - 4)};
   }
 
   ThreadBuilder &b;

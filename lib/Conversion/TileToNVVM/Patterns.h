@@ -76,7 +76,7 @@ mlir::Value shuffleWithin(ThreadBuilder &b, mlir::Value word, int64_t lanes,
 mlir::Type getDecodedType(mlir::Type tokens);
 
 Registers lowerTabulate(ThreadBuilder &b, TabulateOp op,
- Operands<TabulateOp> operands);
+                        Operands<TabulateOp> operands);
 /// The lowering of a `tile.decode` whose weights are FP8.
 Registers decodeToFp8(ThreadBuilder &b, DecodeOp op,
                       Operands<DecodeOp> operands);

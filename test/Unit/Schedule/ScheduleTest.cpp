@@ -178,10 +178,13 @@ TEST(Schedule, VariantsChangeWhereATileStopsFitting) {
     ms.push_back(m);
   std::vector<Schedule> all = listSchedules(swiglu, getGpu(), true);
   llvm::erase_if(all, [&](const Schedule &one) { return isFine(swiglu, one); });
-  CostConstants other = kFitted;
+  // Only the choice of fine pipelines counts this.
+  CostConstants fitted = kFitted;
+  fitted.loneRowsSlack = 1;
+  CostConstants other = fitted;
   other.stepCycles *= 2;
   other.copyCyclesPerLine /= 2;
-  for (const CostConstants &k : {kFitted, other}) {
+  for (const CostConstants &k : {fitted, other}) {
     std::vector<double> best(ms.size(), INFINITY);
     for (const Schedule &schedule : all)
       for (auto [least, time] :
