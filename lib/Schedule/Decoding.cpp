@@ -91,6 +91,9 @@ static auto measureSharedMemory(const Problem &problem, const Pipeline &p,
   int64_t other = countReductionBytes(problem, getLayout(p));
   if (teams > 1)
     other += allSums;
+  // Every team has the whole sums, and exchanges its own copy.
+  for (const Reduction &reduction : problem.reductions)
+    other += (teams - 1) * countExchangeBytes(problem, getLayout(p), reduction);
   // Each product's sums arrive on a barrier of their own, which is padded.
   if (p.getParts() > 1)
     other += allSums / p.split * (p.split - 1) + products * kMaxAccessBytes;

@@ -72,3 +72,13 @@ func.func @interleaved(%x: !x, %codes: !fp4 {kernel.layout = #col}, %s: !powers 
   %h = kernel.gated_act %gate, %up activation(silu) limit(7.0) alpha(1.702) up_offset(1.0) : (!q, !q) -> !q
   return %h : !q
 }
+
+// Two teams share K, and each exchanges its own copy of the pairs through shared memory.
+func.func @teams(%x: !x, %codes: !int4 {kernel.layout = #codes}, %s: !scales {kernel.layout = #scales},
+                 %table: tensor<9x32xbf16>, %positions: !places) -> !x {
+  %w = kernel.dequantize %codes, %s block(128, 1) : (!int4, !scales) -> !w
+  %p = kernel.matmul %x, %w {kernel.schedule = #kernel.pipeline<tile = [8, 64], warpgroups = 2, swapped = true, depth = 2>}
+      : (!x, !w) -> !x
+  %y = kernel.rope %p, %table, %positions head(64) : (!x, tensor<9x32xbf16>, !places) -> !x
+  return %y : !x
+}
