@@ -119,12 +119,7 @@ static llvm::StringMap<Function<T>> listFunctions() {
       {"copysign", [](T x, T y, T) { return copySign(x, y); }},
       {"clampf",
        [](T x, T low, T high) { return maximum(minimum(x, high), low); }},
-      {"fma",
-       [](T x, T y, T z) {
-         return map(x, y, [&](float a, float b) {
-           return map(z, [&](float c) { return std::fma(a, b, c); });
-         });
-       }},
+      {"fma", multiplyAdd<T>},
       {"sin", [](T x, T, T) { return allow(wave(x, sin), kLibrary); }},
       {"cos", [](T x, T, T) { return allow(wave(x, cos), kLibrary); }},
       {"tan", [](T x, T, T) { return allow(tangent(x), kLibrary); }},

@@ -45,6 +45,11 @@ void Layer<T>::rope(RopeOptions options, In x, In table,
   auto round = [&](T value) {
     return options.roundProducts ? roundTo(y.type, value) : value;
   };
+  bool fuses = !options.roundProducts && getInfo(x.type).bits == 16 &&
+               getInfo(table.type).bits == 16;
+  auto addProduct = [&](T own, T cos, T turned) {
+    return fuses ? multiplyAdd(own, cos, turned) : round(own * cos) + turned;
+  };
   for (int64_t i = 0; i < x.size(); ++i)
     y.set(i, x[i]);
 
@@ -58,8 +63,8 @@ void Layer<T>::rope(RopeOptions options, In x, In table,
         int64_t first = head + (options.interleaved ? 2 * i : i);
         int64_t second = first + (options.interleaved ? 1 : pairs);
         T a = x(row, first), b = x(row, second);
-        y.set(row, first, round(a * cos) - round(b * sin));
-        y.set(row, second, round(b * cos) + round(a * sin));
+        y.set(row, first, addProduct(a, cos, -round(b * sin)));
+        y.set(row, second, addProduct(b, cos, round(a * sin)));
       }
     }
   }

@@ -210,6 +210,14 @@ private:
   Interval nonFinite;
 };
 
+/// Rounds once.
+template <typename T>
+T multiplyAdd(T x, T y, T z) {
+  return map(x, y, [&](float a, float b) {
+    return map(z, [&](float c) { return std::fma(a, b, c); });
+  });
+}
+
 /// Rows and columns of numbers that `type` can hold. A scalar is 1x1, a tensor
 /// of rank 1 is one row, and a mask holds 0 and 1.
 template <typename T>

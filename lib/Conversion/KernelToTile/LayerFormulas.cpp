@@ -128,10 +128,10 @@ Tile lowering::applyRope(Body &body, RopeOp rope) {
   Tile turned = round(lift(partner) * isFirst.select(layouts.spread(b, -sin),
                                                      layouts.spread(b, sin)));
   cos = layouts.spread(b, cos);
-  // Two factors of 16 bits have an exact product.
-  Tile y = !rounds && x.isPaired() && angles[0].isPaired()
-               ? x.widen().fma(cos, turned)
-               : round(lift(x) * cos) + turned;
+  bool fuses = !rounds &&
+               rope.getInput().getType().getElementTypeBitWidth() == 16 &&
+               rope.getTable().getType().getElementTypeBitWidth() == 16;
+  Tile y = fuses ? x.widen().fma(cos, turned) : round(lift(x) * cos) + turned;
   return rotated == rope.getHead() ? y : (column < rotated).select(y, lift(x));
 }
 

@@ -112,6 +112,23 @@ TEST(Layers, RoundedProductsCancel) {
   }
 }
 
+// 2^127 times 2 is beyond f32, and the sums are 2^127 and 3·2^127.
+TEST(Layers, TheCosinesProductIsExactIn16Bits) {
+  Program program(R"(
+    !x = tensor<?x2xbf16>
+    func.func @f(%x: !x, %table: tensor<1x2xbf16>,
+                 %positions: tensor<?xi64>) -> !x {
+      %y = kernel.rope %x, %table, %positions head(2)
+          : (!x, tensor<1x2xbf16>, tensor<?xi64>) -> !x
+      return %y : !x
+    })");
+  RunResult result =
+      program.runAndSave({makeRow(BF16, {0x1p127, 0x1p127}),
+                          makeRow(BF16, {2, 1}), makeIntegers({0})});
+  EXPECT_EQ(result.results[0].get(0), 0x1p127F);
+  EXPECT_EQ(result.results[0].get(1), INFINITY);
+}
+
 TEST(Layers, EachSampleHasItsOwnScaleAndShift) {
   Program program(R"(
     !x = tensor<2x?x64xbf16>

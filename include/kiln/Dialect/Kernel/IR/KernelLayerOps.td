@@ -145,6 +145,9 @@ def Kernel_RopeOp : Kernel_ProgramOp<"rope", [Kernel_Footprint]> {
     | none | each product and sum is IEEE f32, and the sum is rounded to y's type | vLLM's CUDA kernel, with a table of x's type |
     | `round_products` | the cosine, the sine and each product are first rounded to y's type | transformers |
 
+    Without the option, and if x and the table both have 16 bits, an FMA adds the product with the cosine. That changes a
+    result only where this product would overflow or underflow f32.
+
     A position outside the table reads nothing outside it, and makes its row's rotated columns NaN.
 
     1. x has rank 2 or more, and y has its shape. x, y and the table are floats of any type.
