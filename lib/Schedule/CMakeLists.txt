@@ -8,6 +8,7 @@ kiln_library(KilnSchedule
   MmaSync.cpp
   Nearest.cpp
   Problem.cpp
+  Remainder.cpp
   Stage.cpp
   SumOrder.cpp
   Tiling.cpp

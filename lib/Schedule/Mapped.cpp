@@ -41,6 +41,8 @@ std::optional<std::string> mapped::check(const Problem &problem,
   const auto &p = std::get<Pipeline>(schedule);
   if (p.multicast != Pair{1, 1} || p.splitTail)
     return "the tiles of experts take neither multicast nor split_tail";
+  if (p.remainder)
+    return "the tiles of experts take no remainder";
   if (problem.gathersRows() && (p.staged || p.tile[0] > kMostGatheredRows))
     return "a tile of gathered rows has at most 128 of them, and is not staged";
   if (p.combines && (!gpu.hasWarpgroupMma || p.split > 1 ||

@@ -24,7 +24,7 @@ static Fields getFields(Tiling &t) {
 
 static Fields getFields(Pipeline &p) {
   Fields fields = {{&p.warpgroups, &p.stages, &p.depth, &p.split, &p.band,
-                    &p.prefetch, &p.slices},
+                    &p.prefetch, &p.slices, &p.remainder},
                    {&p.swapped, &p.splitTail, &p.staged, &p.combines}};
   for (Pair *pair : {&p.tile, &p.multicast})
     llvm::append_range(fields.counts, llvm::make_pointer_range(*pair));

@@ -2,6 +2,7 @@
 
 #include "kiln/Schedule/Wgmma.h"
 
+#include "kiln/Schedule/Remainder.h"
 #include "kiln/Schedule/Tiling.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -365,6 +366,8 @@ std::optional<std::string> wgmma::check(const Problem &problem,
   if (auto why = checkSlices(problem, p))
     return why;
   if (auto why = transposes(p) ? checkTransposing(problem, p) : std::nullopt)
+    return why;
+  if (auto why = p.remainder ? Remainder::check(problem, p, gpu) : std::nullopt)
     return why;
 
   SharedMemory memory(problem, p);

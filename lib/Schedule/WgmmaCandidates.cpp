@@ -157,7 +157,7 @@ bool wgmma::isFine(const Problem &problem, const Pipeline &p) {
   if (problem.products->decodes() || problem.mapping)
     return false;
   bool isSmall = p.swapped && p.tile[0] <= kFewRows && p.tile[1] <= 128;
-  return p.warpgroups == 3 || transposes(p) ||
+  return p.warpgroups == 3 || transposes(p) || p.remainder ||
          (isSmall && (p.warpgroups == 2 || p.tile[0] == 24 ||
                       !llvm::isPowerOf2_64(p.depth)));
 }
@@ -212,6 +212,18 @@ static std::vector<Pipeline> listFine(const Problem &problem, const Gpu &gpu) {
                    !rotates(problem) &&
                    llvm::any_of(problem.accesses, canStage)},
         {alone, above, beside}, {1, 2});
+
+  // Narrower tiles have no waves to spare.
+  int64_t products = std::ssize(problem.products->rhs);
+  for (int64_t columns : {128, 160, 192, 256})
+    for (int64_t remainder : {16, 32, 64})
+      add({.tile = {128, columns / products},
+           .warpgroups = 2,
+           .staged = columns / products % 64 == 0 && !problem.products->promotes &&
+                   !rotates(problem) &&
+                   llvm::any_of(problem.accesses, canStage),
+           .remainder = remainder},
+          {alone, above, beside}, {1});
   return pipelines;
 }
 

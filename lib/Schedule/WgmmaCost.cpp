@@ -7,6 +7,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "kiln/Schedule/Cost.h"
+#include "kiln/Schedule/Remainder.h"
 #include "kiln/Schedule/Wgmma.h"
 #include "llvm/ADT/SmallVectorExtras.h"
 
@@ -118,6 +119,9 @@ struct Wave {
 /// What a pipeline has at every m.
 struct Invariants {
   Invariants(const Problem &problem, const Pipeline &p, const Gpu &gpu,
+             const CostConstants &k)
+      : Invariants(problem, p, gpu, k, plan(problem, p, gpu)) {}
+  Invariants(const Problem &problem, const Pipeline &p, const Gpu &gpu,
              const CostConstants &k, const GemmPlan &plan)
       : stages(plan.stages), rows(plan.stage.getCodeBytes(0) / 128.0),
         columns(plan.stage.getCodeBytes(1) / 128.0),
@@ -149,8 +153,18 @@ public:
     for (int dim : {0, 1})
       tiles *= countClusters(dim, p.multicast) * p.multicast[dim];
     int64_t size = p.getClusterSize();
-    double sms = gpu.sms * (size > 2 ? kClusterPacking : 1);
-    tilesPerWave = std::floor(sms / size) * size / p.split;
+    keepClusters(static_cast<int64_t>(gpu.sms * (size > 2 ? kClusterPacking : 1)) /
+                size);
+  }
+
+  /// The clusters that it has, and those that would end it in one wave.
+  int64_t getClusters() const { return clusters; }
+  int64_t getDemand() const {
+    return static_cast<int64_t>(tiles) * p.getParts() / p.getClusterSize();
+  }
+  void keepClusters(int64_t count) {
+    clusters = count;
+    tilesPerWave = count * p.multicast[0] * p.multicast[1];
   }
 
   double getCycles() const {
@@ -273,18 +287,49 @@ private:
   /// What the epilogue moves.
   double otherBytes;
   double tiles = 1, tilesPerWave = 0;
+  int64_t clusters = 0;
 };
+
+/// The cycles at each of `ms` of a pipeline that has no remainder.
+Times countCycles(const Problem &problem, const Pipeline &p, const Gpu &gpu,
+                  llvm::ArrayRef<int64_t> ms, const CostConstants &k) {
+  Invariants invariants(problem, p, gpu, k);
+  return llvm::map_to_vector(ms, [&](int64_t m) {
+    return Run(problem, p, gpu, m, k, invariants).getCycles();
+  });
+}
+
+Times countCycles(const Problem &problem, const Remainder &parts,
+                  const Gpu &gpu, llvm::ArrayRef<int64_t> ms,
+                  const CostConstants &k) {
+  Invariants ofBulk(problem, parts.bulk, gpu, k),
+      ofRest(problem, parts.rest, gpu, k);
+  return llvm::map_to_vector(ms, [&](int64_t m) {
+    int64_t left = m % parts.getRowMultiple();
+    Run bulk(problem, parts.bulk, gpu, m - left, k, ofBulk),
+        rest(problem, parts.rest, gpu, left, k, ofRest);
+    auto [first, second] = parts.share<int64_t>(
+        {bulk.getDemand(), rest.getDemand()}, bulk.getClusters());
+    bulk.keepClusters(first);
+    rest.keepClusters(second);
+    return join<4>({first ? bulk.getCycles() * k.bulkSlack : 0,
+                    left ? rest.getCycles() * k.restSlack : 0}) +
+           countOperandBytes(problem, left) * k.restRereadShare /
+               gpu.memoryBytesPerMicrosecond * gpu.cyclesPerMicrosecond;
+  });
+}
 
 } // namespace
 
 Times wgmma::estimate(const Problem &problem, const Pipeline &p, const Gpu &gpu,
                       llvm::ArrayRef<int64_t> ms, const CostConstants &k) {
-  Invariants invariants(problem, p, gpu, k, plan(problem, p, gpu));
-  return llvm::map_to_vector(ms, [&](int64_t m) {
-    return k.pipelineLaunchMicroseconds +
+  Times times = p.remainder
+                    ? countCycles(problem, Remainder(problem, p), gpu, ms, k)
+                    : countCycles(problem, p, gpu, ms, k);
+  for (double &time : times)
+    time = k.pipelineLaunchMicroseconds +
            (p.getClusterSize() > 1 ? k.clusterMicroseconds : 0) +
            (p.staged && !p.swapped ? k.stagedMicroseconds : 0) +
-           Run(problem, p, gpu, m, k, invariants).getCycles() /
-               gpu.cyclesPerMicrosecond;
-  });
+           time / gpu.cyclesPerMicrosecond;
+  return times;
 }

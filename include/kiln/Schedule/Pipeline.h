@@ -42,6 +42,9 @@ struct Pipeline {
   /// An expert's last GEMM also sums each token's slots while they are in L2,
   /// where the launch that would do so allows it.
   bool combines = false;
+  /// If not 0, the rows beyond the last whole row of clusters go to blocks of
+  /// their own, in tiles of this many. See Remainder.h.
+  int64_t remainder = 0;
   /// Of the epilogue's accesses.
   Eviction eviction = {};
 

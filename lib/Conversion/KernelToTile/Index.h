@@ -50,6 +50,8 @@ public:
   Index operator&(auto x) const { return apply<mlir::arith::AndIOp>(x); }
   Index min(auto x) const { return apply<mlir::arith::MinUIOp>(x); }
   Index max(auto x) const { return apply<mlir::arith::MaxUIOp>(x); }
+  friend Index min(Index a, Index b) { return a.min(b); }
+  friend Index max(Index a, Index b) { return a.max(b); }
   Index ceilDiv(int64_t x) const { return (*this + (x - 1)) / x; }
   Index operator<(auto x) const { return compare(Predicate::ult, x); }
   Index operator<=(auto x) const { return compare(Predicate::ule, x); }

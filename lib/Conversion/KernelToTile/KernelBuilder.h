@@ -118,8 +118,12 @@ public:
     conditions.push_back(std::move(condition));
   }
 
-  /// Makes this empty kernel run each of `built` on blocks of its own.
-  void adoptSections(std::list<KernelBuilder> built);
+  /// Deals out clusters, given those that would do each section in one wave.
+  using Sharer = std::function<llvm::SmallVector<Index>(
+      llvm::ArrayRef<Index> demands, Index clusters)>;
+  /// Makes this empty kernel run each of `built` on blocks of its own. Without
+  /// `share`, their tiles are taken to cost alike.
+  void adoptSections(std::list<KernelBuilder> built, Sharer share = nullptr);
 
   void awaitPredecessor();
   void admitSuccessor();
@@ -173,6 +177,10 @@ struct PipelineContext {
   /// If the kernel has one.
   const kernel::Prologue *prologue = nullptr;
   bool isFirstSection = true;
+  /// If not 0, the rows are cut at their last multiple of this, and the kernel
+  /// takes those before the cut or those after it.
+  int64_t rowMultiple = 0;
+  bool takesRest = false;
 };
 
 // The skeletons. They decide where data lives; Body decides what is computed.

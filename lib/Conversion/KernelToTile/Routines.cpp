@@ -4,6 +4,7 @@
 
 #include "Experts.h"
 #include "kiln/Dialect/Kernel/Analysis/Choice.h"
+#include "kiln/Schedule/Remainder.h"
 #include "kiln/Schedule/SumOrder.h"
 #include "mlir/IR/Iterators.h"
 
@@ -187,10 +188,13 @@ private:
       for (const Plan &section : builder.plan.getSections()) {
         context.isFirstSection = sections.empty();
         fill(sections.emplace_back(section, routines.gpu, builder.alignment),
-             {adaptToSection(variant.schedule, section.getProblem())}, context);
+             Variant{adaptToSection(variant.schedule, section.getProblem())}, context);
       }
       return builder.adoptSections(std::move(sections));
     }
+    if (const auto *pipeline = std::get_if<Pipeline>(&variant.schedule);
+        pipeline && pipeline->remainder)
+      return fill(builder, Remainder(plan.getProblem(), *pipeline), context);
     builder.eviction =
         std::visit([](const auto &schedule) { return schedule.eviction; },
                    variant.schedule);
@@ -202,6 +206,22 @@ private:
       buildForAll(builder, [&] { lowering::buildKernel(builder, *tiling); });
     else
       lowering::buildKernel(builder, *tiling);
+  }
+
+  void fill(KernelBuilder &builder, const Remainder &remainder,
+            PipelineContext context) {
+    std::list<KernelBuilder> sections;
+    context.rowMultiple = remainder.getRowMultiple();
+    for (const Pipeline &part : {remainder.bulk, remainder.rest}) {
+      context.takesRest = !sections.empty();
+      fill(sections.emplace_back(plan, routines.gpu, builder.alignment),
+           Variant{part}, context);
+    }
+    builder.adoptSections(
+        std::move(sections), [=](ArrayRef<Index> demands, Index clusters) {
+          return llvm::to_vector(
+              remainder.share<Index>({demands[0], demands[1]}, clusters));
+        });
   }
 
   KernelBuilder &buildKernel(const Variant &variant, Alignment alignment,

@@ -16,7 +16,8 @@ using namespace kiln::lowering;
 
 /// Deals `available` clusters out to sections that have `demands` units of
 /// work, so that all end after the same, least number of waves.
-static SmallVector<Index> share(ArrayRef<Index> demands, Index available) {
+static SmallVector<Index> shareEvenly(ArrayRef<Index> demands,
+ Index available) {
   auto divideUp = [](Index a, Index b) { return (a + b - 1) / b; };
   auto countClusters = [&](Index waves) {
     Index sum = available.like(0);
@@ -35,7 +36,9 @@ static SmallVector<Index> share(ArrayRef<Index> demands, Index available) {
       demands, [&](Index demand) { return divideUp(demand, waves); });
 }
 
-void KernelBuilder::adoptSections(std::list<KernelBuilder> built) {
+void KernelBuilder::adoptSections(std::list<KernelBuilder> built, Sharer share) {
+  if (!share)
+    share = shareEvenly;
   sections = std::move(built);
   tile::KernelOp first = sections.front().kernel;
   replacesPrevious = sections.front().replacesPrevious;
@@ -47,7 +50,7 @@ void KernelBuilder::adoptSections(std::list<KernelBuilder> built) {
     Value sms, end;
   };
   auto ranges = std::make_shared<SmallVector<Range>>();
-  setGrid([this, ranges, cluster](Host &host) {
+  setGrid([this, ranges, cluster, share](Host &host) {
     auto getBlocks = [&](const KernelBuilder &section, Index sms) {
       llvm::SaveAndRestore<Value> own(host.ownSms, sms);
       return Index(host.b, section.grid(host));

@@ -55,7 +55,7 @@ public:
 protected:
   bool hasOneRowOfClusters() const {
     Extent rows = gemm.problem.extents[0];
-    return (!rows.isDynamic() || gemm.context.maxM) &&
+    return !gemm.context.rowMultiple && (!rows.isDynamic() || gemm.context.maxM) &&
            rows.at(gemm.context.maxM) <=
                pipeline.tile[0] * pipeline.multicast[0];
   }
@@ -103,16 +103,15 @@ public:
   explicit ClusterWalk(const Gemm &gemm) : StaticWork(gemm) {
     for (int dim : {0, 1}) {
       extents[dim] = getNarrowExtent(gemm, gemm.problem.extents[dim]);
-      units[dim] =
-          extents[dim].ceilDiv(pipeline.tile[dim] * pipeline.multicast[dim]);
     }
+    units = countUnits(extents, pipeline, gemm.context);
     steps = countSteps(getNarrowExtent(gemm, gemm.products.k));
 
-    kernel.setGrid([extents = gemm.problem.extents, p = pipeline](Host &host) {
-      Index clusters = Index::get(host.b, p.splitTail ? 2 : 1, 64);
-      for (int dim : {0, 1})
-        clusters = clusters * host.getExtent(extents[dim])
-                                  .ceilDiv(p.tile[dim] * p.multicast[dim]);
+    kernel.setGrid([extents = gemm.problem.extents, p = pipeline,
+                    context = gemm.context](Host &host) {
+      auto [down, across] = countUnits(
+          {host.getExtent(extents[0]), host.getExtent(extents[1])}, p, context);
+      Index clusters = down * across * (p.splitTail ? 2 : 1);
       if (p.split == 1)
         clusters = clusters.min((host.getSms() / p.getClusterSize()).max(1));
       return clusters * p.getClusterSize();
@@ -152,6 +151,18 @@ public:
   }
 
 private:
+  /// The groups of tiles that this kernel takes, along each dimension.
+  static std::array<Index, 2> countUnits(std::array<Index, 2> sizes,
+                                         const Pipeline &p,
+                                         const PipelineContext &context) {
+    if (int64_t multiple = context.rowMultiple)
+      sizes[0] = context.takesRest ? sizes[0] % multiple
+                                   : sizes[0] / multiple * multiple;
+    for (int dim : {0, 1})
+      sizes[dim] = sizes[dim].ceilDiv(p.tile[dim] * p.multicast[dim]);
+    return sizes;
+  }
+
   /// The origin of one `member`'s tile in the `unit`th group of tiles.
   std::array<Index, 2> locate(Index unit, Index member) const {
     std::array<Index, 2> place = {unit.like(0), unit};
@@ -162,6 +173,8 @@ private:
         place[dim] = place[dim] * pipeline.multicast[dim] + member;
       place[dim] = place[dim] * pipeline.tile[dim];
     }
+    if (gemm.context.takesRest)
+      place[0] = place[0] + extents[0] - extents[0] % gemm.context.rowMultiple;
     return place;
   }
 

@@ -517,6 +517,7 @@ Variant kernel::getVariant(Attribute schedule) {
                    .staged = a.getStaged(),
                    .slices = a.getSlices(),
                    .combines = a.getCombines(),
+                   .remainder = a.getRemainder(),
                    .eviction = getEviction(a)},
           a.getMaxM()};
 }
@@ -533,6 +534,6 @@ Attribute kernel::getScheduleAttr(MLIRContext *context,
   return PipelineAttr::get(context, convert(p.tile), p.warpgroups, p.swapped,
                            p.stages, p.depth, convert(p.multicast), p.split,
                            p.splitTail, p.band, p.prefetch, p.staged, p.slices,
-                           p.combines, p.eviction.streamLoads,
+                           p.combines, p.remainder, p.eviction.streamLoads,
                            p.eviction.streamStores, variant.maxM);
 }

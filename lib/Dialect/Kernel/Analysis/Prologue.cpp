@@ -78,7 +78,7 @@ static bool hasRoom(const Prologue &prologue, const Plan &plan,
 std::optional<Pipeline> Prologue::fit(const Plan &host, Pipeline p, int64_t m,
                                       const Gpu &gpu) const {
   constexpr int64_t mostTileRows = 64;
-  if (p.multicast != Pair{1, 1} || p.tile[0] > mostTileRows ||
+  if (p.multicast != Pair{1, 1} || p.tile[0] > mostTileRows || p.remainder ||
       llvm::any_of(guests, [&](const Guest &guest) {
         return !guest.fit(4 * p.warpgroups, gpu);
       }))

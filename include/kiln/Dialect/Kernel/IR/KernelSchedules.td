@@ -55,6 +55,7 @@ def Kernel_PipelineAttr : Kernel_ScheduleAttr<"Pipeline", "pipeline"> {
       Kernel_FlagParameter:$split_tail, Kernel_CountParameter<0>:$band,
       Kernel_CountParameter<0>:$prefetch, Kernel_FlagParameter:$staged,
       Kernel_CountParameter<1>:$slices, Kernel_FlagParameter:$combines,
+      Kernel_CountParameter<0>:$remainder,
       Kernel_FlagParameter:$stream_loads, Kernel_FlagParameter:$stream_stores,
       Kernel_CountParameter<0>:$max_m);
 }
