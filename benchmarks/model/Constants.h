@@ -7,7 +7,7 @@
 
 namespace kiln::model {
 
-enum class Kind : uint8_t { Tiling, Pipeline, Fine };
+enum class Kind : uint8_t { Tiling, Pipeline };
 enum class Unit : uint8_t { Share, Factor, Microseconds, Few, Tens, Hundreds };
 
 struct Constant {

@@ -85,13 +85,12 @@ public:
 
   void fitTilings();
   void fitPipelines();
-  void fitFine();
 
 private:
   static constexpr int kRounds = 42;
   static double getProgress(int round) { return round / (kRounds + 1.0); }
 
-  void descend(double progress, bool renewsSlopes, bool withChoices = true);
+  void descend(double progress, bool renewsSlopes);
   void wander(const CostConstants &home, std::minstd_rand &random);
   /// Remembers `k` if it is the best so far.
   void offer(Judgement judgement) {
@@ -111,12 +110,12 @@ private:
 } // namespace
 
 /// One round of steps, with `progress` from 0 to 1.
-void Fitter::descend(double progress, bool renewsSlopes, bool withChoices) {
+void Fitter::descend(double progress, bool renewsSlopes) {
   constexpr int steps = 10;
   constexpr double firstRate = 0.08, firstBlur = 0.02;
   // Where the times say little, a constant stays near its start.
   constexpr double anchor = 0.01;
-  double stake = withChoices * std::clamp(4 * progress - 1, 0.0, 1.0);
+  double stake = std::clamp(4 * progress - 1, 0.0, 1.0);
   double blur = firstBlur * std::max(1 - 1.5 * progress, 0.0);
   double rate =
       firstRate * (0.03 + (1 + std::cos(std::numbers::pi * progress)) / 2);
@@ -204,13 +203,6 @@ void Fitter::fitPipelines() {
   k = best;
 }
 
-/// The errors alone count, since the compiler takes a fine pipeline only for a
-/// clear gain.
-void Fitter::fitFine() {
-  for (int round = 1; round <= kRounds; ++round)
-    descend(getProgress(round), /*renewsSlopes=*/true, /*withChoices=*/false);
-}
-
 CostConstants model::fit(ArrayRef<Subject> subjects,
                          ArrayRef<std::string> without) {
   CostConstants k;
@@ -220,12 +212,11 @@ CostConstants model::fit(ArrayRef<Subject> subjects,
                          : constant.unit == Unit::Factor ? 1
                                                          : 0;
   // Tilings come first, since their times are part of the entries with GEMMs.
-  for (Kind kind : {Kind::Tiling, Kind::Pipeline, Kind::Fine}) {
+  for (Kind kind : {Kind::Tiling, Kind::Pipeline}) {
     std::vector<Loss> losses;
     for (const Subject &subject : subjects)
       for (const Launch &launch : subject.launches)
-        if (subject.isFine == (kind == Kind::Fine) &&
-            launch.problem.products.has_value() == (kind != Kind::Tiling))
+        if (launch.problem.products.has_value() == (kind == Kind::Pipeline))
           losses.emplace_back(subject, launch);
     SmallVector<size_t> free;
     for (auto [index, constant] : enumerate(kConstants))
@@ -236,10 +227,8 @@ CostConstants model::fit(ArrayRef<Subject> subjects,
     Fitter fitter(losses, free, k);
     if (kind == Kind::Tiling)
       fitter.fitTilings();
-    else if (kind == Kind::Pipeline)
-      fitter.fitPipelines();
     else
-      fitter.fitFine();
+      fitter.fitPipelines();
   }
   return k;
 }

@@ -31,7 +31,7 @@ public:
     return base ? *base : choices[point];
   }
   double predict(const Schedule &schedule, size_t point) const {
-    return estimate(launch.problem, schedule, launch.gpu,
+    return estimate(launch.problem, schedule, getGpu(),
                     launch.points[point].m, k)[0];
   }
 
@@ -105,7 +105,7 @@ std::vector<Schedule> Selector::selectFirst(size_t point, size_t count) {
   size_t own = launch.problem.products ? ceilDiv(count * 11, 20) : count;
   fill(lineup, own / 2, point, poll(point, 1.7));
   fill(lineup, own - ceilDiv(own, 12), point,
-       suggestSchedules(launch.problem, launch.gpu, launch.points[point].m,
+       suggestSchedules(launch.problem, getGpu(), launch.points[point].m,
                         own + 1));
   fill(lineup, own, point, listOutsiders(point, launch.allowed));
   llvm::append_range(built, lineup);

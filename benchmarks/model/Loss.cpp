@@ -43,8 +43,11 @@ Loss::Loss(const Subject &subject, const Launch &launch)
     const Sample *sample =
         std::partition_point(samples.begin(), samples.end() - 1,
                              [&](Sample other) { return other.m < point.m; });
+    int64_t m = launch.problem.products && point.m <= kMostFineRows
+                    ? static_cast<int64_t>(alignTo(point.m, kFineStep))
+                    : sample->m;
     double base = point.findTime(*point.base).value_or(INFINITY);
-    Facts &facts = known.emplace_back(Facts{&point, sample->m, base, base});
+    Facts &facts = known.emplace_back(Facts{&point, m, base, base});
     for (const Schedule &schedule : launch.allowed) {
       std::optional<double> time = point.findTime(schedule);
       facts.times.push_back(time.value_or(0));
@@ -131,7 +134,7 @@ void Loss::makeShortlist(const CostConstants &k) {
   for (auto [index, schedule] : enumerate(launch.allowed)) {
     means.emplace_back(predictOverall(index, k), index);
     for (auto [time, ranking] :
-         zip(estimate(launch.problem, schedule, launch.gpu, ms, k), rankings))
+         zip(estimate(launch.problem, schedule, getGpu(), ms, k), rankings))
       ranking.emplace_back(time, index);
   }
   // A schedule that fixes an order of sums brings all others of that order.
@@ -163,7 +166,7 @@ Judgement Loss::judgeShortlist(const CostConstants &k) const {
   for (const Facts &facts : known) {
     double time =
         predictRest(facts, k) + estimate(launch.problem, *facts.point->base,
-                                         launch.gpu, facts.point->m, k)[0];
+                                         getGpu(), facts.point->m, k)[0];
     double error = std::log(time / facts.base);
     judgement.cost += getWeights(launch).error * kMeanWeight * error * error;
   }
@@ -176,7 +179,7 @@ Judgement Loss::judgeShortlist(const CostConstants &k) const {
 
 double Loss::predictOverall(size_t schedule, const CostConstants &k) const {
   Times times =
-      estimate(launch.problem, launch.allowed[schedule], launch.gpu,
+      estimate(launch.problem, launch.allowed[schedule], getGpu(),
                map_to_vector<16>(samples, std::mem_fn(&Sample::m)), k);
   double sum = 0, weights = 0;
   for (auto [sample, time] : zip_equal(samples, times)) {
@@ -208,7 +211,7 @@ std::vector<double> Loss::predict(const CostConstants &k, size_t first) const {
     if (!ms.empty())
       for (auto [place, time] :
            zip_equal(places, estimate(launch.problem, launch.allowed[schedule],
-                                      launch.gpu, ms, k)))
+                                      getGpu(), ms, k)))
         times[place] = time;
   }
   return times;
@@ -224,7 +227,7 @@ double Loss::predictRest(const Facts &facts, const CostConstants &k) const {
   double rest = 0;
   for (const Launch &other : subject.launches)
     if (&other != &launch)
-      rest += estimate(other.problem, *other.points[row].base, launch.gpu,
+      rest += estimate(other.problem, *other.points[row].base, getGpu(),
                        facts.point->m, k)[0];
   return rest;
 }
@@ -304,7 +307,7 @@ void Loss::addDecisions(const CostConstants &k) {
   for (auto [index, schedule] : enumerate(launch.allowed))
     if (orders[index] == order)
       for (auto [time, ranking] : zip_equal(
-               estimate(launch.problem, schedule, launch.gpu, ms, k), rankings))
+               estimate(launch.problem, schedule, getGpu(), ms, k), rankings))
         ranking.emplace_back(time, index);
   for (auto [facts, ranking] : zip_equal(known, rankings))
     if (ranking.size() > 1)

@@ -87,7 +87,7 @@ static void judge(const Launch &launch, size_t number, const CostConstants &k,
                  "  launch {0}, {1}: {2} ({3:f2} µs alone by the model), ",
                  number, role,
                  time ? formatv("{0:f2} µs", *time).str() : "not timed",
-                 estimate(launch.problem, schedule, launch.gpu, point.m, k)[0])
+                 estimate(launch.problem, schedule, getGpu(), point.m, k)[0])
           << kernel::getScheduleAttr(launch.fusion->getContext(), {schedule})
           << "\n";
     };

@@ -28,7 +28,7 @@ struct Stopwatch {
   static Expected<Stopwatch> create(const Device &device, bool rehearses) {
     auto create = [&](double milliseconds) {
       return Timer::create(
-          device, {.milliseconds = milliseconds, .comparesResults = false});
+          device, {.milliseconds = milliseconds, .comparesResults = false, .rests = true});
     };
     Expected<Timer> heat = create(2);
     if (!heat)

@@ -14,7 +14,9 @@ using namespace mlir;
 using namespace kiln;
 using namespace kiln::model;
 
-const Gpu &model::getGpu() { return llvm::cantFail(findGpu("sm_90a")); }
+const Gpu &model::getGpu() {
+ static const Gpu &gpu = llvm::cantFail(findGpu("sm_90a"));
+ return gpu; }
 
 std::optional<double> Point::findTime(const Schedule &schedule) const {
   for (const Timed &timed : race)
@@ -30,7 +32,7 @@ std::vector<Schedule> Launch::choose(const CostConstants &k,
   };
   SmallVector<Variant> variants;
   while (!schedules.empty()) {
-    variants = chooseAmong(problem, gpu, schedules, k);
+    variants = chooseAmong(problem, getGpu(), schedules, k);
     DenseSet<Attribute> avoided;
     for (const Variant &variant : variants)
       if (llvm::is_contained(spilling, variant.schedule))
@@ -86,9 +88,6 @@ static LogicalResult addTimings(const Timings &timings, const Program &program,
     for (unsigned number : program.spills.at(index))
       launch.spilling.push_back(parse(number));
   launch.listed = listSchedules(launch.problem, getGpu(), /*aligned=*/true);
-  llvm::erase_if(launch.listed, [&](const Schedule &schedule) {
-    return !timings.isFine && isFine(launch.problem, schedule);
-  });
   launch.allowed = launch.listed;
   llvm::erase_if(launch.allowed, [&](const Schedule &schedule) {
     return llvm::is_contained(launch.spilling, schedule);
@@ -101,12 +100,7 @@ FailureOr<Subject> Subject::load(const Timings &timings, const Program &program,
   Subject subject = {
       program.getName(),
       loadProgram(program.source, context, {program.shapes, program.entry}),
-      {},
-      timings.isFine};
-  // An H200 is an H100 with faster memory.
-  Gpu gpu = getGpu();
-  if (StringRef(timings.card).contains("H200"))
-    gpu.memoryBytesPerMicrosecond = 4.2e6;
+      {}};
   PassManager fuse(&context);
   kernel::buildFusePipeline(fuse, {.target = getGpu().name.str()});
   if (!subject.module || failed(fuse.run(*subject.module)))
@@ -130,7 +124,7 @@ FailureOr<Subject> Subject::load(const Timings &timings, const Program &program,
     fusion->setAttr(kernel::kModelledAttrName,
                     Builder(&context).getI64IntegerAttr(index));
     subject.launches.push_back(
-        {fusion, plan->getProblem(), gpu, {}, {}, {}, {}});
+        {fusion, plan->getProblem(), {}, {}, {}, {}});
     if (failed(addTimings(timings, program, index, subject.launches.back())))
       return failure();
   }

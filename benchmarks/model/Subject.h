@@ -37,8 +37,6 @@ struct Point {
 struct Launch {
   kernel::FusionOp fusion;
   Problem problem;
-  /// With the rates of the card that timed it.
-  Gpu gpu;
   /// The schedules that are worth ranking, those known to spill, and the
   /// others.
   std::vector<Schedule> listed, spilling, allowed;
@@ -63,8 +61,6 @@ struct Subject {
   /// Fused, and without schedules.
   mlir::OwningOpRef<mlir::ModuleOp> module;
   std::vector<Launch> launches;
-  /// Without this, the compiler is judged as if it had no fine pipelines.
-  bool isFine;
 
   /// Errors are diagnostics.
   static mlir::FailureOr<Subject> load(const Timings &timings,

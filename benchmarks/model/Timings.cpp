@@ -124,10 +124,6 @@ StringRef Reader::read(StringRef line) {
     timings.comment += std::exchange(comment, {});
     return {};
   }
-  if (key == "fine") {
-    timings.isFine = true;
-    return words.empty() ? "" : "expected nothing after 'fine'";
-  }
   if (key == "schedule") {
     if (words.size() < 2 || words[0] != utostr(timings.schedules.size()))
       return "expected 'schedule NUMBER ATTRIBUTE', counting up from 0";
@@ -145,7 +141,7 @@ StringRef Reader::read(StringRef line) {
     return {};
   }
   if (!is_contained({"spills", "m", "base", "launch"}, key))
-    return "expected card, fine, program, spills, m, base, launch or schedule";
+    return "expected card, program, spills, m, base, launch or schedule";
   if (timings.programs.empty())
     return "this line belongs after a 'program'";
   Program &program = timings.programs.back();
@@ -217,8 +213,6 @@ static void writeProgram(const Program &program, raw_ostream &os) {
 Error Timings::write() const {
   return runtime::writeFile(path, [&](raw_ostream &os) {
     os << comment << "card" << (card.empty() ? "" : " ") << card << "\n";
-    if (isFine)
-      os << "fine\n";
     for (const Program &program : programs)
       writeProgram(program, os);
     os << "\n";

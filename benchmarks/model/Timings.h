@@ -57,8 +57,6 @@ struct Timings {
   std::string comment;
   /// Empty until something is timed.
   std::string card;
-  /// Whether its races have the fine pipelines too.
-  bool isFine = false;
   std::vector<Program> programs;
   /// As attributes.
   std::vector<std::string> schedules;

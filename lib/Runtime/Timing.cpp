@@ -13,6 +13,7 @@
 #include <chrono>
 #include <cmath>
 #include <random>
+#include <thread>
 
 using namespace llvm;
 
@@ -148,6 +149,9 @@ Error Timer::race(MutableArrayRef<Contender> contenders,
         return elapsed.takeError();
       contender->samples.push_back(*elapsed / contender->calls);
     }
+    if (options.rests)
+      std::this_thread::sleep_for(
+          std::chrono::duration<double, std::micro>(roundMicroseconds));
   }
 
   for (Contender &contender : contenders) {

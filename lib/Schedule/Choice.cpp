@@ -143,13 +143,11 @@ static llvm::SmallVector<Variant> fillSteps(const Problem &problem,
                                             llvm::ArrayRef<Schedule> fine,
                                             const CostConstants &k) {
   constexpr size_t mostKernels = 8;
-  // Beyond this, a row of usual tiles is a tenth of the work at most.
-  constexpr int64_t step = 8, mostRows = 1280;
   constexpr double doubt = 1.01, doubtMicroseconds = 0.2, steepness = 20,
                    leastGain = 0.01;
-  llvm::SmallVector<int64_t> ms = {step};
-  while (problem.isDynamic() && ms.back() < mostRows)
-    ms.push_back(ms.back() + step);
+  llvm::SmallVector<int64_t> ms = {kFineStep};
+  while (problem.isDynamic() && ms.back() < kMostFineRows)
+    ms.push_back(ms.back() + kFineStep);
 
   // At each m, the schedule so far and the time that another must beat.
   llvm::SmallVector<const Schedule *> serving;
@@ -171,7 +169,7 @@ static llvm::SmallVector<Variant> fillSteps(const Problem &problem,
     double sum = 0;
     for (auto [m, time, before] : llvm::zip_equal(ms, own, best))
       if (double gain = before / time - 1; gain > 0)
-        sum += gain * (1 + steepness * gain) * step / m;
+        sum += gain * (1 + steepness * gain) * kFineStep / m;
     return sum;
   };
   for (size_t kernels = 0; kernels < mostKernels; ++kernels) {
@@ -193,7 +191,7 @@ static llvm::SmallVector<Variant> fillSteps(const Problem &problem,
   for (auto [schedule, m] : llvm::zip(serving, ms))
     append(*schedule, problem.isDynamic() ? m : 0);
   for (const Variant &variant : variants)
-    if (problem.isDynamic() && variant.serves(mostRows + 1))
+    if (problem.isDynamic() && variant.serves(kMostFineRows + 1))
       append(variant.schedule, variant.maxM);
   return filled;
 }
@@ -207,15 +205,8 @@ llvm::SmallVector<Variant> kiln::chooseAmong(const Problem &problem,
     (isFine(problem, schedule) ? fine : usual).push_back(schedule);
   if (usual.empty())
     std::swap(usual, fine);
-  CostConstants first = k;
-  first.loneRowsSlack = 1;
   llvm::SmallVector<Variant> variants = cover(
-      problem, gpu, usual, problem.products ? 16 : 3, first, /*aligned=*/true);
-  // Swapped tiles as tall as the usual ones fill no step, and are 2 to 4%
-  // slower.
-  llvm::erase_if(fine, [](const Schedule &schedule) {
-    return std::get<Pipeline>(schedule).tile[0] % 128 == 0;
-  });
+      problem, gpu, usual, problem.products ? 16 : 3, k, /*aligned=*/true);
   if (fine.empty())
     return variants;
   return fillSteps(problem, gpu, variants, fine, k);

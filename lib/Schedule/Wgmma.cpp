@@ -74,6 +74,17 @@ static int64_t countSpareRegisters(const Products &products,
 // Shared memory
 //===----------------------------------------------------------------------===//
 
+SharedLines wgmma::countSharedLines(const Products &products,
+                                    const Pipeline &p) {
+  double rows = p.tile[0], columns = p.tile[1] * products.rhs.size();
+  // Each instruction reads both of its operands.
+  double width = p.swapped ? rows : products.promotes ? getPanel(p) : columns;
+  bool readsAllScales = p.swapped && products.lhs.format.hasScalesAlongK();
+  return {.reads = rows * columns / (64 * width) * (64 + width),
+          .writes = rows + columns,
+          .scales = readsAllScales ? rows * p.warpgroups : 0};
+}
+
 /// TMA can bring lines of f32. The scales of the weights' square blocks are
 /// neighbours, which the thread that drives it finds in L1.
 static bool canCopyScales(const Format &format, int side, bool aligned) {
@@ -254,10 +265,8 @@ static std::optional<std::string> checkTile(const Problem &problem,
 
   auto checkSide = [&](const Multiplicand &side,
                        int dim) -> std::optional<std::string> {
-    // Blocks that cannot share out swapped rows take turns to load them all.
-    int64_t sharers = transposes(p) && dim == 0 ? 1 : p.multicast[1 - dim];
+    int64_t unit = side.isKMajor ? 8 : 64, sharers = countShares(p, dim, unit);
     int64_t share = p.tile[dim] / sharers;
-    int64_t unit = side.isKMajor ? 8 : 64;
     if (share % unit != 0 || p.tile[dim] % sharers != 0)
       return formatv("each block would load {0} {1} of an operand that comes "
                      "in boxes of {2}",

@@ -49,10 +49,28 @@ static std::optional<Pipeline> slice(const Problem &problem, Pipeline p,
   return best;
 }
 
+bool wgmma::canDrift(const Problem &problem, const Pipeline &p, const Gpu &gpu) {
+  const Products &products = *problem.products;
+  int64_t columns = p.tile[1] * std::ssize(products.rhs);
+  if (!products.promotes || p.multicast[0] == 1 || products.k.isDynamic() ||
+      p.tile[0] * columns < 128 * 256)
+    return false;
+  int64_t down = p.getBand() * p.multicast[0];
+  int64_t lines = down * p.tile[0] + gpu.sms / down * columns;
+  // Each half of L2 keeps a copy.
+  return 2 * lines * toBytes(products.lhs.format.bits, products.k.size) >
+         gpu.l2Bytes;
+}
+
 /// With a ring that asks for about kEnoughBytes in all blocks together. Stages
-/// with scales take longer to fill, and gain nothing.
+/// with scales take longer to fill, and gain only where that keeps the clusters
+/// from drifting.
 static std::optional<Pipeline> shortenRing(const Problem &problem, Pipeline p,
                                            const Gpu &gpu) {
+  if (canDrift(problem, p, gpu) && plan(problem, p, gpu).stages > kMinStages) {
+    p.stages = kMinStages;
+    return p;
+  }
   if (problem.products->promotes || p.tile[0] > 128 ||
       p.multicast != Pair{1, 1} || problem.extents[1].isDynamic())
     return std::nullopt;
@@ -181,6 +199,7 @@ static std::vector<Pipeline> listFine(const Problem &problem, const Gpu &gpu) {
     }
   };
   constexpr Cluster alone = {{1, 1}, 1, false}, halves = {{1, 1}, 2, false},
+                    quarters = {{1, 1}, 4, false},
                     above = {{2, 1}, 1, true}, beside = {{1, 2}, 1, true};
 
   // K may have no factor of 2 by which to deepen the stages.
@@ -189,9 +208,12 @@ static std::vector<Pipeline> listFine(const Problem &problem, const Gpu &gpu) {
       add({.tile = {rows, 64 * warpgroups},
            .warpgroups = warpgroups,
            .swapped = true},
-          {alone, halves}, {1, 2, 3, 4, 5});
+          {alone, halves, quarters}, {1, 2, 3, 4, 5});
 
   for (int64_t rows = kFewRows; rows <= 256; rows += rows < 160 ? 8 : 16) {
+    // As tall as a usual tile, it fills no step and is 2 to 4% slower.
+    if (rows % 128 == 0)
+      continue;
     for (int64_t columns : {64, 128, 256}) {
       Pipeline p = {.tile = {rows, columns},
                     .warpgroups = columns > 64 ? 2 : 1,
@@ -205,25 +227,22 @@ static std::vector<Pipeline> listFine(const Problem &problem, const Gpu &gpu) {
     }
   }
 
-  for (int64_t columns : {32, 48, 56, 64, 80, 96, 112, 128, 160})
-    add({.tile = {192, columns},
-         .warpgroups = 3,
-         .staged = columns % 64 == 0 && !problem.products->promotes &&
-                   !rotates(problem) &&
-                   llvm::any_of(problem.accesses, canStage)},
-        {alone, above, beside}, {1, 2});
+  bool stages = !problem.products->promotes && !rotates(problem) &&
+                llvm::any_of(problem.accesses, canStage);
+  for (int64_t columns : {32, 48, 56, 64, 80, 96, 112, 128, 160}) {
+    Pipeline p = {.tile = {192, columns}, .warpgroups = 3};
+    add(p, {halves}, {1, 2});
+    p.staged = stages && columns % 64 == 0;
+    add(p, {alone, above, beside}, {1, 2});
+  }
 
   // Narrower tiles have no waves to spare.
-  int64_t products = std::ssize(problem.products->rhs);
-  for (int64_t columns : {128, 160, 192, 256})
-    for (int64_t remainder : {16, 32, 64})
-      add({.tile = {128, columns / products},
-           .warpgroups = 2,
-           .staged = columns / products % 64 == 0 && !problem.products->promotes &&
-                   !rotates(problem) &&
-                   llvm::any_of(problem.accesses, canStage),
-           .remainder = remainder},
-          {alone, above, beside}, {1});
+  for (int64_t remainder : {16, 32, 48, 64})
+    add({.tile = {128, 256 / std::ssize(problem.products->rhs)},
+         .warpgroups = 2,
+         .staged = stages,
+         .remainder = remainder},
+        {alone, above, beside}, {1});
   return pipelines;
 }
 

@@ -42,10 +42,11 @@ double getComputeCycles(const Products &products, const Pipeline &p,
                         const Gpu &gpu, const CostConstants &k) {
   double rows = p.tile[0], columns = p.tile[1] * products.rhs.size();
   double tensor = rows * columns * 64 / gpu.mmaPerCycle;
-  // Each instruction reads both of its operands, at one line a cycle.
-  double width = p.swapped ? rows : products.promotes ? getPanel(p) : columns;
-  double reads = rows * columns / (64 * width) * (64 + width);
-  double shared = (reads + (rows + columns) / 2) * k.sharedSlack;
+  auto [reads, writes, scales] = countSharedLines(products, p);
+  double shared = transposes(p) ? reads * k.swappedReadCycles +
+                                      writes * k.swappedWriteCycles +
+                                      scales * k.rowScaleCycles
+                                : (reads + writes / 2) * k.sharedSlack;
 
   // A warpgroup waits, scales and adds while the other has the tensor cores.
   double alone =
@@ -75,8 +76,6 @@ double refineComputeCycles(double cycles, const Products &products,
   if (!products.promotes)
     return cycles * k.swappedSlack;
   cycles *= k.promotedSwappedSlack;
-  if (products.lhs.format.hasScalesAlongK())
-    cycles += k.rowScaleCycles * rows;
   if (columns == getPanel(p))
     cycles += (k.lonePanelScaleCycles * rows + k.lonePanelCycles) / p.depth;
   return cycles;
@@ -178,6 +177,8 @@ public:
       cycles += getCycles(wave);
     if (products.promotes && p.getClusterSize() == 1)
       cycles *= 1 + k.untiedShare * (1 - 1 / countWaves());
+    if (stages > kMinStages && canDrift(problem, p, gpu))
+      cycles *= 1 + kDriftingShare * std::min(countWaves() / kDriftingWaves, 1.0);
     if (p.split > 1)
       cycles +=
           (countWaves() - 1) * k.restartMicroseconds * gpu.cyclesPerMicrosecond;
@@ -324,7 +325,7 @@ Times countCycles(const Problem &problem, const Remainder &parts,
 Times wgmma::estimate(const Problem &problem, const Pipeline &p, const Gpu &gpu,
                       llvm::ArrayRef<int64_t> ms, const CostConstants &k) {
   Times times = p.remainder
-                    ? countCycles(problem, Remainder(problem, p), gpu, ms, k)
+                    ? countCycles(problem, Remainder(problem, p, gpu), gpu, ms, k)
                     : countCycles(problem, p, gpu, ms, k);
   for (double &time : times)
     time = k.pipelineLaunchMicroseconds +

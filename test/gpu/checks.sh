@@ -4,7 +4,7 @@
 
 any_rows=(1 2 7 255 256 1000 4096)
 whole_blocks=(128 512 1152 8192)
-product_rows=(1 2 8 15 16 17 32 33 48 64 65 100 128 129 192 256 300 400 512 1100 2048 4096 8193)
+product_rows=(1 2 8 15 16 17 32 33 48 64 65 100 128 129 192 256 257 300 400 512 513 1100 2048 4096 8193)
 
 program rms_norm examples/rms_norm.mlir
 check rms_norm 5 && same_bits 37 0 "${any_rows[@]}" 9450
@@ -145,6 +145,11 @@ for entry in scaled_later residual halved turns three; do
   check "$entry" 5 && close 0.005 "${product_rows[@]}"
 done
 check gated 1000
+
+program remainder test/Simulator/Programs/remainder.mlir
+check gated 1029
+check residual 5 && close 0.005 "${product_rows[@]}"
+check invariant 3 && same_bits 37 0 sms=7 "${product_rows[@]}"
 
 program gradients test/Run/gradients.mlir
 for entry in no_weight frozen_weight shared_bias; do

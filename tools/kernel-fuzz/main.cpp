@@ -36,11 +36,15 @@ static bool takesMinutesToSimulate(const Problem &problem,
   return threads > mostThreads;
 }
 
-/// `p` with a tile between the usual ones, which may be illegal.
+/// `p` with a remainder, or with a tile between the usual ones. It may be illegal.
 static Pipeline drawFine(Pipeline p, std::mt19937_64 &random) {
   auto draw = [&](int64_t most) {
     return 1 + static_cast<int64_t>(random() % most);
   };
+  if (!p.swapped && draw(2) > 1) {
+    p.remainder = 8 * draw(8);
+    return p;
+  }
   p.slices = 1;
   p.stages = 0;
   p.swapped = draw(4) > 1;
@@ -79,7 +83,7 @@ static LogicalResult drawSchedules(mlir::ModuleOp programs, const Gpu &gpu) {
         // Products as small as these have no fine pipelines listed.
         Pipeline fine = drawFine(*pipeline, random);
         Pipeline sliced =
-            random() % 4 == 0 && !check(problem, Schedule(fine), gpu)
+            random() % 3 == 0 && !check(problem, Schedule(fine), gpu)
                 ? fine
                 : *pipeline;
         drawn = sliced;

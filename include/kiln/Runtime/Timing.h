@@ -23,6 +23,9 @@ struct TimingOptions {
   bool comparesResults = true;
   /// Sends about 70% of the tokens to the busiest of any experts.
   bool skewed = false;
+  /// Leaves the card idle after each round, for as long as that took. The power
+  /// cap then does not change the clock in the middle of a race.
+  bool rests = false;
 };
 
 /// Times are microseconds a call.

@@ -42,6 +42,10 @@ llvm::SmallVector<Sample> getSamples(const Problem &problem);
 /// others leave.
 bool isFine(const Problem &problem, const Schedule &schedule);
 
+/// They are compared at each multiple of the first, up to the second. Beyond
+/// that, a row of usual tiles is a tenth of the work at most.
+constexpr int64_t kFineStep = 8, kMostFineRows = 1280;
+
 /// What the compiler would choose among `schedules` for aligned calls, if its
 /// constants were `k`.
 llvm::SmallVector<Variant> chooseAmong(const Problem &problem, const Gpu &gpu,

@@ -16,7 +16,7 @@
 namespace kiln {
 
 struct Remainder {
-  Remainder(const Problem &problem, const Pipeline &p);
+  Remainder(const Problem &problem, const Pipeline &p, const Gpu &gpu);
 
   /// Why the remainder of `p` is not legal, if it is not.
   static std::optional<std::string> check(const Problem &problem,
@@ -58,9 +58,11 @@ std::array<Number, 2> Remainder::share(std::array<Number, 2> demands,
                (clusters + 1) +
            own;
   };
-  Number own =
-      min(rate(ideal), min(rate(ideal + 1), rate(ideal + 2))) % (clusters + 1);
-  return {own, max(clusters - own, min(demands[1], one))};
+  Number best = min(rate(ideal), min(rate(ideal + 1), rate(ideal + 2)));
+  // With more clusters than it needs, the rest would run ahead of the bulk, and
+  // the weights would leave L2 before their second use.
+  return {best % (clusters + 1),
+          divideUp(demands[1], best / (clusters + 1) / restTime)};
 }
 
 } // namespace kiln

@@ -53,11 +53,32 @@ inline int64_t getStrip(const Pipeline &p) {
   return std::gcd(getPanel(p), int64_t{128});
 }
 
+/// Into how many shares a cluster cuts an operand that all its blocks need, and
+/// that comes in boxes of `lines`. Transposed rows that do not divide stay whole,
+/// and the blocks take turns to load them.
+inline int64_t countShares(const Pipeline &p, int side, int64_t lines) {
+  int64_t sharers = p.multicast[1 - side];
+  return side == 0 && transposes(p) && p.tile[0] % (sharers * lines) != 0
+             ? 1
+             : sharers;
+}
+
+/// The lines of 128 bytes that shared memory moves for one block of K.
+struct SharedLines {
+  /// To the tensor cores, from TMA, and to warps that need every row's scale.
+  double reads, writes, scales;
+};
+SharedLines countSharedLines(const Products &products, const Pipeline &p);
+
 /// Whether the epilogue of any section has RoPE.
 bool rotates(const Problem &problem);
 
 /// The threads that take turns to fill the stages, if scales are copied.
 int64_t countCopiers(const Problem &problem, const Pipeline &p);
+
+/// Whether L2 loses a wave's operands if its clusters drift apart, as they do
+/// while a long ring hides who is waiting for memory.
+bool canDrift(const Problem &problem, const Pipeline &p, const Gpu &gpu);
 
 /// Whether `p` is one of the candidates that fill the steps between the usual
 /// tiles. Each suits few values of m, so they are chosen after the others.

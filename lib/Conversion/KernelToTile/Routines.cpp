@@ -194,7 +194,7 @@ private:
     }
     if (const auto *pipeline = std::get_if<Pipeline>(&variant.schedule);
         pipeline && pipeline->remainder)
-      return fill(builder, Remainder(plan.getProblem(), *pipeline), context);
+      return fill(builder, Remainder(plan.getProblem(), *pipeline, routines.gpu), context);
     builder.eviction =
         std::visit([](const auto &schedule) { return schedule.eviction; },
                    variant.schedule);

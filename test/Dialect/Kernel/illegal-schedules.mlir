@@ -87,3 +87,47 @@ func.func @three_warpgroups(%x: !x, %w: !w) -> !x {
   %y = kernel.matmul %x, %w {kernel.schedule = #kernel.pipeline<tile = [192, 192], warpgroups = 3>} : (!x, !w) -> !x
   return %y : !x
 }
+
+// -----
+
+!x = tensor<?x4096xbf16>
+!w = tensor<4096x4096xbf16>
+func.func @swapped_remainder(%x: !x, %w: !w) -> !x {
+  // expected-error @below {{a remainder has 8 to 256 rows, and goes with a tile of 1 or 2 warpgroups that is not swapped}}
+  %y = kernel.matmul %x, %w {kernel.schedule = #kernel.pipeline<tile = [64, 64], swapped = true, remainder = 16>} : (!x, !w) -> !x
+  return %y : !x
+}
+
+// -----
+
+!x = tensor<?x4096xbf16>
+!w = tensor<4096x4096xbf16>
+func.func @odd_remainder(%x: !x, %w: !w) -> !x {
+  // expected-error @below {{the remainder takes swapped, staged tiles, and a tile of 12×64 does not suit the tensor cores}}
+  %y = kernel.matmul %x, %w {kernel.schedule = #kernel.pipeline<tile = [64, 64], remainder = 12>} : (!x, !w) -> !x
+  return %y : !x
+}
+
+// -----
+
+!x = tensor<?x4096xf8E4M3FN>
+!w = tensor<4096x4096xf8E4M3FN>
+!s = tensor<?x32xf32>
+func.func @remainder_of_squares(%x: !x, %s: !s, %w: !w {kernel.layout = #kernel.layout<col_major>}, %t: tensor<32x32xf32>)
+    -> tensor<?x4096xbf16> {
+  // expected-error @below {{a remainder needs a launch of one section, whose rows share no scales along K}}
+  %y = kernel.scaled_matmul %x scale(%s) block(128, 128), %w scale(%t) block(128, 128)
+      {kernel.schedule = #kernel.pipeline<tile = [64, 64], remainder = 16>}
+      : (!x, !s, !w, tensor<32x32xf32>) -> tensor<?x4096xbf16>
+  return %y : tensor<?x4096xbf16>
+}
+
+// -----
+
+!x = tensor<300x4096xbf16>
+!w = tensor<4096x4096xbf16>
+func.func @static_remainder(%x: !x, %w: !w) -> !x {
+  // expected-error @below {{a remainder needs rows that are the entry's m}}
+  %y = kernel.matmul %x, %w {kernel.schedule = #kernel.pipeline<tile = [64, 64], remainder = 16>} : (!x, !w) -> !x
+  return %y : !x
+}

@@ -1,1 +1,1 @@
-kiln_unit_test(ScheduleTests ScheduleTest.cpp StageTest.cpp LINK KilnSchedule)
+kiln_unit_test(ScheduleTests RemainderTest.cpp ScheduleTest.cpp StageTest.cpp LINK KilnSchedule)

@@ -178,13 +178,10 @@ TEST(Schedule, VariantsChangeWhereATileStopsFitting) {
     ms.push_back(m);
   std::vector<Schedule> all = listSchedules(swiglu, getGpu(), true);
   llvm::erase_if(all, [&](const Schedule &one) { return isFine(swiglu, one); });
-  // Only the choice of fine pipelines counts this.
-  CostConstants fitted = kFitted;
-  fitted.loneRowsSlack = 1;
-  CostConstants other = fitted;
+  CostConstants other = kFitted;
   other.stepCycles *= 2;
   other.copyCyclesPerLine /= 2;
-  for (const CostConstants &k : {fitted, other}) {
+  for (const CostConstants &k : {kFitted, other}) {
     std::vector<double> best(ms.size(), INFINITY);
     for (const Schedule &schedule : all)
       for (auto [least, time] :

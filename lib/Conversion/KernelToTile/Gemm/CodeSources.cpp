@@ -2,6 +2,8 @@
 
 #include "Sources.h"
 
+#include "kiln/Schedule/Wgmma.h"
+
 #include <numeric>
 
 using namespace mlir;
@@ -43,12 +45,8 @@ public:
   TmaSource(const Gemm &gemm, const Operand &operand, bool streamed)
       : CodeSource(gemm, operand), isKMajor(operand.facts.isKMajor),
         isStreamed(streamed),
-        takesTurns(pipeline.tile[side] %
-                       (pipeline.multicast[1 - side] * (isKMajor ? 8 : 64)) !=
-                   0),
-        boxRows(isKMajor ? pipeline.tile[side] /
-                               (takesTurns ? 1 : pipeline.multicast[1 - side])
-                         : 64),
+        clusterShares(wgmma::countShares(pipeline, side, isKMajor ? 8 : 64)),
+        boxRows(isKMajor ? pipeline.tile[side] / clusterShares : 64),
         edgeRows(side == 0 && pipeline.staged ? std::gcd(boxRows, kEdgeBoxRows)
                                               : kEdgeBoxRows),
         extent(gemm.problem.extents[side]) {
@@ -76,7 +74,7 @@ public:
   void deliver(const Work &work, Index block, const Slot &slot,
                const Values &) override {
     int64_t sharers = work.isSplit() ? 1 : work.group[1 - side];
-    int64_t shares = takesTurns ? 1 : sharers;
+    int64_t shares = std::min(sharers, clusterShares);
     int64_t share = pipeline.tile[side] / shares;
     Index origin = work.origin[side];
     Index end = kernel.getExtent(extent).to(32);
@@ -93,7 +91,7 @@ public:
     };
     for (int64_t rank = 0; rank < shares; ++rank) {
       Index isMine = sharers == 1 ? Index::always(gemm.b)
-                     : takesTurns
+                     : shares == 1
                          ? kernel.getId(tile::Id::Rank).equals(block % sharers)
                          : kernel.getId(tile::Id::Rank).equals(rank);
       Index isWhole = edgeMap
@@ -121,10 +119,7 @@ private:
   }
 
   bool isKMajor, isStreamed;
-  /// Whether the tile does not divide among the blocks that need it. Each then
-  /// loads all of it, for some of the blocks of K.
-  bool takesTurns;
-  int64_t boxRows, edgeRows;
+  int64_t clusterShares, boxRows, edgeRows;
   /// The lines of `map`, and whether a tile may reach far beyond them.
   Extent extent;
   bool hasEdge;
