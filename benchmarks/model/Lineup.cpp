@@ -188,8 +188,7 @@ FailureOr<bool> model::prepare(Subject &subject, const CostConstants &k,
       std::vector<Schedule> selected;
       if (!point.race.empty())
         selected = selector.selectAgain(i, options.candidates);
-      else if (!point.base &&
-               selector.predict(selector.getBase(i), i) > kLeastShare * whole)
+      else if (selector.predict(selector.getBase(i), i) > kLeastShare * whole)
         selected = selector.selectFirst(i, firstCounts[i] = count);
       if (!selected.empty())
         lineup[point.m] = std::move(selected);

@@ -37,14 +37,15 @@ Loss::Loss(const Subject &subject, const Launch &launch)
                        return other.problem.products.has_value();
                      })),
       samples(getSamples(launch.problem)) {
+  SmallVector<int64_t> fineRows = listFineRows();
   for (const Point &point : launch.points) {
     if (point.race.empty() || (isMinor && !point.isBenchmark))
       continue;
     const Sample *sample =
         std::partition_point(samples.begin(), samples.end() - 1,
                              [&](Sample other) { return other.m < point.m; });
-    int64_t m = launch.problem.products && point.m <= kMostFineRows
-                    ? static_cast<int64_t>(alignTo(point.m, kFineStep))
+    int64_t m = launch.problem.products && point.m <= fineRows.back()
+                    ? *lower_bound(fineRows, point.m)
                     : sample->m;
     double base = point.findTime(*point.base).value_or(INFINITY);
     Facts &facts = known.emplace_back(Facts{&point, m, base, base});

@@ -43,6 +43,13 @@ bool kiln::isFine(const Problem &problem, const Schedule &schedule) {
   return pipeline && wgmma::isFine(problem, *pipeline);
 }
 
+llvm::SmallVector<int64_t> kiln::listFineRows() {
+  llvm::SmallVector<int64_t> ms;
+  for (int64_t m = 8; m <= 4096; m += m < 512 ? 8 : 16)
+    ms.push_back(m);
+  return ms;
+}
+
 static bool haveSameTile(const Schedule &a, const Schedule &b) {
   if (const auto *tiling = std::get_if<Tiling>(&a))
     return llvm::all_of(std::array{0, 1},
@@ -145,9 +152,9 @@ static llvm::SmallVector<Variant> fillSteps(const Problem &problem,
   constexpr size_t mostKernels = 8;
   constexpr double doubt = 1.01, doubtMicroseconds = 0.2, steepness = 20,
                    leastGain = 0.01;
-  llvm::SmallVector<int64_t> ms = {kFineStep};
-  while (problem.isDynamic() && ms.back() < kMostFineRows)
-    ms.push_back(ms.back() + kFineStep);
+  llvm::SmallVector<int64_t> ms = listFineRows();
+  if (!problem.isDynamic())
+    ms.truncate(1);
 
   // At each m, the schedule so far and the time that another must beat.
   llvm::SmallVector<const Schedule *> serving;
@@ -166,10 +173,12 @@ static llvm::SmallVector<Variant> fillSteps(const Problem &problem,
     return estimate(problem, schedule, gpu, ms, k);
   });
   auto getGain = [&](const Times &own) {
-    double sum = 0;
-    for (auto [m, time, before] : llvm::zip_equal(ms, own, best))
+    double sum = 0, last = 0;
+    for (auto [m, time, before] : llvm::zip_equal(ms, own, best)) {
       if (double gain = before / time - 1; gain > 0)
-        sum += gain * (1 + steepness * gain) * kFineStep / m;
+        sum += gain * (1 + steepness * gain) * (1 - last / m);
+      last = m;
+    }
     return sum;
   };
   for (size_t kernels = 0; kernels < mostKernels; ++kernels) {
@@ -191,7 +200,7 @@ static llvm::SmallVector<Variant> fillSteps(const Problem &problem,
   for (auto [schedule, m] : llvm::zip(serving, ms))
     append(*schedule, problem.isDynamic() ? m : 0);
   for (const Variant &variant : variants)
-    if (problem.isDynamic() && variant.serves(kMostFineRows + 1))
+    if (problem.isDynamic() && variant.serves(ms.back() + 1))
       append(variant.schedule, variant.maxM);
   return filled;
 }

@@ -152,17 +152,18 @@ public:
     for (int dim : {0, 1})
       tiles *= countClusters(dim, p.multicast) * p.multicast[dim];
     int64_t size = p.getClusterSize();
-    keepClusters(static_cast<int64_t>(gpu.sms * (size > 2 ? kClusterPacking : 1)) /
-                size);
+    clusters = static_cast<int64_t>(gpu.sms * (size > 2 ? kClusterPacking : 1)) / size;
+    keepClusters(clusters);
   }
 
-  /// The clusters that it has, and those that would end it in one wave.
+  /// The clusters that fit the GPU, and those that would end it in one wave.
   int64_t getClusters() const { return clusters; }
   int64_t getDemand() const {
     return static_cast<int64_t>(tiles) * p.getParts() / p.getClusterSize();
   }
   void keepClusters(int64_t count) {
-    clusters = count;
+    if (int64_t demand = getDemand(); p.split == 1 && demand > 0)
+      count = ceilDiv(demand, ceilDiv(demand, count));
     tilesPerWave = count * p.multicast[0] * p.multicast[1];
   }
 

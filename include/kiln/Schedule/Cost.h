@@ -42,9 +42,8 @@ llvm::SmallVector<Sample> getSamples(const Problem &problem);
 /// others leave.
 bool isFine(const Problem &problem, const Schedule &schedule);
 
-/// They are compared at each multiple of the first, up to the second. Beyond
-/// that, a row of usual tiles is a tenth of the work at most.
-constexpr int64_t kFineStep = 8, kMostFineRows = 1280;
+/// The values of m at which those are compared.
+llvm::SmallVector<int64_t> listFineRows();
 
 /// What the compiler would choose among `schedules` for aligned calls, if its
 /// constants were `k`.

@@ -52,7 +52,7 @@ public:
   Index max(auto x) const { return apply<mlir::arith::MaxUIOp>(x); }
   friend Index min(Index a, Index b) { return a.min(b); }
   friend Index max(Index a, Index b) { return a.max(b); }
-  Index ceilDiv(int64_t x) const { return (*this + (x - 1)) / x; }
+  Index ceilDiv(auto x) const { return (*this + (x - 1)) / x; }
   Index operator<(auto x) const { return compare(Predicate::ult, x); }
   Index operator<=(auto x) const { return compare(Predicate::ule, x); }
   Index operator>=(auto x) const { return compare(Predicate::uge, x); }

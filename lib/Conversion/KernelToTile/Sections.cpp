@@ -18,22 +18,21 @@ using namespace kiln::lowering;
 /// work, so that all end after the same, least number of waves.
 static SmallVector<Index> shareEvenly(ArrayRef<Index> demands,
  Index available) {
-  auto divideUp = [](Index a, Index b) { return (a + b - 1) / b; };
   auto countClusters = [&](Index waves) {
     Index sum = available.like(0);
     for (Index demand : demands)
-      sum = sum + divideUp(demand, waves);
+      sum = sum + demand.ceilDiv(waves);
     return sum;
   };
   Index all = countClusters(available.like(1)).max(1);
   // Each section but one may waste a cluster, so this many waves always do.
   auto wasted = static_cast<int64_t>(demands.size() - 1);
-  Index waves = divideUp(all, available.max(wasted + 1) - wasted);
-  Index least = divideUp(all, available);
+  Index waves = all.ceilDiv(available.max(wasted + 1) - wasted);
+  Index least = all.ceilDiv(available);
   for (Index fewer : {least + 1, least})
     waves = (countClusters(fewer) <= available).select(fewer.min(waves), waves);
   return llvm::map_to_vector(
-      demands, [&](Index demand) { return divideUp(demand, waves); });
+      demands, [&](Index demand) { return demand.ceilDiv(waves); });
 }
 
 void KernelBuilder::adoptSections(std::list<KernelBuilder> built, Sharer share) {

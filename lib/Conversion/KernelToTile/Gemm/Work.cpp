@@ -112,8 +112,11 @@ public:
       auto [down, across] = countUnits(
           {host.getExtent(extents[0]), host.getExtent(extents[1])}, p, context);
       Index clusters = down * across * (p.splitTail ? 2 : 1);
+      // The fewest that end after as many waves leave more of L2 to each, and
+      // room for the next kernel's first loads.
       if (p.split == 1)
-        clusters = clusters.min((host.getSms() / p.getClusterSize()).max(1));
+        clusters = clusters.ceilDiv(
+            clusters.ceilDiv((host.getSms() / p.getClusterSize()).max(1)).max(1));
       return clusters * p.getClusterSize();
     });
   }
