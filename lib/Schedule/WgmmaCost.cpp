@@ -67,18 +67,14 @@ double getComputeCycles(const Products &products, const Pipeline &p,
 double refineComputeCycles(double cycles, const Products &products,
                            const Pipeline &p, const CostConstants &k) {
   double rows = p.tile[0], columns = p.tile[1] * products.rhs.size();
-  if (p.warpgroups == 3)
-    return cycles * k.tripleSlack +
-           (products.promotes ? k.triplePromotionCycles * rows * columns / 128
-                              : 0);
-  if (!transposes(p))
+  if (p.swapped && !transposes(p))
     return cycles * k.smallSlack;
   if (!products.promotes)
-    return cycles * k.swappedSlack;
-  cycles *= k.promotedSwappedSlack;
-  if (columns == getPanel(p))
-    cycles += (k.lonePanelScaleCycles * rows + k.lonePanelCycles) / p.depth;
-  return cycles;
+    return cycles;
+  if (p.warpgroups == 3)
+    return cycles + k.triplePromotionCycles * rows * columns / 128;
+  return cycles * k.promotedSwappedSlack +
+         (columns == getPanel(p) ? k.lonePanelCycles / p.depth : 0);
 }
 
 double getCyclesPerByte(const Access &access, const Pipeline &p,
@@ -103,8 +99,7 @@ double getEpilogueCycles(const Problem &problem, const Pipeline &p,
     return perPoint * p.tile[0] * p.tile[1];
   double products = problem.products->rhs.size();
   return (perPoint + products * k.transposeCyclesPerSum) *
-             getTransposedLayout(p, /*parts=*/1).getShape()[0] * p.tile[1] +
-         products * k.transposeCycles;
+             getTransposedLayout(p, /*parts=*/1).getShape()[0] * p.tile[1];
 }
 
 /// Tiles that run at the same time.
@@ -167,7 +162,12 @@ public:
     tilesPerWave = count * p.multicast[0] * p.multicast[1];
   }
 
+  /// Whether it is a remainder's, beside which the other SMs are busy.
+  bool isRest = false;
+
   double getCycles() const {
+    if (tiles == 0)
+      return 0;
     double whole = std::floor(tiles / tilesPerWave);
     Wave wave = {tilesPerWave, static_cast<double>(p.split), p.multicast};
     double cycles = whole > 0 ? whole * getCycles(wave) : 0;
@@ -183,12 +183,6 @@ public:
     if (p.split > 1)
       cycles +=
           (countWaves() - 1) * k.restartMicroseconds * gpu.cyclesPerMicrosecond;
-    if (isFine && p.swapped && !transposes(p)) {
-      double room = std::max(1 - tiles * p.split / gpu.sms, 0.0);
-      cycles = std::max(cycles - room * k.roomMicroseconds *
-                                     gpu.cyclesPerMicrosecond,
-                        cycles / 2);
-    }
     return cycles;
   }
 
@@ -237,17 +231,16 @@ private:
     double latency =
         (k.latencyMicroseconds * gpu.cyclesPerMicrosecond / p.depth + compute) /
         stages;
-    if (wave.multicast != Pair{1, 1})
-      compute += (k.multicastStepCycles +
-                  (products.promotes ? k.promotedMulticastCycles : 0)) /
-                 p.depth;
+    if (wave.multicast != Pair{1, 1} && products.promotes)
+      compute += k.promotedMulticastCycles / p.depth;
     double power = k.powerCyclesPerLine *
                    (rows / wave.multicast[1] + columns / wave.multicast[0]);
+    double idle = isRest ? 0 : 1 - wave.tiles * wave.ranks / gpu.sms;
     double lone = merges && (isFine || p.tile[0] < 128)
                       ? std::min((countReaders(wave) - 1) / 7, 1.0)
                       : 0;
     return (join<3>({compute, copy, l2, latency}) + power) *
-           std::lerp(1.0, k.loneRowsSlack, lone);
+           std::lerp(1.0, k.loneRowsSlack, lone) / (1 + k.idleShare * idle);
   }
 
   /// The cycles in which memory delivers one block of K to all of the wave.
@@ -314,8 +307,10 @@ Times countCycles(const Problem &problem, const Remainder &parts,
         {bulk.getDemand(), rest.getDemand()}, bulk.getClusters());
     bulk.keepClusters(first);
     rest.keepClusters(second);
-    return join<4>({first ? bulk.getCycles() * k.bulkSlack : 0,
-                    left ? rest.getCycles() * k.restSlack : 0}) +
+    rest.isRest = true;
+    if (left == 0)
+      return bulk.getCycles();
+    return join<4>({bulk.getCycles(), rest.getCycles() * k.restSlack}) +
            countOperandBytes(problem, left) * k.restRereadShare /
                gpu.memoryBytesPerMicrosecond * gpu.cyclesPerMicrosecond;
   });
