@@ -142,21 +142,32 @@ static llvm::SmallVector<Variant> cover(const Problem &problem, const Gpu &gpu,
   return variants;
 }
 
+/// What a choice costs that takes these logarithms of time at `ms`: their mean
+/// over an octave, and more for each step, by the square of its height.
+static double rateCurve(llvm::ArrayRef<int64_t> ms, llvm::ArrayRef<double> logs) {
+  constexpr double stepWeight = 0.15;
+  double cost = logs.front();
+  for (size_t i = 1; i < ms.size(); ++i) {
+    double step = std::max(logs[i] - logs[i - 1], 0.0);
+    cost += logs[i] * (ms[i] - ms[i - 1]) / ms[i] + stepWeight * step * step;
+  }
+  return cost;
+}
+
 /// Lays fine pipelines over `variants`, where the model is sure that they gain.
-/// They are picked one at a time too, and the highest steps count most.
+/// They are picked one at a time too.
 static llvm::SmallVector<Variant> fillSteps(const Problem &problem,
                                             const Gpu &gpu,
                                             llvm::ArrayRef<Variant> variants,
                                             llvm::ArrayRef<Schedule> fine,
                                             const CostConstants &k) {
-  constexpr size_t mostKernels = 8;
-  constexpr double doubt = 1.01, doubtMicroseconds = 0.2, steepness = 20,
-                   leastGain = 0.01;
+  constexpr size_t mostKernels = 12;
+  constexpr double doubt = 1.005, doubtMicroseconds = 0.1, leastGain = 0.002;
   llvm::SmallVector<int64_t> ms = listFineRows();
   if (!problem.isDynamic())
     ms.truncate(1);
 
-  // At each m, the schedule so far and the time that another must beat.
+  // At each m, the schedule so far and the logarithm that another must beat.
   llvm::SmallVector<const Schedule *> serving;
   Times best;
   for (const Variant &variant : variants) {
@@ -166,27 +177,26 @@ static llvm::SmallVector<Variant> fillSteps(const Problem &problem,
         });
     serving.append(own.size(), &variant.schedule);
     for (double time : estimate(problem, variant.schedule, gpu, own, k))
-      best.push_back((time - doubtMicroseconds) / doubt);
+      best.push_back(std::log((time - doubtMicroseconds) / doubt));
   }
 
-  auto times = llvm::map_to_vector(fine, [&](const Schedule &schedule) {
-    return estimate(problem, schedule, gpu, ms, k);
-  });
-  auto getGain = [&](const Times &own) {
-    double sum = 0, last = 0;
-    for (auto [m, time, before] : llvm::zip_equal(ms, own, best)) {
-      if (double gain = before / time - 1; gain > 0)
-        sum += gain * (1 + steepness * gain) * (1 - last / m);
-      last = m;
-    }
-    return sum;
+  std::vector<Times> logs;
+  for (const Schedule &schedule : fine)
+    for (double &time :
+         logs.emplace_back(estimate(problem, schedule, gpu, ms, k)))
+      time = std::log(time);
+  Times trial(ms.size());
+  auto rateWith = [&](const Times &own) {
+    for (auto [least, time, before] : llvm::zip_equal(trial, own, best))
+      least = std::min(time, before);
+    return rateCurve(ms, trial);
   };
   for (size_t kernels = 0; kernels < mostKernels; ++kernels) {
-    auto gains = llvm::map_to_vector(times, getGain);
-    size_t pick = llvm::max_element(gains) - gains.begin();
-    if (gains[pick] < leastGain)
+    auto costs = llvm::map_to_vector(logs, rateWith);
+    size_t pick = llvm::min_element(costs) - costs.begin();
+    if (costs[pick] > rateCurve(ms, best) - leastGain)
       break;
-    for (auto [schedule, time, before] : llvm::zip(serving, times[pick], best))
+    for (auto [schedule, time, before] : llvm::zip(serving, logs[pick], best))
       if (time < before)
         std::tie(schedule, before) = std::pair(&fine[pick], time);
   }

@@ -218,7 +218,8 @@ private:
     double merged = std::lerp(
         1.0, products.promotes ? k.promotedMergedFactor : k.mergedFactor,
         1 / (1 + k.unmergingRate * steps / 1000));
-    double lines = rows * (wave.multicast[1] > 1 ? k.multicastFactor : 1) +
+    double lines = rows * (wave.multicast[1] > 1 ? k.multicastFactor
+                       : p.getClusterSize() == 1 ? k.mergedRowsFactor : 1) +
                    columns * (wave.multicast[0] > 1 ? k.multicastFactor
                               : merges              ? merged
                                                     : 1);
