@@ -125,6 +125,8 @@ struct Invariants {
     if (isFine)
       computeCycles =
           refineComputeCycles(computeCycles, *problem.products, p, k);
+    if (takesTurns(problem, p))
+      computeCycles *= k.turnsSlack;
   }
 
   double stages;

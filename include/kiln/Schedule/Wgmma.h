@@ -73,6 +73,9 @@ SharedLines countSharedLines(const Products &products, const Pipeline &p);
 /// Whether the epilogue of any section has RoPE.
 bool rotates(const Problem &problem);
 
+/// Whether the two warpgroups issue their products strictly in turn.
+bool takesTurns(const Problem &problem, const Pipeline &p);
+
 /// The threads that take turns to fill the stages, if scales are copied.
 int64_t countCopiers(const Problem &problem, const Pipeline &p);
 

@@ -172,9 +172,26 @@ static void lowerJoin(ThreadBuilder &b, JoinOp op, Operands<JoinOp>) {
     NVVM::ClusterWaitOp::create(b, UnitAttr());
 }
 
+/// Barriers 0 and 1 are those of the block and of its first role.
+static constexpr int64_t kFirstTurnBarrier = 2;
+
+static void lowerAwaitTurn(ThreadBuilder &b, AwaitTurnOp op,
+                           Operands<AwaitTurnOp> operands) {
+  NVVM::BarrierOp::create(
+      b, Type(), b.add(operands.getWarpgroup().front(), kFirstTurnBarrier),
+      b.i32(getNumThreads(op)), NVVM::BarrierReductionAttr(), Value());
+}
+
+static void lowerPassTurn(ThreadBuilder &b, PassTurnOp op,
+                          Operands<PassTurnOp> operands) {
+  Value other = flip(b, operands.getWarpgroup().front());
+  NVVM::BarrierArriveOp::create(b, b.add(other, kFirstTurnBarrier),
+                                b.i32(getNumThreads(op)));
+}
+
 void tile::addRingLowerings(Lowerings &lowerings) {
   lowerings.add(lowerRing, lowerFirst, lowerNext, lowerAcquire, lowerCommit,
                 lowerWait, lowerRelease, lowerBuffer, lowerCopy,
                 lowerPrefetchBox, lowerInitBarriers, lowerFenceReads,
-                lowerArrive, lowerJoin);
+                lowerArrive, lowerJoin, lowerAwaitTurn, lowerPassTurn);
 }

@@ -80,6 +80,7 @@ static void compute(const Gemm &gemm, WorkSource &workSource, MainLoop &loop) {
         },
         [&] { return take(work, carried); });
   });
+  loop.finish();
   epilogue.drain();
 }
 

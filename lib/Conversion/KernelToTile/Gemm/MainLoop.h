@@ -24,6 +24,8 @@ public:
   virtual Layout getLayout(const Work &work, int64_t columns) const = 0;
   /// What the loop carries from tile to tile, at first.
   virtual Values start() { return {}; }
+  /// After the last tile.
+  virtual void finish() {}
   /// The sums of each product over all of K; for split work, this block's share
   /// of the tile.
   virtual Values multiply(const Work &work, Values &carried,

@@ -2,6 +2,8 @@
 
 #include "Sources.h"
 
+#include "kiln/Schedule/Wgmma.h"
+
 using namespace mlir;
 using namespace kiln;
 using namespace kiln::lowering;
@@ -137,9 +139,9 @@ void lowering::buildCopyRole(const Gemm &gemm, WorkSource &workSource,
           ring.acquire(at[0]);
           workSource.reach(work, step);
           (startsEarly ? step >= headStart : Index::always(gemm.b)).branch([&] {
-            // Threads have read the codes that these replace. They would lose
-            // more time to a fence than this one does.
-            if (gemm.products.decodes())
+            // Threads have read the codes or scales that these replace. They
+            // would lose more time to a fence than this one does.
+            if (gemm.products.decodes() || (wgmma::takesTurns(gemm.problem, pipeline) && gemm.plan.stage.shape.route == ScaleRoute::Copied))
               tile::FenceReadsOp::create(gemm.b);
             Delivery(gemm, work, step, weights).deliver(ring, at[0]);
           });

@@ -80,6 +80,7 @@ protected:
   const Pipeline &pipeline;
   const Stage &stage;
   const Ring &ring;
+  Value warpgroup;
 
 private:
   /// Adds up the cluster's sums, and keeps this block's share.
@@ -99,7 +100,6 @@ private:
     return sums;
   }
 
-  Value warpgroup;
   std::optional<Transposer> transposer;
 };
 
@@ -180,7 +180,23 @@ public:
         waitsAhead(!pipeline.swapped || pipeline.staged),
         readsAhead(!pipeline.swapped && !gemm.products.k.isDynamic() &&
                    perPanel == 1 && stage.spans == 1 &&
-                   !gemm.products.hasColumnFactors()) {}
+                   !gemm.products.hasColumnFactors()),
+        takesTurns(wgmma::takesTurns(gemm.problem, pipeline)) {}
+
+  /// The first warpgroup gets the first turn, and takes up the last.
+  Values start() override {
+    if (takesTurns)
+      Index(b, warpgroup).equals(1).branch([&] {
+        tile::PassTurnOp::create(b, warpgroup);
+      });
+    return WgmmaLoop::start();
+  }
+  void finish() override {
+    if (takesTurns)
+      Index(b, warpgroup).equals(0).branch([&] {
+        tile::AwaitTurnOp::create(b, warpgroup);
+      });
+  }
 
 private:
   /// One stage, while its panels are added.
@@ -295,7 +311,11 @@ private:
     // the second addition for the first, and drop the product between them.
     if (step.isAlone)
       step.partial = tile::UndefinedOp::create(b, step.partial.getType());
+    if (takesTurns)
+      tile::AwaitTurnOp::create(b, warpgroup);
     step.partial = multiplyPanel(slot, own.front(), layer, step.partial);
+    if (takesTurns)
+      tile::PassTurnOp::create(b, warpgroup);
     SmallVector<Multipliers> multipliers(perPanel);
     for (auto [i, strip] : llvm::enumerate(own)) {
       if (layer == 0)
@@ -394,7 +414,7 @@ private:
   size_t layers, perPanel, count;
   /// Of one layer of one strip.
   Layout layout;
-  bool waitsAhead, readsAhead;
+  bool waitsAhead, readsAhead, takesTurns;
 };
 
 } // namespace

@@ -83,6 +83,11 @@ bool holds(Operation *parent, Value ring, bool (*test)(Op) = nullptr) {
       .wasInterrupted();
 }
 
+bool holdsFence(RoleOp role) {
+  return role.walk([](FenceReadsOp) { return WalkResult::interrupt(); })
+      .wasInterrupted();
+}
+
 bool isAsynchronous(GatherOp op) {
   return isa<PointerType>(op.getPointer().getType());
 }
@@ -197,6 +202,7 @@ private:
 
     llvm::SetVector<int64_t> copied;
     llvm::MapVector<Operation *, int64_t> writers, readers;
+    bool copierFences = false;
     for (Operation *user : ring->getUsers()) {
       auto role = user->getParentOfType<RoleOp>();
       if (auto copy = dyn_cast<CopyOp>(user)) {
@@ -204,6 +210,8 @@ private:
         ring.setMulticast(ring.getMulticast() || copy.getMulticast());
       } else if (auto commit = dyn_cast<CommitOp>(user)) {
         writers[role] = countArrivals(commit, role);
+      } else if (isa<AcquireOp>(user)) {
+        copierFences |= role && role.getTeam() == Team::Thread && holdsFence(role);
       } else if (isa<ReleaseOp>(user)) {
         readers[role] =
             role ? role.getWarps() : getNumThreads(user) / kWarpSize;
@@ -224,7 +232,8 @@ private:
           copied.contains(buffer.getIndex()))
         reads.insert(read);
     });
-    fenceReads(reads);
+    if (!copierFences)
+      fenceReads(reads);
     if (holds<GatherOp>(ring->getParentOp(), ring, isAsynchronous))
       fenceWaits(ring);
 

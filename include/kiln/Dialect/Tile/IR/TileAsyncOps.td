@@ -300,11 +300,25 @@ def Tile_FenceReadsOp : Tile_Op<"fence_reads"> {
   let description = [{
     A `tile.read` and a `tile.copy` reach shared memory through different
     proxies, and a barrier orders accesses only within one. Without this op
-    between a read and the stage's release, the next lap's copy may overtake it.
+    between a read and the next lap's copy, the copy may overtake it. Unless the
+    role that copies has one, `--tile-allocate` puts it before the release.
     For the same reason it stands between the wait for gathered rows and their
     product.
   }];
   let assemblyFormat = "attr-dict";
+}
+
+class Tile_TurnOp<string mnemonic> : Tile_Op<mnemonic> {
+  let arguments = (ins I32:$warpgroup);
+  let assemblyFormat = "$warpgroup attr-dict";
+}
+
+def Tile_AwaitTurnOp : Tile_TurnOp<"await_turn"> {
+  let summary = "Waits until the other of two warpgroups has passed it the turn";
+}
+
+def Tile_PassTurnOp : Tile_TurnOp<"pass_turn"> {
+  let summary = "Lets the other of two warpgroups go on, and does not wait";
 }
 
 def Tile_ArriveOp : Tile_Op<"arrive"> {
