@@ -31,8 +31,8 @@ public:
     return base ? *base : choices[point];
   }
   double predict(const Schedule &schedule, size_t point) const {
-    return estimate(launch.problem, schedule, getGpu(),
-                    launch.points[point].m, k)[0];
+    return estimate(launch.problem, schedule, getGpu(), launch.points[point].m,
+                    k)[0];
   }
 
   // No lineup has the base. A first one is completed once all have been begun.

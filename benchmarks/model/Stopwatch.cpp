@@ -27,8 +27,9 @@ namespace {
 struct Stopwatch {
   static Expected<Stopwatch> create(const Device &device, bool rehearses) {
     auto create = [&](double milliseconds) {
-      return Timer::create(
-          device, {.milliseconds = milliseconds, .comparesResults = false, .rests = true});
+      return Timer::create(device, {.milliseconds = milliseconds,
+                                    .comparesResults = false,
+                                    .rests = true});
     };
     Expected<Timer> heat = create(2);
     if (!heat)

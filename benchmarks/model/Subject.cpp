@@ -15,8 +15,9 @@ using namespace kiln;
 using namespace kiln::model;
 
 const Gpu &model::getGpu() {
- static const Gpu &gpu = llvm::cantFail(findGpu("sm_90a"));
- return gpu; }
+  static const Gpu &gpu = llvm::cantFail(findGpu("sm_90a"));
+  return gpu;
+}
 
 std::optional<double> Point::findTime(const Schedule &schedule) const {
   for (const Timed &timed : race)
@@ -123,8 +124,7 @@ FailureOr<Subject> Subject::load(const Timings &timings, const Program &program,
       return failure();
     fusion->setAttr(kernel::kModelledAttrName,
                     Builder(&context).getI64IntegerAttr(index));
-    subject.launches.push_back(
-        {fusion, plan->getProblem(), {}, {}, {}, {}});
+    subject.launches.push_back({fusion, plan->getProblem(), {}, {}, {}, {}});
     if (failed(addTimings(timings, program, index, subject.launches.back())))
       return failure();
   }

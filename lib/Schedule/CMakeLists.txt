@@ -9,6 +9,7 @@ kiln_library(KilnSchedule
   Nearest.cpp
   Problem.cpp
   Remainder.cpp
+  Rules.cpp
   Stage.cpp
   SumOrder.cpp
   Tiling.cpp

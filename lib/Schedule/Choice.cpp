@@ -1,5 +1,6 @@
 //===- Choice.cpp - Choosing schedules by their predicted times -----------===//
 
+#include "Rules.h"
 #include "kiln/Schedule/Cost.h"
 #include "kiln/Schedule/Mapped.h"
 #include "kiln/Schedule/SumOrder.h"
@@ -144,7 +145,8 @@ static llvm::SmallVector<Variant> cover(const Problem &problem, const Gpu &gpu,
 
 /// What a choice costs that takes these logarithms of time at `ms`: their mean
 /// over an octave, and more for each step, by the square of its height.
-static double rateCurve(llvm::ArrayRef<int64_t> ms, llvm::ArrayRef<double> logs) {
+static double rateCurve(llvm::ArrayRef<int64_t> ms,
+                        llvm::ArrayRef<double> logs) {
   constexpr double stepWeight = 0.15;
   double cost = logs.front();
   for (size_t i = 1; i < ms.size(); ++i) {
@@ -162,7 +164,7 @@ static llvm::SmallVector<Variant> fillSteps(const Problem &problem,
                                             llvm::ArrayRef<Schedule> fine,
                                             const CostConstants &k) {
   constexpr size_t mostKernels = 12;
-  constexpr double doubt = 1.005, doubtMicroseconds = 0.1, leastGain = 0.002;
+  constexpr double doubt = 1.003, leastGain = 0.0006;
   llvm::SmallVector<int64_t> ms = listFineRows();
   if (!problem.isDynamic())
     ms.truncate(1);
@@ -177,7 +179,7 @@ static llvm::SmallVector<Variant> fillSteps(const Problem &problem,
         });
     serving.append(own.size(), &variant.schedule);
     for (double time : estimate(problem, variant.schedule, gpu, own, k))
-      best.push_back(std::log((time - doubtMicroseconds) / doubt));
+      best.push_back(std::log(time / doubt));
   }
 
   std::vector<Times> logs;
@@ -231,46 +233,6 @@ llvm::SmallVector<Variant> kiln::chooseAmong(const Problem &problem,
   return fillSteps(problem, gpu, variants, fine, k);
 }
 
-/// Once memory is the limit, a transposed result of bytes gains 1 to 2% from
-/// runs of two cache lines. The model's errors are as large, so this is a rule.
-static void lengthenRuns(const Problem &problem, const Gpu &gpu,
-                         llvm::ArrayRef<Schedule> schedules,
-                         llvm::SmallVector<Variant> &variants) {
-  constexpr int64_t run = 256;
-  constexpr double leastBytes = 1e8;
-  auto storesBytesAlong = [&](int dim) {
-    return llvm::any_of(problem.accesses, [&](const Access &access) {
-      return access.isStore && access.block == Pair{1, 1} &&
-             access.elementBytes == 1 && access.contiguous == dim;
-    });
-  };
-  const auto *last = std::get_if<Tiling>(&variants.back().schedule);
-  if (!last || last->getSide(0) >= run || problem.mapping ||
-      !problem.extents[0].isDynamic() || problem.sumsAlong(0) ||
-      problem.sumsAlong(1) || !storesBytesAlong(0) || storesBytesAlong(1))
-    return;
-  int64_t m = 1, before = variants.size() > 1 ? variants.end()[-2].maxM : 0;
-  while (m <= before || countBytes(problem, m) < leastBytes)
-    m *= 2;
-
-  // It may be predicted to lose a little.
-  double least = 1.05 * estimate(problem, *last, gpu, 4 * m);
-  const Schedule *best = nullptr;
-  for (const Schedule &schedule : schedules) {
-    // Each of a warp's loads takes a whole line from two rows.
-    if (const auto &tiling = std::get<Tiling>(schedule);
-        tiling.getSide(0) != run || tiling.lanes[1] != 16 ||
-        tiling.vector[1] != 4 || tiling.repeat[0] > 1)
-      continue;
-    if (double time = estimate(problem, schedule, gpu, 4 * m); time < least)
-      std::tie(best, least) = std::pair(&schedule, time);
-  }
-  if (!best)
-    return;
-  variants.back().maxM = m;
-  variants.push_back({*best});
-}
-
 Variants kiln::chooseVariants(const Problem &problem, const Gpu &gpu,
                               Veto veto) {
   auto listAllowed = [&](bool aligned) {
@@ -287,7 +249,7 @@ Variants kiln::chooseVariants(const Problem &problem, const Gpu &gpu,
   variants.list = chooseAmong(problem, gpu, schedules, kFitted);
   if (variants.list.empty())
     return variants;
-  lengthenRuns(problem, gpu, schedules, variants.list);
+  applyRules(problem, gpu, schedules, variants.list);
 
   // Without a fallback, calls that are not aligned take the last variant.
   Schedule largest = variants.list.back().schedule;

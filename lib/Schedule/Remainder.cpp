@@ -16,14 +16,16 @@ static double countCycles(const Products &products, const Pipeline &p) {
   // The rest had better be early than late.
   constexpr double restSlack = 1.1;
   wgmma::SharedLines lines = wgmma::countSharedLines(products, p);
-  return (lines.reads + lines.writes + lines.scales) * (p.swapped ? restSlack : 1);
+  return (lines.reads + lines.writes + lines.scales) *
+         (p.swapped ? restSlack : 1);
 }
 
 Remainder::Remainder(const Problem &problem, const Pipeline &p, const Gpu &gpu)
     : bulk(p) {
   bulk.remainder = 0;
   // One launch has one size of blocks and of clusters, and one order of sums.
-  auto columns = llvm::bit_floor<uint64_t>(std::max(p.tile[1], 64 * p.warpgroups));
+  auto columns =
+      llvm::bit_floor<uint64_t>(std::max(p.tile[1], 64 * p.warpgroups));
   rest = {.tile = {p.remainder, static_cast<int64_t>(columns)},
           .warpgroups = p.warpgroups,
           .swapped = true,
@@ -44,8 +46,8 @@ Remainder::Remainder(const Problem &problem, const Pipeline &p, const Gpu &gpu)
                          countCycles(*problem.products, bulk));
 }
 
-std::optional<std::string>
-Remainder::check(const Problem &problem, const Pipeline &p, const Gpu &gpu) {
+std::optional<std::string> Remainder::check(const Problem &problem,
+                                            const Pipeline &p, const Gpu &gpu) {
   const Format &left = problem.products->lhs.format;
   if (p.swapped || p.warpgroups > 2 || p.remainder < 8 || p.remainder > 256)
     return "a remainder has 8 to 256 rows, and goes with a tile of 1 or 2 "

@@ -142,9 +142,10 @@ int64_t wgmma::countCopiers(const Problem &problem, const Pipeline &p) {
   return p.warpgroups == 3 || (isShort && p.tile[1] >= 3 * getStrip(p)) ? 2 : 1;
 }
 
-/// Left to themselves, warpgroups with one short product for each block of K may
-/// fall into step. Both then add while the tensor cores stand still, which takes
-/// up to a fifth longer. Wider tiles keep apart, and lose 3% to the barriers.
+/// Left to themselves, warpgroups with one short product for each block of K
+/// may fall into step. Both then add while the tensor cores stand still, which
+/// takes up to a fifth longer. Wider tiles keep apart, and lose 3% to the
+/// barriers.
 bool wgmma::takesTurns(const Problem &problem, const Pipeline &p) {
   const Products &products = *problem.products;
   return products.promotes && !products.decodes() && !problem.mapping &&

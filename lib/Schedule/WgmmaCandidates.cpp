@@ -49,28 +49,10 @@ static std::optional<Pipeline> slice(const Problem &problem, Pipeline p,
   return best;
 }
 
-bool wgmma::canDrift(const Problem &problem, const Pipeline &p, const Gpu &gpu) {
-  const Products &products = *problem.products;
-  int64_t columns = p.tile[1] * std::ssize(products.rhs);
-  if (!products.promotes || p.multicast[0] == 1 || products.k.isDynamic() ||
-      p.tile[0] * columns < 128 * 256)
-    return false;
-  int64_t down = p.getBand() * p.multicast[0];
-  int64_t lines = down * p.tile[0] + gpu.sms / down * columns;
-  // Each half of L2 keeps a copy.
-  return 2 * lines * toBytes(products.lhs.format.bits, products.k.size) >
-         gpu.l2Bytes;
-}
-
 /// With a ring that asks for about kEnoughBytes in all blocks together. Stages
-/// with scales take longer to fill, and gain only where that keeps the clusters
-/// from drifting.
+/// with scales take longer to fill, and gain nothing.
 static std::optional<Pipeline> shortenRing(const Problem &problem, Pipeline p,
                                            const Gpu &gpu) {
-  if (canDrift(problem, p, gpu) && plan(problem, p, gpu).stages > kMinStages) {
-    p.stages = kMinStages;
-    return p;
-  }
   if (problem.products->promotes || p.tile[0] > 128 ||
       p.multicast != Pair{1, 1} || problem.extents[1].isDynamic())
     return std::nullopt;
@@ -199,8 +181,8 @@ static std::vector<Pipeline> listFine(const Problem &problem, const Gpu &gpu) {
     }
   };
   constexpr Cluster alone = {{1, 1}, 1, false}, halves = {{1, 1}, 2, false},
-                    quarters = {{1, 1}, 4, false},
-                    above = {{2, 1}, 1, true}, beside = {{1, 2}, 1, true};
+                    quarters = {{1, 1}, 4, false}, above = {{2, 1}, 1, true},
+                    beside = {{1, 2}, 1, true};
 
   // K may have no factor of 2 by which to deepen the stages.
   for (int64_t rows = 8; rows <= kFewRows; rows += 8)

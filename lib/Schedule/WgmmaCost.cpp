@@ -99,7 +99,7 @@ double getEpilogueCycles(const Problem &problem, const Pipeline &p,
     return perPoint * p.tile[0] * p.tile[1];
   double products = problem.products->rhs.size();
   return (perPoint + products * k.transposeCyclesPerSum) *
-             getTransposedLayout(p, /*parts=*/1).getShape()[0] * p.tile[1];
+         getTransposedLayout(p, /*parts=*/1).getShape()[0] * p.tile[1];
 }
 
 /// Tiles that run at the same time.
@@ -125,8 +125,6 @@ struct Invariants {
     if (isFine)
       computeCycles =
           refineComputeCycles(computeCycles, *problem.products, p, k);
-    if (takesTurns(problem, p))
-      computeCycles *= k.turnsSlack;
   }
 
   double stages;
@@ -149,7 +147,8 @@ public:
     for (int dim : {0, 1})
       tiles *= countClusters(dim, p.multicast) * p.multicast[dim];
     int64_t size = p.getClusterSize();
-    clusters = static_cast<int64_t>(gpu.sms * (size > 2 ? kClusterPacking : 1)) / size;
+    clusters =
+        static_cast<int64_t>(gpu.sms * (size > 2 ? kClusterPacking : 1)) / size;
     keepClusters(clusters);
   }
 
@@ -180,8 +179,6 @@ public:
       cycles += getCycles(wave);
     if (products.promotes && p.getClusterSize() == 1)
       cycles *= 1 + k.untiedShare * (1 - 1 / countWaves());
-    if (stages > kMinStages && canDrift(problem, p, gpu))
-      cycles *= 1 + kDriftingShare * std::min(countWaves() / kDriftingWaves, 1.0);
     if (p.split > 1)
       cycles +=
           (countWaves() - 1) * k.restartMicroseconds * gpu.cyclesPerMicrosecond;
@@ -220,8 +217,9 @@ private:
     double merged = std::lerp(
         1.0, products.promotes ? k.promotedMergedFactor : k.mergedFactor,
         1 / (1 + k.unmergingRate * steps / 1000));
-    double lines = rows * (wave.multicast[1] > 1 ? k.multicastFactor
-                       : p.getClusterSize() == 1 ? k.mergedRowsFactor : 1) +
+    double lines = rows * (wave.multicast[1] > 1     ? k.multicastFactor
+                           : p.getClusterSize() == 1 ? k.mergedRowsFactor
+                                                     : 1) +
                    columns * (wave.multicast[0] > 1 ? k.multicastFactor
                               : merges              ? merged
                                                     : 1);
@@ -232,18 +230,21 @@ private:
     double compute = computeCycles;
     // A stage is filled and then used before it can be asked for again.
     double latency =
-        (k.latencyMicroseconds * gpu.cyclesPerMicrosecond / p.depth + compute) /
+        (k.latencyMicroseconds * gpu.cyclesPerMicrosecond / p.depth + compute +
+         (rows + columns) * k.fillCyclesPerLine) /
         stages;
     if (wave.multicast != Pair{1, 1} && products.promotes)
       compute += k.promotedMulticastCycles / p.depth;
     double power = k.powerCyclesPerLine *
                    (rows / wave.multicast[1] + columns / wave.multicast[0]);
     double idle = isRest ? 0 : 1 - wave.tiles * wave.ranks / gpu.sms;
-    double lone = merges && (isFine || p.tile[0] < 128)
-                      ? std::min((countReaders(wave) - 1) / 7, 1.0)
-                      : 0;
-    return (join<3>({compute, copy, l2, latency}) + power) *
-           std::lerp(1.0, k.loneRowsSlack, lone) / (1 + k.idleShare * idle);
+    double slack = 1 / (1 + k.idleShare * idle);
+    if (merges && (isFine || p.tile[0] < 128))
+      slack *= std::lerp(1.0, k.loneRowsSlack,
+                         std::min((countReaders(wave) - 1) / 7, 1.0));
+    if (p.warpgroups == 3 && products.promotes)
+      slack *= k.tripleSlack;
+    return (join<3>({compute, copy, l2, latency}) + power) * slack;
   }
 
   /// The cycles in which memory delivers one block of K to all of the wave.
@@ -313,7 +314,8 @@ Times countCycles(const Problem &problem, const Remainder &parts,
     rest.isRest = true;
     if (left == 0)
       return bulk.getCycles();
-    return join<4>({bulk.getCycles(), rest.getCycles() * k.restSlack}) +
+    double slack = parts.bulk.multicast[0] > 1 ? 1 : k.loneBulkSlack;
+    return join<4>({bulk.getCycles() * slack, rest.getCycles() * k.restSlack}) +
            countOperandBytes(problem, left) * k.restRereadShare /
                gpu.memoryBytesPerMicrosecond * gpu.cyclesPerMicrosecond;
   });
@@ -323,9 +325,9 @@ Times countCycles(const Problem &problem, const Remainder &parts,
 
 Times wgmma::estimate(const Problem &problem, const Pipeline &p, const Gpu &gpu,
                       llvm::ArrayRef<int64_t> ms, const CostConstants &k) {
-  Times times = p.remainder
-                    ? countCycles(problem, Remainder(problem, p, gpu), gpu, ms, k)
-                    : countCycles(problem, p, gpu, ms, k);
+  Times times =
+      p.remainder ? countCycles(problem, Remainder(problem, p, gpu), gpu, ms, k)
+                  : countCycles(problem, p, gpu, ms, k);
   for (double &time : times)
     time = k.pipelineLaunchMicroseconds +
            (p.getClusterSize() > 1 ? k.clusterMicroseconds : 0) +

@@ -36,7 +36,8 @@ static bool takesMinutesToSimulate(const Problem &problem,
   return threads > mostThreads;
 }
 
-/// `p` with a remainder, or with a tile between the usual ones. It may be illegal.
+/// `p` with a remainder, or with a tile between the usual ones. It may be
+/// illegal.
 static Pipeline drawFine(Pipeline p, std::mt19937_64 &random) {
   auto draw = [&](int64_t most) {
     return 1 + static_cast<int64_t>(random() % most);

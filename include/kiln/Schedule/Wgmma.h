@@ -54,8 +54,8 @@ inline int64_t getStrip(const Pipeline &p) {
 }
 
 /// Into how many shares a cluster cuts an operand that all its blocks need, and
-/// that comes in boxes of `lines`. Transposed rows that do not divide stay whole,
-/// and the blocks take turns to load them.
+/// that comes in boxes of `lines`. Transposed rows that do not divide stay
+/// whole, and the blocks take turns to load them.
 inline int64_t countShares(const Pipeline &p, int side, int64_t lines) {
   int64_t sharers = p.multicast[1 - side];
   return side == 0 && transposes(p) && p.tile[0] % (sharers * lines) != 0
@@ -78,10 +78,6 @@ bool takesTurns(const Problem &problem, const Pipeline &p);
 
 /// The threads that take turns to fill the stages, if scales are copied.
 int64_t countCopiers(const Problem &problem, const Pipeline &p);
-
-/// Whether L2 loses a wave's operands if its clusters drift apart, as they do
-/// while a long ring hides who is waiting for memory.
-bool canDrift(const Problem &problem, const Pipeline &p, const Gpu &gpu);
 
 /// Whether `p` is one of the candidates that fill the steps between the usual
 /// tiles. Each suits few values of m, so they are chosen after the others.

@@ -188,13 +188,16 @@ private:
       for (const Plan &section : builder.plan.getSections()) {
         context.isFirstSection = sections.empty();
         fill(sections.emplace_back(section, routines.gpu, builder.alignment),
-             Variant{adaptToSection(variant.schedule, section.getProblem())}, context);
+             Variant{adaptToSection(variant.schedule, section.getProblem())},
+             context);
       }
       return builder.adoptSections(std::move(sections));
     }
     if (const auto *pipeline = std::get_if<Pipeline>(&variant.schedule);
         pipeline && pipeline->remainder)
-      return fill(builder, Remainder(plan.getProblem(), *pipeline, routines.gpu), context);
+      return fill(builder,
+                  Remainder(plan.getProblem(), *pipeline, routines.gpu),
+                  context);
     builder.eviction =
         std::visit([](const auto &schedule) { return schedule.eviction; },
                    variant.schedule);

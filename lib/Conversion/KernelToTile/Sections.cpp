@@ -17,7 +17,7 @@ using namespace kiln::lowering;
 /// Deals `available` clusters out to sections that have `demands` units of
 /// work, so that all end after the same, least number of waves.
 static SmallVector<Index> shareEvenly(ArrayRef<Index> demands,
- Index available) {
+                                      Index available) {
   auto countClusters = [&](Index waves) {
     Index sum = available.like(0);
     for (Index demand : demands)
@@ -35,7 +35,8 @@ static SmallVector<Index> shareEvenly(ArrayRef<Index> demands,
       demands, [&](Index demand) { return demand.ceilDiv(waves); });
 }
 
-void KernelBuilder::adoptSections(std::list<KernelBuilder> built, Sharer share) {
+void KernelBuilder::adoptSections(std::list<KernelBuilder> built,
+                                  Sharer share) {
   if (!share)
     share = shareEvenly;
   sections = std::move(built);

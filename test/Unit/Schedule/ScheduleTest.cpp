@@ -227,6 +227,19 @@ TEST(Schedule, FinePipelinesLowerTheStepsWithAFewMoreKernels) {
   EXPECT_EQ(countFine(getSwiglu(256, 256)), 0);
 }
 
+TEST(Schedule, ManyWavesThatOverflowL2GetTheShortestRing) {
+  auto getStages = [](int64_t k, int64_t n) {
+    Problem gated = getBlockwiseProduct(k, n);
+    Products &products = *gated.products;
+    products.lhs.format.scales->alignment = LineAlignment::Always;
+    products.rhs.push_back(Multiplicand(products.rhs.front()));
+    Variants variants = chooseVariants(gated, getGpu());
+    return std::get<Pipeline>(variants.list.back().schedule).stages;
+  };
+  EXPECT_EQ(getStages(8192, 28672), wgmma::kMinStages);
+  EXPECT_EQ(getStages(4096, 28672), 0);
+}
+
 TEST(Schedule, StreamedWeightsGetAShortRing) {
   Problem swiglu = getSwiglu(12288, 5632);
   auto chosen = std::get<Pipeline>(

@@ -141,7 +141,9 @@ void lowering::buildCopyRole(const Gemm &gemm, WorkSource &workSource,
           (startsEarly ? step >= headStart : Index::always(gemm.b)).branch([&] {
             // Threads have read the codes or scales that these replace. They
             // would lose more time to a fence than this one does.
-            if (gemm.products.decodes() || (wgmma::takesTurns(gemm.problem, pipeline) && gemm.plan.stage.shape.route == ScaleRoute::Copied))
+            if (gemm.products.decodes() ||
+                (wgmma::takesTurns(gemm.problem, pipeline) &&
+                 gemm.plan.stage.shape.route == ScaleRoute::Copied))
               tile::FenceReadsOp::create(gemm.b);
             Delivery(gemm, work, step, weights).deliver(ring, at[0]);
           });

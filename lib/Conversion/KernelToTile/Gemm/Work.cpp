@@ -55,7 +55,8 @@ public:
 protected:
   bool hasOneRowOfClusters() const {
     Extent rows = gemm.problem.extents[0];
-    return !gemm.context.rowMultiple && (!rows.isDynamic() || gemm.context.maxM) &&
+    return !gemm.context.rowMultiple &&
+           (!rows.isDynamic() || gemm.context.maxM) &&
            rows.at(gemm.context.maxM) <=
                pipeline.tile[0] * pipeline.multicast[0];
   }
@@ -116,7 +117,8 @@ public:
       // room for the next kernel's first loads.
       if (p.split == 1)
         clusters = clusters.ceilDiv(
-            clusters.ceilDiv((host.getSms() / p.getClusterSize()).max(1)).max(1));
+            clusters.ceilDiv((host.getSms() / p.getClusterSize()).max(1))
+                .max(1));
       return clusters * p.getClusterSize();
     });
   }

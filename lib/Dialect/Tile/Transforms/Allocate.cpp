@@ -211,7 +211,8 @@ private:
       } else if (auto commit = dyn_cast<CommitOp>(user)) {
         writers[role] = countArrivals(commit, role);
       } else if (isa<AcquireOp>(user)) {
-        copierFences |= role && role.getTeam() == Team::Thread && holdsFence(role);
+        copierFences |=
+            role && role.getTeam() == Team::Thread && holdsFence(role);
       } else if (isa<ReleaseOp>(user)) {
         readers[role] =
             role ? role.getWarps() : getNumThreads(user) / kWarpSize;
