@@ -163,8 +163,8 @@ static llvm::SmallVector<Variant> fillSteps(const Problem &problem,
                                             llvm::ArrayRef<Variant> variants,
                                             llvm::ArrayRef<Schedule> fine,
                                             const CostConstants &k) {
-  constexpr size_t mostKernels = 12;
-  constexpr double doubt = 1.003, leastGain = 0.0006;
+  constexpr size_t mostKernels = 10;
+  constexpr double doubt = 1.003, doubtMicroseconds = 0.15, leastGain = 0.001;
   llvm::SmallVector<int64_t> ms = listFineRows();
   if (!problem.isDynamic())
     ms.truncate(1);
@@ -179,7 +179,7 @@ static llvm::SmallVector<Variant> fillSteps(const Problem &problem,
         });
     serving.append(own.size(), &variant.schedule);
     for (double time : estimate(problem, variant.schedule, gpu, own, k))
-      best.push_back(std::log(time / doubt));
+      best.push_back(std::log((time - doubtMicroseconds) / doubt));
   }
 
   std::vector<Times> logs;

@@ -95,6 +95,8 @@ double getEpilogueCycles(const Problem &problem, const Pipeline &p,
       perPoint += access.elementBytes * getCyclesPerByte(access, p, k);
   if (p.swapped && !transposes(p) && rotates(problem))
     perPoint += kPartnerCycles;
+  if (p.swapped && !transposes(p) && !problem.reductions.empty())
+    perPoint += k.swappedReductionCycles;
   if (!transposes(p))
     return perPoint * p.tile[0] * p.tile[1];
   double products = problem.products->rhs.size();

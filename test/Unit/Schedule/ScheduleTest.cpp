@@ -222,7 +222,7 @@ TEST(Schedule, FinePipelinesLowerTheStepsWithAFewMoreKernels) {
       return isFine(problem, chosen.list[group.front()].schedule);
     });
   };
-  EXPECT_LE(countFine(swiglu), 12);
+  EXPECT_LE(countFine(swiglu), 10);
   // A short call has little to gain, and its program compiles no slower.
   EXPECT_EQ(countFine(getSwiglu(256, 256)), 0);
 }
