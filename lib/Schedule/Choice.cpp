@@ -20,8 +20,10 @@ llvm::SmallVector<Sample> kiln::getSamples(const Problem &problem) {
   llvm::SmallVector<Sample> samples;
   if (problem.products) {
     // A product's time is a staircase, with a step at every tile of rows.
-    // Engines spend most of their time on the first few.
-    for (int64_t m : {8, 16, 24, 32, 48, 64, 80, 96, 112, 128})
+    // Engines spend most of their time on the first few, and the first has
+    // three octaves.
+    samples.push_back({8, 6});
+    for (int64_t m : {16, 24, 32, 48, 64, 80, 96, 112, 128})
       samples.push_back({m, m == 24 || m == 80 || m == 112 ? 1.0 : 2.0});
     // Past those, a step can come at any multiple of the least difference
     // between tiles. All octaves count alike, and callers like their ends.

@@ -57,7 +57,7 @@ static void keepInStep(const Problem &problem, const Gpu &gpu, Pipeline &p,
   const Products &products = *problem.products;
   int64_t columns = p.tile[1] * std::ssize(products.rhs);
   if (!products.promotes || products.decodes() || p.multicast[0] == 1 ||
-      p.tile[0] * columns < 128 * 256)
+      p.remainder || p.tile[0] * columns < 128 * 256)
     return;
   int64_t tiles = ceilDiv(problem.extents[0].at(leastM), p.tile[0]) *
                   ceilDiv(problem.extents[1].at(leastM), p.tile[1]);

@@ -104,6 +104,12 @@ double getEpilogueCycles(const Problem &problem, const Pipeline &p,
          getTransposedLayout(p, /*parts=*/1).getShape()[0] * p.tile[1];
 }
 
+int64_t countResidentClusters(const Pipeline &p, const Gpu &gpu) {
+  int64_t size = p.getClusterSize();
+  return static_cast<int64_t>(gpu.sms * (size > 2 ? kClusterPacking : 1)) /
+         size;
+}
+
 /// Tiles that run at the same time.
 struct Wave {
   double tiles;
@@ -116,14 +122,13 @@ struct Wave {
 struct Invariants {
   Invariants(const Problem &problem, const Pipeline &p, const Gpu &gpu,
              const CostConstants &k)
-      : Invariants(problem, p, gpu, k, plan(problem, p, gpu)) {}
-  Invariants(const Problem &problem, const Pipeline &p, const Gpu &gpu,
-             const CostConstants &k, const GemmPlan &plan)
-      : stages(plan.stages), rows(plan.stage.getCodeBytes(0) / 128.0),
-        columns(plan.stage.getCodeBytes(1) / 128.0),
-        computeCycles(getComputeCycles(*problem.products, p, gpu, k)),
+      : computeCycles(getComputeCycles(*problem.products, p, gpu, k)),
         epilogueCycles(getEpilogueCycles(problem, p, k)),
         isFine(wgmma::isFine(problem, p)) {
+    GemmPlan planned = plan(problem, p, gpu);
+    stages = planned.stages;
+    rows = planned.stage.getCodeBytes(0) / 128.0;
+    columns = planned.stage.getCodeBytes(1) / 128.0;
     if (isFine)
       computeCycles =
           refineComputeCycles(computeCycles, *problem.products, p, k);
@@ -148,25 +153,20 @@ public:
         otherBytes(countBytes(problem, m)) {
     for (int dim : {0, 1})
       tiles *= countClusters(dim, p.multicast) * p.multicast[dim];
-    int64_t size = p.getClusterSize();
-    clusters =
-        static_cast<int64_t>(gpu.sms * (size > 2 ? kClusterPacking : 1)) / size;
-    keepClusters(clusters);
+    keepClusters(countResidentClusters(p, gpu));
   }
 
-  /// The clusters that fit the GPU, and those that would end it in one wave.
-  int64_t getClusters() const { return clusters; }
+  /// The clusters that would end it in one wave.
   int64_t getDemand() const {
     return static_cast<int64_t>(tiles) * p.getParts() / p.getClusterSize();
   }
-  void keepClusters(int64_t count) {
+  /// Leaves it so many clusters, while the other SMs idle or are busy too.
+  void keepClusters(int64_t count, bool othersAreBusy = false) {
     if (int64_t demand = getDemand(); p.split == 1 && demand > 0)
       count = ceilDiv(demand, ceilDiv(demand, count));
     tilesPerWave = count * p.multicast[0] * p.multicast[1];
+    isCrowded = othersAreBusy;
   }
-
-  /// Whether it is a remainder's, beside which the other SMs are busy.
-  bool isRest = false;
 
   double getCycles() const {
     if (tiles == 0)
@@ -239,7 +239,7 @@ private:
       compute += k.promotedMulticastCycles / p.depth;
     double power = k.powerCyclesPerLine *
                    (rows / wave.multicast[1] + columns / wave.multicast[0]);
-    double idle = isRest ? 0 : 1 - wave.tiles * wave.ranks / gpu.sms;
+    double idle = isCrowded ? 0 : 1 - wave.tiles * wave.ranks / gpu.sms;
     double slack = 1 / (1 + k.idleShare * idle);
     if (merges && (isFine || p.tile[0] < 128))
       slack *= std::lerp(1.0, k.loneRowsSlack,
@@ -288,7 +288,7 @@ private:
   /// What the epilogue moves.
   double otherBytes;
   double tiles = 1, tilesPerWave = 0;
-  int64_t clusters = 0;
+  bool isCrowded = false;
 };
 
 /// The cycles at each of `ms` of a pipeline that has no remainder.
@@ -309,11 +309,11 @@ Times countCycles(const Problem &problem, const Remainder &parts,
     int64_t left = m % parts.getRowMultiple();
     Run bulk(problem, parts.bulk, gpu, m - left, k, ofBulk),
         rest(problem, parts.rest, gpu, left, k, ofRest);
-    auto [first, second] = parts.share<int64_t>(
-        {bulk.getDemand(), rest.getDemand()}, bulk.getClusters());
+    auto [first, second] =
+        parts.share<int64_t>({bulk.getDemand(), rest.getDemand()},
+                             countResidentClusters(parts.bulk, gpu));
     bulk.keepClusters(first);
-    rest.keepClusters(second);
-    rest.isRest = true;
+    rest.keepClusters(second, /*othersAreBusy=*/true);
     if (left == 0)
       return bulk.getCycles();
     double slack = parts.bulk.multicast[0] > 1 ? 1 : k.loneBulkSlack;

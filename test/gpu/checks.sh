@@ -146,6 +146,11 @@ for entry in scaled_later residual halved turns three; do
 done
 check gated 1000
 
+program turns test/Simulator/Programs/turns.mlir
+for entry in plain shared swapped; do
+  check "$entry" 5 && close 0.005 "${product_rows[@]}"
+done
+
 program remainder test/Simulator/Programs/remainder.mlir
 check gated 1029
 check residual 5 && close 0.005 "${product_rows[@]}"
