@@ -4,7 +4,6 @@
 
 #include "kiln/Schedule/Cost.h"
 #include "kiln/Schedule/Decoding.h"
-#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
 #include <cmath>
@@ -93,6 +92,9 @@ void kiln::keepBestOrder(const Problem &problem, const Gpu &gpu,
   if (samples.size() > 1)
     ms = listRowsOfOrders();
 
+  // Engines spend most of their time at a few rows.
+  constexpr int64_t fewRows = 64;
+  constexpr double fewWeight = 1.25;
   std::vector<std::pair<SumOrder, Times>> orders;
   for (const Schedule &schedule : schedules) {
     SumOrder order = getSumOrder(problem, schedule);
@@ -100,25 +102,13 @@ void kiln::keepBestOrder(const Problem &problem, const Gpu &gpu,
         orders, [&](const auto &one) { return one.first == order; });
     if (known == orders.end())
       known = orders.emplace(known, order, Times(ms.size(), INFINITY));
-    for (auto [best, time] : llvm::zip(
-             known->second, estimate(problem, schedule, gpu, ms, kFitted)))
-      best = std::min(best, std::log(time));
+    for (auto [m, best, time] : llvm::zip(
+             ms, known->second, estimate(problem, schedule, gpu, ms, kFitted)))
+      best = std::min(best, std::log(time) * (m <= fewRows ? fewWeight : 1));
   }
-  Times fastest(ms.size(), INFINITY);
-  for (const Times &times : llvm::make_second_range(orders))
-    for (auto [least, time] : llvm::zip(fastest, times))
-      least = std::min(least, time);
-  // An engine may spend all its time at the m where an order loses most.
-  constexpr double worstWeight = 1.0 / 3;
-  auto losses = llvm::map_to_vector(orders, [&](const auto &order) {
-    double sum = 0, worst = 0;
-    for (auto [time, least] : llvm::zip(order.second, fastest)) {
-      sum += time - least;
-      worst = std::max(worst, time - least);
-    }
-    return sum / ms.size() + worstWeight * worst;
-  });
-  SumOrder best = orders[llvm::min_element(losses) - losses.begin()].first;
+  SumOrder best = llvm::min_element(orders, [](const auto &a, const auto &b) {
+                    return llvm::sum_of(a.second) < llvm::sum_of(b.second);
+                  })->first;
   llvm::erase_if(schedules, [&](const Schedule &schedule) {
     return getSumOrder(problem, schedule) != best;
   });

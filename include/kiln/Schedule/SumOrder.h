@@ -43,8 +43,8 @@ struct SumOrder {
 SumOrder getSumOrder(const Problem &problem, const Schedule &schedule);
 
 /// Leaves of `schedules` those of one order, if the problem is a
-/// batch-invariant product: the order that loses least over m from 1 to 4096,
-/// in geometric mean and at its worst.
+/// batch-invariant product: the order whose best times at m from 1 to 4096 are
+/// the least in geometric mean. A few rows count a little more than many.
 void keepBestOrder(const Problem &problem, const Gpu &gpu,
                    std::vector<Schedule> &schedules);
 
