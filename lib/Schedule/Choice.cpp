@@ -145,8 +145,9 @@ static llvm::SmallVector<Variant> cover(const Problem &problem, const Gpu &gpu,
   return variants;
 }
 
-/// What a choice costs that takes these logarithms of time at `ms`: their mean
-/// over an octave, and more for each step, by the square of its height.
+/// What a choice costs that takes these logarithms of time at `ms`: their
+/// integral over the logarithm of m, and more for each step, by the square of
+/// its height.
 static double rateCurve(llvm::ArrayRef<int64_t> ms,
                         llvm::ArrayRef<double> logs) {
   constexpr double stepWeight = 0.15;

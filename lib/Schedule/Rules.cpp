@@ -7,8 +7,8 @@
 
 using namespace kiln;
 
-/// Once memory is the limit, a transposed result of bytes gains from
-/// runs of two cache lines.
+/// Once memory is the limit, a transposed result of bytes gains from runs of
+/// two cache lines.
 static void lengthenRuns(const Problem &problem, const Gpu &gpu,
                          llvm::ArrayRef<Schedule> schedules,
                          llvm::SmallVector<Variant> &variants) {

@@ -43,7 +43,7 @@ template <typename Number>
 std::array<Number, 2> Remainder::share(std::array<Number, 2> demands,
                                        Number clusters) const {
   using std::max, std::min;
-  Number none = clusters * 0, one = none + 1;
+  Number one = clusters * 0 + 1;
   auto divideUp = [&](Number a, Number b) {
     return (a + max(b, one) - 1) / max(b, one);
   };

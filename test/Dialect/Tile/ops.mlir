@@ -121,6 +121,10 @@ tile.kernel @rings attributes {cluster = 2 : i64, shared_bytes = 32768 : i64, th
       %none = tile.undefined : !sums
       // CHECK: tile.mma %{{.+}}, %{{.+}}, %{{.+}} in %{{.+}} {overwrite}
       %started = tile.mma %none, %stage, %stage in %group {overwrite} : !sums, !stage, !stage
+      // CHECK: tile.pass_turn %{{.+}}
+      tile.pass_turn %group
+      // CHECK: tile.await_turn %{{.+}}
+      tile.await_turn %group
       // CHECK: tile.read %{{.+}}
       %read = tile.read %scales : !scales to !runs
       // CHECK: tile.fence_reads

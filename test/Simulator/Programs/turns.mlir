@@ -2,7 +2,12 @@
 // fences their reads of the scales. With K in two parts, the second block's part is the shorter.
 // RUN: kernel-run %s --backend sim --random --rows 300 --sms 2 --check
 // RUN: kernel-opt %s --kernel-fuse --kernel-schedule --convert-kernel-to-tile | FileCheck %s
-// CHECK-COUNT-3: tile.pass_turn
+// CHECK: tile.kernel @plain
+// CHECK: tile.pass_turn
+// CHECK: tile.kernel @shared
+// CHECK: tile.pass_turn
+// CHECK: tile.kernel @swapped
+// CHECK: tile.pass_turn
 
 #col = #kernel.layout<col_major>
 #scales = #kernel.layout<col_major, pad = 4>

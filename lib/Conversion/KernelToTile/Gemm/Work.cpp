@@ -102,9 +102,8 @@ private:
 class ClusterWalk final : public StaticWork {
 public:
   explicit ClusterWalk(const Gemm &gemm) : StaticWork(gemm) {
-    for (int dim : {0, 1}) {
+    for (int dim : {0, 1})
       extents[dim] = getNarrowExtent(gemm, gemm.problem.extents[dim]);
-    }
     units = countUnits(extents, pipeline, gemm.context);
     steps = countSteps(getNarrowExtent(gemm, gemm.products.k));
 
@@ -115,10 +114,10 @@ public:
       Index clusters = down * across * (p.splitTail ? 2 : 1);
       // The fewest that end after as many waves leave more of L2 to each, and
       // room for the next kernel's first loads.
-      if (p.split == 1)
-        clusters = clusters.ceilDiv(
-            clusters.ceilDiv((host.getSms() / p.getClusterSize()).max(1))
-                .max(1));
+      if (p.split == 1) {
+        Index resident = (host.getSms() / p.getClusterSize()).max(1);
+        clusters = clusters.ceilDiv(clusters.ceilDiv(resident).max(1));
+      }
       return clusters * p.getClusterSize();
     });
   }
